@@ -1,0 +1,45 @@
+cdef class Trace:
+    cdef readonly Trace parent
+    cdef readonly int level
+    cdef readonly bint alive
+    cdef public bint noise_escaped
+    cdef object token, allocator
+    cdef int open(self) except -1
+    cdef int close(self) except -1
+
+
+cdef class Traced:
+    cdef readonly Trace _trace
+    cdef public object _alias
+    cdef object boxed
+    cdef double number
+    cdef bint is_number, is_weak
+    cdef int hold(self, value) except -1
+    cdef object held(self)
+    cdef object shortcut(self, int code, x, y, bint weak)
+    cdef object total(self)
+
+
+cdef class Forward(Traced):
+    cdef object boxed_tangent
+    cdef double tangent_number
+    cdef bint has_tangent
+    cdef readonly object _jumps
+    cdef readonly bint _noisy
+    cdef public object _uniform
+    cdef int hold_tangent(self, tangent) except -1
+    cdef object held_tangent(self)
+    cdef object bare_tangent(self)
+    cdef Forward blank(self)
+
+
+cdef class DualArray(Forward):
+    pass
+
+
+cdef class TripleArray(Forward):
+    pass
+
+
+cdef bint as_number(x, double* number, bint* weak) except -1
+cpdef object current(x)

@@ -1,0 +1,637 @@
+"""Traced arrays: their storage, their operators, and dispatch to the innermost derivative call.
+
+A traced array wraps a value for one `Trace`, and that value may be a traced array of an outer
+one. `bind` hands an operation to the innermost trace among its operands. What NumPy's functions
+mean is not known here: the operations put that in the three tables below.
+"""
+
+cimport cython
+cimport numpy as cnp
+from cpython.contextvars cimport (
+    PyContextVar_New, PyContextVar_Reset, PyContextVar_Set, get_value
+)
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from libc.math cimport isfinite
+
+from stochad._kernels cimport elementwise as kernel
+from stochad._kernels.pool cimport enter_pool, leave_pool
+
+import numpy as np
+
+from stochad._errors import InvalidTypeError, TraceError, UnsupportedOperationError
+
+cnp.import_array()
+
+cdef extern from *:
+    """
+    static void hide_sequence_protocol(PyObject *type) {
+        PySequenceMethods *methods = ((PyTypeObject *)type)->tp_as_sequence;
+        if (methods) methods->sq_item = NULL;
+    }
+    """
+    void hide_sequence_protocol(object)
+
+cdef dict ufuncs = {}, functions = {}, methods = {}
+UFUNCS, FUNCTIONS, METHODS = ufuncs, functions, methods
+
+cdef object active = PyContextVar_New("stochad.trace", NULL)
+cdef object float64 = np.float64, int64 = np.int64, np_sum = np.sum
+cdef object FLOAT64 = np.dtype(np.float64), TRUE = np.True_, FALSE = np.False_
+# In the order of `Code`.
+cdef tuple CODED = (
+    np.add, np.subtract, np.multiply, np.divide, np.power, np.maximum, np.minimum,
+    np.negative, np.absolute, np.square, np.sqrt, np.exp, np.log, np.sin, np.cos, np.tanh,
+    np.less, np.less_equal, np.equal, np.not_equal, np.greater, np.greater_equal,
+)
+cdef dict CODES = {ufunc: code for code, ufunc in enumerate(CODED)}
+
+
+cdef class Trace:
+    """One derivative or `vmap` call, active inside its `with` block. A mode subclasses it."""
+
+    cdef int open(self) except -1:
+        self.parent = get_value(active)
+        self.level = 1 if self.parent is None else self.parent.level + 1
+        self.token = PyContextVar_Set(active, self)
+        self.alive = True
+        if self.parent is None:
+            self.allocator = enter_pool()
+        return 0
+
+    cdef int close(self) except -1:
+        self.alive = False
+        PyContextVar_Reset(active, self.token)
+        self.token = None
+        if self.parent is None:
+            leave_pool(self.allocator)
+        return 0
+
+    def __enter__(self):
+        self.open()
+        return self
+
+    def __exit__(self, *_exception):
+        self.close()
+
+    def keep_open(self):
+        """Make this an outermost trace that never ends."""
+        self.alive = True
+
+
+def active_trace():
+    """Return the innermost running trace, or None."""
+    return get_value(active)
+
+
+cpdef object current(x):
+    """Return what x holds now, which is x itself unless it was written to."""
+    if isinstance(x, Traced) and (<Traced>x)._alias is not None:
+        return (<Traced>x)._alias.read(x)
+    return x
+
+
+cpdef object operand(x):
+    """Return x as a real number, a plain real array, or the contents of a live traced array."""
+    if isinstance(x, Traced):
+        x = current(x)
+        if not (<Traced>x)._trace.alive:
+            raise TraceError(
+                "a traced array was used after the derivative call that made it had ended. "
+                "Return it from the function, and don't keep it in a global, a cache or an "
+                "attribute. To keep its value alone, store `np.array(stochad.stop_gradient(x))`."
+            )
+        return x
+    if type(x) is float or type(x) is int or type(x) is bool:
+        return x
+    if isinstance(x, (list, tuple)):
+        return operand(methods["pack"](x))
+    if not (cnp.PyArray_CheckExact(x) or isinstance(x, cnp.generic)):
+        if isinstance(x, (np.ma.MaskedArray, np.matrix)):
+            raise InvalidTypeError(
+                f"a {type(x).__name__} can't be mixed with traced arrays, which would ignore its "
+                "special rules. Convert it with np.asarray(), and apply a mask with np.where()."
+            )
+        x = np.asarray(x)
+    if (<cnp.dtype>x.dtype).kind not in b"fibu":
+        raise InvalidTypeError(
+            "complex numbers are not supported. Keep the real and imaginary parts in two arrays."
+            if x.dtype.kind == "c"
+            else f"expected real numbers, and got an array of {x.dtype}. Convert it to floats."
+        )
+    return x
+
+
+def bind(op, tuple args, dict params):
+    """Apply an operation, through the innermost trace that any operand belongs to."""
+    cdef Trace top = None, trace
+    cdef list operands = [operand(x) for x in args]
+    for x in operands:
+        if isinstance(x, Traced):
+            trace = (<Traced>x)._trace
+            if top is None or trace.level > top.level:
+                top = trace
+            elif trace.level == top.level and trace is not top:
+                raise TraceError(
+                    "traced arrays of two unrelated derivative calls were combined. Don't share "
+                    "traced arrays between threads; pass them to the function as arguments."
+                )
+    if top is None:
+        return op.impl(*operands, **params)
+    return top.process(op, operands, params)
+
+
+cpdef object concrete(x):
+    """Return x as a plain value. Each trace that it leaves sees that no derivative is lost."""
+    while isinstance(x, Traced):
+        x = operand(x)
+        x = (<Traced>x)._trace.release(x)
+    return x
+
+
+def primal(x):
+    """Return the plain array inside x, with any hidden axes, and without any check."""
+    x = current(x)
+    while isinstance(x, Traced):
+        x = (<Traced>x).held()
+    return x
+
+
+cpdef tuple shape_of(x):
+    if isinstance(x, Traced):
+        return () if (<Traced>x).is_number else x.shape
+    if type(x) is float or type(x) is int:
+        return ()
+    return x.shape if cnp.PyArray_CheckExact(x) else np.shape(x)
+
+
+cpdef object dtype_of(x):
+    if isinstance(x, Traced):
+        return FLOAT64 if (<Traced>x).is_number else dtype_of((<Traced>x).boxed)
+    if type(x) is float:
+        return FLOAT64
+    return x.dtype if isinstance(x, (cnp.ndarray, cnp.generic)) else np.asarray(x).dtype
+
+
+cdef bint as_number(x, double* number, bint* weak) except -1:
+    """Read a plain scalar that acts as a double. Clear `weak` if it is one of NumPy's."""
+    cdef int overflow = 0
+    if type(x) is float:
+        number[0] = x
+    elif type(x) is int or type(x) is bool:
+        number[0] = PyLong_AsLongLongAndOverflow(x, &overflow)
+    elif type(x) is float64 or type(x) is int64 or x is TRUE or x is FALSE:
+        number[0], weak[0] = x, False
+    else:
+        return False
+    return not overflow
+
+
+cdef object apply(int code, x, y, bint weak):
+    """Apply a coded ufunc; `weak` says that Python's operator was used, not NumPy's function."""
+    x, y = current(x), current(y)
+    cdef Traced owner = x if isinstance(x, Traced) else y
+    if owner._trace.alive:
+        result = owner.shortcut(code, x, y, weak)
+        if result is not None:
+            return result
+    if kernel.NEGATIVE <= code < kernel.LESS:
+        return ufuncs[CODED[code]](x)
+    return ufuncs[CODED[code]](x, y)
+
+
+cdef object operate(Traced owner, int code, x, y):
+    other = y if x is owner else x
+    if not isinstance(other, (Traced, float, int, cnp.ndarray)):
+        if code == kernel.EQUAL or code == kernel.NOT_EQUAL:
+            if other is None or isinstance(other, str):
+                return NotImplemented
+        elif getattr(other, "__array_ufunc__", True) is None:
+            return NotImplemented
+    return apply(code, x, y, True)
+
+
+cdef object unsupported(name):
+    return UnsupportedOperationError(
+        f"{name} has no rule for traced arrays. Write it with functions that do, or call it on "
+        "`stochad.stop_gradient(x)` if its derivative is not needed."
+    )
+
+
+@cython.trashcan(True)
+cdef class Traced:
+    """What all traced arrays share: NumPy's hooks, the operators, and the conversions.
+
+    A float64 scalar is held as a C double (`is_number`). If it came from a Python float it is
+    *weak*: as in NumPy, it then adopts the precision of the array that it meets.
+    """
+
+    def __init__(self):
+        raise InvalidTypeError("traced arrays are made by stochad's derivative functions")
+
+    cdef int hold(self, value) except -1:
+        self.boxed = value
+        self.is_weak = type(value) is float
+        self.is_number = self.is_weak or type(value) is float64
+        if self.is_number:
+            self.number = value
+        return 0
+
+    cdef object held(self):
+        if self.boxed is None:
+            self.boxed = self.number if self.is_weak else float64(self.number)
+        return self.boxed
+
+    cdef object shortcut(self, int code, x, y, bint weak):
+        """Return a coded ufunc's result by a fused path, or None."""
+        return None
+
+    cdef object total(self):
+        """Return the sum of all elements by a fused path, or None."""
+        return None
+
+    @property
+    def _value(self):
+        return self.held()
+
+    @property
+    def shape(self):
+        return () if self.is_number else shape_of(self.boxed)
+
+    @property
+    def dtype(self):
+        return dtype_of(self)
+
+    @property
+    def ndim(self):
+        return len(self.shape)
+
+    @property
+    def size(self):
+        cdef Py_ssize_t size = 1
+        for length in self.shape:
+            size *= <Py_ssize_t>length
+        return size
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **kwargs):
+        if kwargs or method != "__call__":
+            return methods["ufunc"](ufunc, method, inputs, kwargs)
+        code = CODES.get(ufunc)
+        if code is not None:
+            return apply(code, inputs[0], inputs[1] if len(inputs) > 1 else 0.0, False)
+        if ufunc not in ufuncs:
+            raise unsupported(f"the ufunc {ufunc.__name__}")
+        return ufuncs[ufunc](*inputs)
+
+    def __array_function__(self, function, _types, tuple args, dict kwargs):
+        if function is np_sum and not kwargs and len(args) == 1 and self._alias is None:
+            result = self.total() if self._trace.alive else None
+            if result is not None:
+                return result
+        if function not in functions:
+            raise unsupported(f"{function.__module__}.{function.__name__}")
+        return functions[function](self, args, kwargs)
+
+    def __getattr__(self, str name):
+        method = methods.get("." + name)
+        if method is not None:
+            return method.__get__(self)
+        known = not name.startswith("_") and hasattr(np.ndarray, name)
+        raise AttributeError(
+            f"ndarray.{name} has no rule for traced arrays. Use a NumPy function instead."
+            if known
+            else f"{type(self).__name__!r} object has no attribute {name!r}"
+        )
+
+    def __dir__(self):
+        return [*object.__dir__(self), *[name[1:] for name in methods if name[0] == "."]]
+
+    def __repr__(self):
+        return (<Traced>current(self))._trace.describe(current(self))
+
+    def __format__(self, str spec):
+        return methods["format"](self, spec) if spec else repr(self)
+
+    def __reduce__(self):
+        raise UnsupportedOperationError(
+            "a traced array can't be pickled: its derivative exists in this process alone."
+        )
+
+    def __copy__(self):
+        return self.copy()
+
+    def __deepcopy__(self, _memo):
+        return self.copy()
+
+    def __array__(self, dtype=None, copy=None):
+        # A copy, since writes to it could not reach the traced array; read-only, to say so.
+        plain = np.array(concrete(self), dtype=dtype)
+        plain.flags.writeable = bool(copy)
+        return plain
+
+    def __bool__(self):
+        return bool(concrete(self if dtype_of(self).kind == "b" else self != 0))
+
+    def __float__(self):
+        return float(concrete(self))
+
+    def __int__(self):
+        return int(concrete(np.trunc(self) if dtype_of(self).kind == "f" else self))
+
+    def __index__(self):
+        if dtype_of(self).kind not in "iu" or self.shape:
+            raise InvalidTypeError(
+                f"expected one integer, and got {self.dtype} of shape {self.shape}. "
+                "Convert a float with .astype(int)."
+            )
+        return int(concrete(self))
+
+    def __hash__(self):
+        if self.shape:
+            raise InvalidTypeError("an array is not hashable. Use a tuple of its elements.")
+        return hash(np.asarray(concrete(self)).item())
+
+    def __round__(self, digits=None):
+        return np.rint(self).astype(int) if digits is None else np.round(self, digits)
+
+    def __floor__(self):
+        return np.floor(self).astype(int)
+
+    def __ceil__(self):
+        return np.ceil(self).astype(int)
+
+    def __trunc__(self):
+        return self.astype(int)
+
+    def __len__(self):
+        if not self.shape:
+            raise InvalidTypeError("a traced scalar has no len(), and can't be iterated over")
+        return self.shape[0]
+
+    def __iter__(self):
+        return map(self.__getitem__, range(len(self)))
+
+    def __reversed__(self):
+        return iter(self[::-1])
+
+    def __contains__(self, item):
+        return bool(np.any(self == item))
+
+    def __getitem__(self, key):
+        return methods["getitem"](self, key)
+
+    def __setitem__(self, key, value):
+        methods["setitem"](self, key, value)
+
+    def __neg__(self): return apply(kernel.NEGATIVE, self, 0.0, True)
+    def __abs__(self): return apply(kernel.ABSOLUTE, self, 0.0, True)
+    def __pos__(self): return np.positive(self)
+    def __invert__(self): return np.invert(self)
+
+    def __lt__(self, y): return operate(self, kernel.LESS, self, y)
+    def __le__(self, y): return operate(self, kernel.LESS_EQUAL, self, y)
+    def __eq__(self, y): return operate(self, kernel.EQUAL, self, y)
+    def __ne__(self, y): return operate(self, kernel.NOT_EQUAL, self, y)
+    def __gt__(self, y): return operate(self, kernel.GREATER, self, y)
+    def __ge__(self, y): return operate(self, kernel.GREATER_EQUAL, self, y)
+
+    def __add__(self, y): return operate(self, kernel.ADD, self, y)
+    def __sub__(self, y): return operate(self, kernel.SUBTRACT, self, y)
+    def __mul__(self, y): return operate(self, kernel.MULTIPLY, self, y)
+    def __truediv__(self, y): return operate(self, kernel.DIVIDE, self, y)
+    def __pow__(self, y): return operate(self, kernel.POWER, self, y)
+    def __floordiv__(self, y): return np.floor_divide(self, y)
+    def __mod__(self, y): return np.remainder(self, y)
+    def __divmod__(self, y): return self // y, self % y
+    def __matmul__(self, y): return ufuncs[np.matmul](self, y)
+    def __and__(self, y): return np.bitwise_and(self, y)
+    def __or__(self, y): return np.bitwise_or(self, y)
+    def __xor__(self, y): return np.bitwise_xor(self, y)
+    def __lshift__(self, y): return np.left_shift(self, y)
+    def __rshift__(self, y): return np.right_shift(self, y)
+
+    def __radd__(self, x): return operate(self, kernel.ADD, x, self)
+    def __rsub__(self, x): return operate(self, kernel.SUBTRACT, x, self)
+    def __rmul__(self, x): return operate(self, kernel.MULTIPLY, x, self)
+    def __rtruediv__(self, x): return operate(self, kernel.DIVIDE, x, self)
+    def __rpow__(self, x): return operate(self, kernel.POWER, x, self)
+    def __rfloordiv__(self, x): return np.floor_divide(x, self)
+    def __rmod__(self, x): return np.remainder(x, self)
+    def __rdivmod__(self, x): return x // self, x % self
+    def __rmatmul__(self, x): return ufuncs[np.matmul](x, self)
+    def __rand__(self, x): return np.bitwise_and(x, self)
+    def __ror__(self, x): return np.bitwise_or(x, self)
+    def __rxor__(self, x): return np.bitwise_xor(x, self)
+    def __rlshift__(self, x): return np.left_shift(x, self)
+    def __rrshift__(self, x): return np.right_shift(x, self)
+
+    def __iadd__(self, y): return update(self, self + y)
+    def __isub__(self, y): return update(self, self - y)
+    def __imul__(self, y): return update(self, self * y)
+    def __itruediv__(self, y): return update(self, self / y)
+    def __ipow__(self, y): return update(self, self ** y)
+    def __ifloordiv__(self, y): return update(self, self // y)
+    def __imod__(self, y): return update(self, self % y)
+    def __imatmul__(self, y): return update(self, self @ y)
+    def __iand__(self, y): return update(self, self & y)
+    def __ior__(self, y): return update(self, self | y)
+    def __ixor__(self, y): return update(self, self ^ y)
+    def __ilshift__(self, y): return update(self, self << y)
+    def __irshift__(self, y): return update(self, self >> y)
+
+
+cdef object update(Traced target, result):
+    """Finish an augmented assignment: a scalar is rebound, and an array is written to."""
+    return methods["update"](target, result) if shape_of(target) else result
+
+
+cdef class Forward(Traced):
+    """A value with a tangent, which is None where it is known to be zero."""
+
+    cdef int hold_tangent(self, tangent) except -1:
+        self.boxed_tangent, self.has_tangent = tangent, tangent is not None
+        if self.is_number and self.has_tangent:
+            if isinstance(tangent, Traced):
+                self.is_number = False
+            else:
+                self.tangent_number = tangent
+        return 0
+
+    cdef object held_tangent(self):
+        if self.has_tangent and self.boxed_tangent is None:
+            self.boxed_tangent = float64(self.tangent_number)
+        return self.boxed_tangent
+
+    cdef Forward blank(self):
+        raise NotImplementedError
+
+    cdef object shortcut(self, int code, x, y, bint weak):
+        cdef Forward first = None, second = None, out
+        cdef double a = 0, b = 0, da = 0, db = 0
+        cdef bint numbers = True, moves = False, noisy = False
+        cdef kernel.Local local
+        if isinstance(x, Traced):
+            if not fusable(self, x):
+                return None
+            first = <Forward>x
+            a, da, moves, noisy = first.number, first.tangent_number, first.has_tangent, first._noisy
+            numbers, weak = first.is_number, weak and first.is_weak
+        else:
+            numbers = as_number(x, &a, &weak)
+        if isinstance(y, Traced):
+            if not fusable(self, y) or code == kernel.POWER:
+                return None
+            second = <Forward>y
+            b, db = second.number, second.tangent_number
+            moves, noisy = moves or second.has_tangent, noisy or second._noisy
+            numbers, weak = numbers and second.is_number, weak and second.is_weak
+        else:
+            numbers = numbers and as_number(y, &b, &weak)
+
+        if numbers and code >= kernel.LESS:
+            if moves and (noisy or self._trace.noise_escaped):
+                return None
+            return TRUE if compare(code, a, b) else FALSE
+        if numbers:
+            if not kernel.scalar_rule(code, a, b, &local):
+                return None
+            out = self.blank()
+            out.number, out.tangent_number = local.value, local.dx * da + local.dy * db
+            out.is_number, out.is_weak, out.has_tangent = True, weak, moves
+            if not isfinite(out.tangent_number):
+                return None
+        elif code <= kernel.DIVIDE and moves:
+            pair = kernel.fused_arithmetic(
+                code,
+                x if first is None else first.held(),
+                None if first is None else first.bare_tangent(),
+                y if second is None else second.held(),
+                None if second is None else second.bare_tangent(),
+            )
+            if pair is None:
+                return None
+            out = self.blank()
+            out.boxed, out.boxed_tangent = pair
+            out.has_tangent = True
+        else:
+            return None
+        out._trace, out._noisy = self._trace, noisy
+        return out
+
+    cdef object bare_tangent(self):
+        """The tangent, as a weak scalar if it is one."""
+        return self.tangent_number if self.is_number and self.has_tangent else self.boxed_tangent
+
+    cdef object total(self):
+        pair = kernel.fused_sum(self.boxed, self.boxed_tangent) if fusable(self, self) else None
+        if pair is None:
+            return None
+        return fill(self.blank(), self._trace, pair[0], pair[1], None, self._noisy)
+
+    @property
+    def _tangent(self):
+        return self.held_tangent()
+
+    def _clone(self):
+        cdef Forward out = fill(
+            self.blank(), self._trace, self.held(), self.held_tangent(), self._jumps, self._noisy
+        )
+        out._uniform = self._uniform
+        return out
+
+    @property
+    def value(self):
+        """The value, without its derivative."""
+        return methods["inspect"](self, "_value")
+
+    @property
+    def tangent(self):
+        """The derivative of the value in the direction being followed, jumps apart."""
+        return methods["inspect"](self, "_tangent")
+
+
+cdef inline bint fusable(Forward owner, x) noexcept:
+    """Whether the traced x is a plain dual number or array of the same trace as `owner`."""
+    return (
+        (<Traced>x)._trace is owner._trace
+        and (<Forward>x)._jumps is None
+        and (<Forward>x)._uniform is None
+    )
+
+
+cdef inline bint compare(int code, double a, double b) noexcept:
+    if code == kernel.EQUAL or code == kernel.NOT_EQUAL:
+        return (a == b) == (code == kernel.EQUAL)
+    if code == kernel.LESS or code == kernel.LESS_EQUAL:
+        return a < b or (a == b and code == kernel.LESS_EQUAL)
+    return a > b or (a == b and code == kernel.GREATER_EQUAL)
+
+
+cdef inline Forward fill(Forward out, Trace trace, value, tangent, jumps, bint noisy):
+    out._trace, out._jumps, out._noisy = trace, jumps, noisy
+    out.hold(value)
+    out.hold_tangent(tangent)
+    return out
+
+
+cdef class DualArray(Forward):
+    """An array and its derivative in one direction: what a function gets under `jvp`.
+
+    NumPy's functions, operators and methods work on it. It has `.value` and `.tangent`.
+    """
+
+    cdef Forward blank(self):
+        return DualArray.__new__(DualArray)
+
+
+cdef class TripleArray(Forward):
+    """An array of stochastic triples: a value, a tangent, and the jumps that it may make.
+
+    NumPy's functions, operators and methods work on it. It has `.value`, `.tangent` and
+    `.perturbations()`.
+    """
+
+    cdef Forward blank(self):
+        return TripleArray.__new__(TripleArray)
+
+    def perturbations(self):
+        """Return the jumps as (change, weight) pairs; for an array, in nested lists.
+
+        A pair says that the value moves by `change` with probability `weight` * ε.
+        """
+        return self._trace.perturbations(current(self))
+
+
+cdef class BatchArray(Traced):
+    """An array under `vmap`. If it is mapped, its value has a leading axis that it hides."""
+
+    cdef readonly bint _mapped
+
+    @property
+    def shape(self):
+        return shape_of(self.boxed)[1:] if self._mapped else shape_of(self.boxed)
+
+    def _clone(self):
+        return batch(self._trace, self.boxed, self._mapped)
+
+
+def dual(Trace trace not None, value, tangent):
+    return fill(DualArray.__new__(DualArray), trace, value, tangent, None, False)
+
+
+def triple(Trace trace not None, value, tangent=None, jumps=None, bint noisy=False):
+    return fill(TripleArray.__new__(TripleArray), trace, value, tangent, jumps, noisy)
+
+
+cpdef BatchArray batch(Trace trace, value, bint mapped=True):
+    cdef BatchArray out = BatchArray.__new__(BatchArray)
+    out._trace, out.boxed, out._mapped = trace, value, mapped
+    return out
+
+
+def not_a_sequence(kind):
+    """Let `plain[i] = traced` report our error, and not NumPy's complaint about a sequence."""
+    hide_sequence_protocol(kind)
+
+
+for _kind in (Traced, Forward, DualArray, TripleArray, BatchArray):
+    not_a_sequence(_kind)

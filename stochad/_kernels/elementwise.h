@@ -1,0 +1,68 @@
+/* Fused loops over a value and its tangent, for float and double. */
+#include "simd.h"
+
+enum { ADD, SUBTRACT, MULTIPLY, DIVIDE };
+
+/* An input of a loop: an array, or one number when data is NULL. */
+typedef struct { const void *data; double number; } input_t;
+
+#define DUAL_CASE(T, CODE, VALUE, TANGENT)                                                     \
+    case CODE:                                                                                 \
+        EACH(i, n) {                                                                           \
+            T v = VALUE, t = TANGENT;                                                          \
+            value[i] = v, tangent[i] = t;                                                      \
+            bad |= (v - v) + (t - t) != 0;                                                     \
+        }                                                                                      \
+        break;
+
+/* dual_T returns whether any result is not finite: the caller then takes the general path,
+ * which has NumPy's warnings and lets a zero tangent beat an infinite slope.
+ * sum_T adds in the order of NumPy's pairwise sum, so that the two agree to the bit. */
+#define LOOPS(T, FLAG)                                                                         \
+    INLINE FLAG dual_block_##T(int code, ptrdiff_t n, const T *x, const T *dx, const T *y,     \
+                               const T *dy, T *ONLY value, T *ONLY tangent) {                  \
+        FLAG bad = 0;                                                                          \
+        switch (code) {                                                                        \
+            DUAL_CASE(T, ADD, x[i] + y[i], dx[i] + dy[i])                                      \
+            DUAL_CASE(T, SUBTRACT, x[i] - y[i], dx[i] - dy[i])                                 \
+            DUAL_CASE(T, MULTIPLY, x[i] * y[i], dx[i] * y[i] + x[i] * dy[i])                   \
+            DUAL_CASE(T, DIVIDE, x[i] / y[i], (dx[i] - v * dy[i]) / y[i])                      \
+        }                                                                                      \
+        return bad;                                                                            \
+    }                                                                                          \
+    SIMD int dual_##T(int code, ptrdiff_t start, ptrdiff_t stop, const input_t *in, T *value,  \
+                      T *tangent) {                                                            \
+        T repeated[4][BLOCK];                                                                  \
+        const T *at[4];                                                                        \
+        FLAG bad = 0;                                                                          \
+        ptrdiff_t most = stop - start < BLOCK ? stop - start : BLOCK;                          \
+        EACH(k, 4) if (!in[k].data) EACH(i, most) repeated[k][i] = (T)in[k].number;            \
+        for (; start < stop; start += BLOCK) {                                                 \
+            EACH(k, 4) at[k] = in[k].data ? (const T *)in[k].data + start : repeated[k];       \
+            bad |= dual_block_##T(code, stop - start < BLOCK ? stop - start : BLOCK, at[0],    \
+                                  at[1], at[2], at[3], value + start, tangent + start);        \
+        }                                                                                      \
+        return bad != 0;                                                                       \
+    }                                                                                          \
+    SIMD T sum_##T(const T *x, ptrdiff_t n) {                                                  \
+        if (n > 128) {                                                                         \
+            ptrdiff_t half = n / 16 * 8;                                                       \
+            return sum_##T(x, half) + sum_##T(x + half, n - half);                             \
+        }                                                                                      \
+        T total = 0, r[8] = {0};                                                               \
+        ptrdiff_t whole = n / 8 * 8;                                                           \
+        for (ptrdiff_t i = 0; i < whole; i += 8) {                                             \
+            _Pragma("omp simd") EACH(j, 8) r[j] += x[i + j];                                   \
+        }                                                                                      \
+        total = ((r[0] + r[1]) + (r[2] + r[3])) + ((r[4] + r[5]) + (r[6] + r[7]));             \
+        for (ptrdiff_t i = whole; i < n; i++) total += x[i];                                   \
+        return total;                                                                          \
+    }                                                                                          \
+    SIMD int within_##T(const T *x, ptrdiff_t n, T low, T high) {                              \
+        FLAG bad = 0;                                                                          \
+        EACH(i, n) bad |= !((x[i] >= low) & (x[i] <= high));                                   \
+        return !bad;                                                                           \
+    }
+
+LOOPS(float, int32_t)
+LOOPS(double, int64_t)

@@ -1,0 +1,13 @@
+cdef enum Code:
+    # The first four are also fused over arrays, and are numbered as in elementwise.h.
+    ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, MAXIMUM, MINIMUM,
+    NEGATIVE, ABSOLUTE, SQUARE, SQRT, EXP, LOG, SIN, COS, TANH,
+    LESS, LESS_EQUAL, EQUAL, NOT_EQUAL, GREATER, GREATER_EQUAL
+
+# A scalar operation's result, and its slopes in the two operands.
+cdef struct Local:
+    double value, dx, dy
+
+cdef bint scalar_rule(int code, double x, double y, Local* out) noexcept nogil
+cdef tuple fused_arithmetic(int code, x, dx, y, dy)
+cdef tuple fused_sum(x, dx)

@@ -1,0 +1,205 @@
+"""Fused arithmetic on a value and its tangent.
+
+These are short cuts for common cases, and decline everything else, non-finite results included.
+The table of operations defines the meaning; the tests hold the two together.
+"""
+
+cimport numpy as cnp
+from cython.parallel cimport prange
+from libc.math cimport INFINITY, cos, exp, fabs, isfinite, log, pow, sin, sqrt, tanh
+
+from stochad._kernels.threads cimport threads_for
+
+import numpy as np
+
+cnp.import_array()
+
+cdef extern from "elementwise.h" nogil:
+    ctypedef struct input_t:
+        const void* data
+        double number
+    int dual_float(int, Py_ssize_t, Py_ssize_t, const input_t*, float*, float*)
+    int dual_double(int, Py_ssize_t, Py_ssize_t, const input_t*, double*, double*)
+    float sum_float(const float*, Py_ssize_t)
+    double sum_double(const double*, Py_ssize_t)
+    bint within_float(const float*, Py_ssize_t, float, float)
+    bint within_double(const double*, Py_ssize_t, double, double)
+
+cdef enum:
+    TASK = 16384  # elements that a thread takes at a time
+
+cdef object float32 = np.float32, float64 = np.float64
+
+
+cdef bint scalar_rule(int code, double x, double y, Local* out) noexcept nogil:
+    """Fill `out`, and return whether it is finite."""
+    cdef double v, dx, dy = 0
+    if code == ADD:
+        v, dx, dy = x + y, 1, 1
+    elif code == SUBTRACT:
+        v, dx, dy = x - y, 1, -1
+    elif code == MULTIPLY:
+        v, dx, dy = x * y, y, x
+    elif code == DIVIDE:
+        v = x / y
+        dx, dy = 1 / y, -v / y
+    elif code == POWER:  # for a constant exponent only
+        if y == 2:
+            v, dx = x * x, 2 * x
+        else:
+            v, dx = pow(x, y), y * pow(x, y - 1)
+    elif code == MAXIMUM or code == MINIMUM:
+        if not (isfinite(x) and isfinite(y)):
+            return False
+        dx = 0.5 if x == y else <double>((x > y) == (code == MAXIMUM))
+        v, dy = x if dx else y, 1 - dx
+    elif code == NEGATIVE:
+        v, dx = -x, -1
+    elif code == ABSOLUTE:
+        v, dx = fabs(x), <double>(x > 0) - <double>(x < 0)
+    elif code == SQUARE:
+        v, dx = x * x, 2 * x
+    elif code == SQRT:
+        v = sqrt(x)
+        dx = 0.5 / v
+    elif code == EXP:
+        v = dx = exp(x)
+    elif code == LOG:
+        v, dx = log(x), 1 / x
+    elif code == SIN:
+        v, dx = sin(x), cos(x)
+    elif code == COS:
+        v, dx = cos(x), -sin(x)
+    elif code == TANH:
+        v = tanh(x)
+        dx = 1 - v * v
+    else:
+        return False
+    out.value, out.dx, out.dy = v, dx, dy
+    return isfinite(v + dx + dy)
+
+
+cdef inline bint is_packed(x) noexcept:
+    """Whether x is a float array that a loop can read from end to end."""
+    return (
+        cnp.PyArray_CheckExact(x)
+        and cnp.PyArray_ISCARRAY_RO(x)
+        and cnp.PyArray_ISNOTSWAPPED(x)
+        and cnp.PyArray_TYPE(x) in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE)
+    )
+
+
+cdef bint as_input(x, cnp.ndarray model, input_t* out) except -1:
+    """Describe x to a loop over arrays like `model`, if NumPy would keep that type and shape."""
+    out.data, out.number = NULL, 0
+    if x is None:
+        return True
+    if is_packed(x):
+        out.data = cnp.PyArray_DATA(x)
+        return cnp.PyArray_TYPE(x) == cnp.PyArray_TYPE(model) and cnp.PyArray_SAMESHAPE(x, model)
+    kind = type(x)
+    if (
+        kind is float
+        or kind is float32
+        or (kind is int and -(1 << 53) < x < 1 << 53)
+        or (kind is float64 and cnp.PyArray_TYPE(model) == cnp.NPY_DOUBLE)
+    ):
+        out.number = x
+        return True
+    return False
+
+
+cdef inline int dual_range(
+    bint single, int code, Py_ssize_t start, Py_ssize_t stop, input_t* inputs, void* v, void* t
+) noexcept nogil:
+    if single:
+        return dual_float(code, start, stop, inputs, <float*>v, <float*>t)
+    return dual_double(code, start, stop, inputs, <double*>v, <double*>t)
+
+
+cdef tuple fused_arithmetic(int code, x, dx, y, dy):
+    """Return the value and tangent of x + y, x - y, x * y or x / y; or None to decline."""
+    cdef input_t inputs[4]
+    cdef cnp.ndarray model, value, tangent
+    cdef Py_ssize_t size, task
+    cdef int bad = 0, threads, kind
+    if is_packed(x):
+        model = x
+    elif is_packed(y):
+        model = y
+    else:
+        return None
+    if model.ndim == 0 or not (
+        as_input(x, model, inputs)
+        and as_input(dx, model, inputs + 1)
+        and as_input(y, model, inputs + 2)
+        and as_input(dy, model, inputs + 3)
+    ):
+        return None
+    kind, size = cnp.PyArray_TYPE(model), cnp.PyArray_SIZE(model)
+    value = cnp.PyArray_EMPTY(model.ndim, model.shape, kind, 0)
+    tangent = cnp.PyArray_EMPTY(model.ndim, model.shape, kind, 0)
+    cdef void* v = cnp.PyArray_DATA(value)
+    cdef void* t = cnp.PyArray_DATA(tangent)
+    cdef bint single = kind == cnp.NPY_FLOAT
+    threads = threads_for(size)
+    if threads > 1:
+        for task in prange(0, size, TASK, nogil=True, num_threads=threads, schedule="guided"):
+            bad |= dual_range(single, code, task, min(task + TASK, size), inputs, v, t)
+    elif size > TASK:
+        with nogil:
+            bad = dual_range(single, code, 0, size, inputs, v, t)
+    else:
+        bad = dual_range(single, code, 0, size, inputs, v, t)
+    return None if bad else (value, tangent)
+
+
+cdef inline double total_of(bint single, const void* x, Py_ssize_t size) noexcept nogil:
+    return sum_float(<float*>x, size) if single else sum_double(<double*>x, size)
+
+
+cdef tuple fused_sum(x, dx):
+    """Return the sums of all of x and all of dx; or None to decline."""
+    if not (is_packed(x) and is_packed(dx) and cnp.PyArray_TYPE(x) == cnp.PyArray_TYPE(dx)):
+        return None
+    cdef Py_ssize_t size = cnp.PyArray_SIZE(x)
+    cdef bint single = cnp.PyArray_TYPE(x) == cnp.NPY_FLOAT
+    cdef const void* data[2]
+    cdef double totals[2]
+    cdef int part
+    if cnp.PyArray_SIZE(dx) != size:
+        return None
+    data[0], data[1] = cnp.PyArray_DATA(x), cnp.PyArray_DATA(dx)
+    if threads_for(size) > 1:
+        for part in prange(2, nogil=True, num_threads=2):
+            totals[part] = total_of(single, data[part], size)
+    else:
+        for part in range(2):
+            totals[part] = total_of(single, data[part], size)
+    if not isfinite(totals[0] + totals[1]):
+        return None
+    kind = float32 if single else float64
+    return kind(totals[0]), kind(totals[1])
+
+
+def within(x, double low=-INFINITY, double high=INFINITY):
+    """Return whether every element of x lies in [low, high]. A NaN never does."""
+    if isinstance(x, float):
+        return low <= <double>x <= high
+    if not is_packed(x):
+        x = np.asarray(x)
+        return x.size == 0 or (low <= float(x.min()) and float(x.max()) <= high)
+    if cnp.PyArray_TYPE(x) == cnp.NPY_DOUBLE:
+        return within_double(<double*>cnp.PyArray_DATA(x), cnp.PyArray_SIZE(x), low, high)
+    cdef double largest = np.finfo(float32).max
+    return within_float(
+        <float*>cnp.PyArray_DATA(x),
+        cnp.PyArray_SIZE(x),
+        max(low, -largest) if isfinite(low) else low,
+        min(high, largest) if isfinite(high) else high,
+    )
+
+
+def all_finite(x):
+    """Return whether x has no infinity and no NaN."""
+    return within(x, -1.7976931348623157e308, 1.7976931348623157e308)

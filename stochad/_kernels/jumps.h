@@ -1,0 +1,303 @@
+/* Loops over the slots of triple arrays. Id 0 marks an empty slot, and its weight is always 0. */
+#include "simd.h"
+
+/* The most slots for which align_narrow compares every pair. */
+#define NARROW 16
+
+/* A slots x rows table of ids and of numbers, with strides counted in elements. */
+typedef struct {
+    const int32_t *ids;
+    const double *data;
+    ptrdiff_t slots, id_slot, id_row, data_slot, data_row;
+    double scale;
+    int operand;
+} layer_t;
+
+/* Systematic sampling (Madow 1949): keep `limit` of the n jumps, each with a chance proportional
+ * to |w| and capped at 1. The kept ones move to the front, with their weights over that chance. */
+static ptrdiff_t thin(double *w, int32_t *id, double *sum, ptrdiff_t n, ptrdiff_t limit, double u) {
+    double total = 0, largest = 0;
+    EACH(i, n) {
+        double size = fabs(w[id[i]]);
+        total += size;
+        largest = size > largest ? size : largest;
+    }
+    double level = total / limit;
+    for (ptrdiff_t capped = 0; largest > level;) {
+        ptrdiff_t count = 0;
+        total = largest = 0;
+        EACH(i, n) {
+            double size = fabs(w[id[i]]);
+            count += size > level;
+            size = size > level ? 0 : size;
+            total += size;
+            largest = size > largest ? size : largest;
+        }
+        if (count <= capped || count >= limit) break;
+        capped = count;
+        level = total / (limit - capped);
+    }
+    ptrdiff_t kept = 0;
+    double gap = u * level;
+    EACH(i, n) {
+        int32_t j = id[i];
+        double size = fabs(w[j]), s = sum[i];
+        gap -= size < level ? size : level;
+        int keep = (gap < 0) & (kept < limit);
+        gap += keep * level;
+        w[j] = keep * copysign(size < level ? level : size, w[j]);
+        id[kept] = j, sum[kept] = s;
+        kept += keep;
+    }
+    return kept;
+}
+
+/* Chooses at most `limit` jumps for each row, and returns the most that any row kept.
+ * Every layer is one contiguous slot. `out` is width x rows. Equal ids merge; within one operand
+ * their changes add and may cancel, unless `absolute` says they belong to different elements. */
+SIMD ptrdiff_t align_narrow(const layer_t *layers, int m, ptrdiff_t rows, double *w, ptrdiff_t limit,
+                            int absolute, uint64_t key, int32_t *out, ptrdiff_t width) {
+    int32_t id[NARROW][BLOCK], count[BLOCK], crowded[BLOCK], most = 0;
+    double sum[NARROW][BLOCK];
+    for (ptrdiff_t start = 0; start < rows; start += BLOCK) {
+        ptrdiff_t n = rows - start < BLOCK ? rows - start : BLOCK;
+        EACH(j, m) {
+            const int32_t *ONLY ids = layers[j].ids + start;
+            const double *ONLY delta = layers[j].data + start, *ONLY weights = w;
+            double scale = layers[j].scale;
+            EACH(e, n) {
+                sum[j][e] = delta[e] * scale;
+                id[j][e] = (weights[ids[e]] != 0) & (delta[e] != 0) ? ids[e] : 0;
+            }
+            EACH(i, j) if (!absolute && layers[i].operand == layers[j].operand) EACH(e, n) {
+                int same = id[i][e] == id[j][e];
+                sum[i][e] += same ? sum[j][e] : 0;
+                id[j][e] = same ? 0 : id[j][e];
+            }
+        }
+        EACH(e, n) count[e] = 0;
+        EACH(j, m) {
+            EACH(e, n) id[j][e] = sum[j][e] != 0 ? id[j][e] : 0;
+            EACH(i, j) if (absolute || layers[i].operand != layers[j].operand)
+                EACH(e, n) id[j][e] = id[i][e] == id[j][e] ? 0 : id[j][e];
+            EACH(e, n) count[e] += id[j][e] != 0;
+        }
+
+        int32_t fullest = 0, crowds = 0;
+        EACH(e, n) fullest = count[e] > fullest ? count[e] : fullest;
+        if (fullest > limit) EACH(e, n) {
+            crowded[crowds] = (int32_t)e;
+            crowds += count[e] > limit;
+        }
+        EACH(c, crowds) {
+            /* Weights are read again here: an earlier row may have pruned these jumps. */
+            ptrdiff_t e = crowded[c];
+            double u = uniform_at(key, start + e);
+            if (limit == 1) {
+                double reach[NARROW], total = 0;
+                ptrdiff_t pick = 0;
+                EACH(j, m) reach[j] = total += fabs(w[id[j][e]]);
+                EACH(j, m - 1) pick += reach[j] <= u * total;
+                int32_t winner = total > 0 ? id[pick][e] : 0;
+                double weight = copysign(total, w[winner]);
+                EACH(j, m) w[id[j][e]] = 0, id[j][e] = 0;
+                w[winner] = winner ? weight : 0;
+                id[0][e] = winner;
+            } else {
+                int32_t alive[NARROW];
+                double unused[NARROW] = {0};
+                ptrdiff_t k = 0;
+                EACH(j, m) alive[k] = id[j][e], k += w[id[j][e]] != 0, id[j][e] = 0;
+                if (k > limit) k = thin(w, alive, unused, k, limit, u);
+                EACH(j, k) id[j][e] = alive[j];
+            }
+        }
+        fullest = fullest > limit ? (int32_t)limit : fullest;
+        most = fullest > most ? fullest : most;
+
+        EACH(k, width) {
+            int32_t *ONLY plane = out + k * rows + start;
+            EACH(e, n) plane[e] = 0;
+            if (k < fullest) EACH(j, m) EACH(e, n) {
+                int32_t moved = plane[e] == 0 ? id[j][e] : 0;
+                plane[e] |= moved, id[j][e] ^= moved;
+            }
+        }
+    }
+    return most;
+}
+
+/* Room for one row's candidates. `position` is indexed by id, and is checked against `id` on
+ * every read, so that it never needs clearing. */
+typedef struct { int32_t *id, *position; double *sum; unsigned char *live; } scratch_t;
+
+/* As align_narrow, for any number of slots with any strides. `out` and `sums` are rows x width;
+ * `sums` gets the merged changes, which have a meaning when there is one operand. */
+static ptrdiff_t align_wide(const layer_t *layers, int m, ptrdiff_t rows, double *w, ptrdiff_t limit,
+                            int absolute, uint64_t key, scratch_t s, int32_t *out, double *sums,
+                            ptrdiff_t width) {
+    ptrdiff_t most = 0;
+    EACH(row, rows) {
+        ptrdiff_t n = 0;
+        for (int j = 0; j < m;) {
+            ptrdiff_t end = n;
+            EACH(i, n) s.sum[i] = 0;
+            for (int operand = layers[j].operand; j < m && layers[j].operand == operand; j++) {
+                const layer_t *layer = layers + j;
+                const int32_t *ids = layer->ids + row * layer->id_row;
+                const double *delta = layer->data + row * layer->data_row;
+                EACH(k, layer->slots) {
+                    int32_t id = ids[k * layer->id_slot];
+                    double change = delta[k * layer->data_slot] * layer->scale;
+                    s.id[end] = id, s.sum[end] = absolute ? 1 : change;
+                    end += (w[id] != 0) & (change != 0);
+                }
+            }
+            ptrdiff_t before = n;
+            for (ptrdiff_t i = n; i < end; i++) {
+                int32_t id = s.id[i];
+                double change = s.sum[i];
+                ptrdiff_t at = s.position[id] < n ? s.position[id] : n;
+                s.id[n] = id, s.sum[n] = 0;
+                at = s.id[at] == id ? at : n;
+                s.position[id] = (int32_t)at;
+                s.sum[at] += change;
+                n += at == n;
+            }
+            EACH(i, n) s.live[i] = (i < before && s.live[i]) | (s.sum[i] != 0);
+        }
+        ptrdiff_t kept = 0;
+        EACH(i, n) s.id[kept] = s.id[i], s.sum[kept] = s.sum[i], kept += s.live[i];
+        if (kept > limit) kept = thin(w, s.id, s.sum, kept, limit, uniform_at(key, row));
+        most = kept > most ? kept : most;
+        EACH(k, kept) out[row * width + k] = s.id[k], sums[row * width + k] = s.sum[k];
+        for (ptrdiff_t k = kept; k < width; k++) out[row * width + k] = 0, sums[row * width + k] = 0;
+    }
+    return most;
+}
+
+/* For each chosen id, adds up the numbers in the slots that follow it; with `replace`, puts the
+ * number of the one such slot in place of what `out` holds. `chosen` and `out` are width x rows. */
+SIMD void extract_narrow(const layer_t *layers, int m, ptrdiff_t rows, const int32_t *chosen,
+                         ptrdiff_t width, int replace, double *out) {
+    EACH(k, width) for (ptrdiff_t start = 0; start < rows; start += 4 * BLOCK) {
+        ptrdiff_t n = rows - start < 4 * BLOCK ? rows - start : 4 * BLOCK;
+        const int32_t *ONLY want = chosen + k * rows + start;
+        double *ONLY to = out + k * rows + start;
+        if (!replace) EACH(e, n) to[e] = 0;
+        EACH(j, m) {
+            const int32_t *ONLY ids = layers[j].ids + start;
+            const double *ONLY data = layers[j].data + start;
+            double scale = layers[j].scale;
+            if (replace) EACH(e, n) {
+                double found = data[e], held = to[e];
+                to[e] = (ids[e] == want[e]) & (want[e] != 0) ? found : held;
+            } else EACH(e, n) {
+                double change = data[e] * scale;
+                to[e] += (ids[e] == want[e]) & (want[e] != 0) ? change : 0;
+            }
+        }
+    }
+}
+
+static void extract_wide(const layer_t *layers, int m, ptrdiff_t rows, const int32_t *chosen,
+                         ptrdiff_t width, int replace, int32_t *position, double *out) {
+    EACH(row, rows) {
+        EACH(k, width) {
+            position[chosen[k * rows + row]] = (int32_t)k;
+            if (!replace) out[k * rows + row] = 0;
+        }
+        EACH(j, m) EACH(slot, layers[j].slots) {
+            const layer_t *layer = layers + j;
+            int32_t id = layer->ids[row * layer->id_row + slot * layer->id_slot];
+            ptrdiff_t k = position[id];
+            if (id == 0 || k >= width || chosen[k * rows + row] != id) continue;
+            double number = layer->data[row * layer->data_row + slot * layer->data_slot];
+            out[k * rows + row] = replace ? number : out[k * rows + row] + number * layer->scale;
+        }
+    }
+}
+
+/* Adds w * change over a layer's slots to out. A pruned jump adds nothing, whatever its change. */
+SIMD void add_weighted(const layer_t *layer, ptrdiff_t rows, const double *ONLY w, int finite,
+                       double *ONLY out) {
+    double scale = layer->scale;
+#define TERM(ID, CHANGE)                                                                          \
+    double weight = w[ID], change = (CHANGE) * scale;                                             \
+    double term = (weight != 0) & (!finite | (change - change == 0)) ? weight * change : 0
+    if (layer->id_row == 1 && layer->data_row == 1) EACH(k, layer->slots) {
+        const int32_t *ONLY ids = layer->ids + k * layer->id_slot;
+        const double *ONLY delta = layer->data + k * layer->data_slot;
+        EACH(e, rows) { TERM(ids[e], delta[e]); out[e] += term; }
+    } else EACH(e, rows) {
+        const int32_t *ids = layer->ids + e * layer->id_row;
+        const double *delta = layer->data + e * layer->data_row;
+        double total = 0;
+        EACH(k, layer->slots) {
+            TERM(ids[k * layer->id_slot], delta[k * layer->data_slot]);
+            total += term;
+        }
+        out[e] += total;
+    }
+#undef TERM
+}
+
+SIMD void look_up(const double *ONLY w, const int32_t *ONLY ids, ptrdiff_t n, double *ONLY out) {
+    EACH(e, n) out[e] = w[ids[e]];
+}
+
+/* Gives each nonzero weight an id from `spare`, and returns how many were used. */
+SIMD ptrdiff_t give_ids(const double *ONLY weight, ptrdiff_t n, const int32_t *ONLY spare,
+                        double *ONLY w, int32_t *ONLY ids) {
+    ptrdiff_t used = 0;
+    EACH(e, n) {
+        int32_t born = weight[e] != 0, id = spare[used];
+        w[id] = weight[e];
+        ids[e] = id & -born;
+        used += born;
+    }
+    return used;
+}
+
+/* Equal infinities, and two NaNs, have not changed. */
+SIMD void change_double(const double *ONLY alt, const double *ONLY x, ptrdiff_t n, double *ONLY out) {
+    EACH(e, n) {
+        double change = alt[e] - x[e];
+        out[e] = (alt[e] == x[e]) | ((alt[e] != alt[e]) & (x[e] != x[e])) ? 0 : change;
+    }
+}
+
+SIMD void change_int(const int64_t *ONLY alt, const int64_t *ONLY x, ptrdiff_t n, double *ONLY out) {
+    EACH(e, n) out[e] = (double)(int64_t)((uint64_t)alt[e] - (uint64_t)x[e]);
+}
+
+/* Returns whether some change is too large for a double to hold exactly. */
+SIMD int shift_int(const int64_t *ONLY x, const double *ONLY delta, ptrdiff_t n, int64_t *ONLY out) {
+    int64_t bad = 0;
+    EACH(e, n) {
+        int64_t exact = fabs(delta[e]) < 0x1p53;
+        bad |= !exact;
+        out[e] = (int64_t)((uint64_t)x[e] + (uint64_t)(int64_t)(exact ? delta[e] : 0));
+    }
+    return bad != 0;
+}
+
+/* out = start + sign * a * b, where a non-finite b counts as 0 and no start as 0. */
+SIMD void add_product(const double *start, double sign, const double *a, const double *b,
+                      ptrdiff_t n, double *out) {
+    if (!start) EACH(e, n) out[e] = sign * a[e] * finite_or_zero(b[e]);
+    else if (start == out) EACH(e, n) out[e] += sign * a[e] * finite_or_zero(b[e]);
+    else EACH(e, n) out[e] = start[e] + sign * a[e] * finite_or_zero(b[e]);
+}
+
+SIMD int whole_numbers(const double *x, ptrdiff_t n) {
+    for (ptrdiff_t start = 0; start < n; start += BLOCK) {
+        int64_t bad = 0;
+        EACH(e, n - start < BLOCK ? n - start : BLOCK) {
+            double size = fabs(x[start + e]);
+            bad |= !(size < 0x1p50) | ((size + 0x1p52) - 0x1p52 != size);
+        }
+        if (bad) return 0;
+    }
+    return 1;
+}

@@ -1,0 +1,2 @@
+cdef object enter_pool()
+cdef int leave_pool(object previous) except -1

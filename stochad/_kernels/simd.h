@@ -1,0 +1,50 @@
+/* What every kernel shares: SIMD dispatch, and the counter-based hash. */
+#ifndef STOCHAD_SIMD_H
+#define STOCHAD_SIMD_H
+
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+/* A function marked SIMD is compiled once for each instruction set, and the loader picks. */
+#if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
+#if __GNUC__ >= 12
+#define SIMD __attribute__((target_clones("arch=x86-64-v4", "avx2", "default"), unused)) static
+#else
+#define SIMD __attribute__((target_clones("avx2", "default"), unused)) static
+#endif
+#else
+#define SIMD static
+#endif
+
+#ifdef _MSC_VER
+#define INLINE static __forceinline
+#else
+#define INLINE static inline __attribute__((always_inline))
+#endif
+#define ONLY __restrict
+#define EACH(i, n) for (ptrdiff_t i = 0; i < (n); i++)
+
+/* Elements handled at a time by kernels that make several passes: they stay in the L1 cache. */
+#define BLOCK 256
+
+INLINE double finite_or_zero(double x) { return x - x == 0 ? x : 0; }
+
+/* The SplitMix64 output function (Steele, Lea and Flood 2014), with Stafford's constants. */
+INLINE uint64_t hash_at(uint64_t key, uint64_t counter) {
+    uint64_t z = key + (counter + 1) * 0x9E3779B97F4A7C15ULL;
+    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL;
+    z = (z ^ (z >> 27)) * 0x94D049BB133111EBULL;
+    return z ^ (z >> 31);
+}
+
+/* An odd multiple of 2^-53: never 0 or 1, and 1 - u is exact and on the same grid. */
+INLINE double uniform_at(uint64_t key, uint64_t counter) {
+    uint64_t bits = (hash_at(key, counter) >> 12) | 0x3FF0000000000000ULL;
+    double one_to_two;
+    memcpy(&one_to_two, &bits, sizeof bits);
+    return one_to_two - (1 - 0x1p-53);
+}
+
+#endif

@@ -1,0 +1,213 @@
+"""Views and in-place updates, built on values that never change.
+
+The modes see only immutable arrays. An array that has views, or is written to, gets a `Buffer`:
+the list of pieces that were written, and a plain integer array of *places* that says which
+element of which piece stands at each position. A view is a NumPy view of the places, and a write
+is a NumPy assignment to them, so both mean exactly what they mean in NumPy. A write costs the
+size of what is written, and a read the size of what is read.
+"""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_right
+from typing import Any
+
+import numpy as np
+
+from stochad._core import METHODS, Trace, Traced, concrete, current, dtype_of, operand, shape_of
+from stochad._errors import InvalidTypeError, InvalidValueError
+from stochad._ops.base import OPERATIONS, Array, Op, cast
+
+
+class Buffer:
+    """The contents that an array and its views share."""
+
+    def __init__(self, contents: Traced) -> None:
+        self.trace = contents._trace
+        self.places = np.empty(contents.shape, np.intp)
+        self.version = 0
+        self.reset(contents)
+
+    def reset(self, contents: Array) -> None:
+        self.whole: Array | None = contents  # None while the contents are in several pieces
+        self.pieces, self.starts = [contents], [0, self.places.size]
+        self.numbered = False
+
+    def refresh(self) -> None:
+        """Catch up with whatever this buffer is a copy of."""
+
+    def written(self) -> None:
+        """Pass a write on to whatever this buffer is a copy of."""
+
+    def number(self) -> None:
+        """Fill in the places, which stay untouched until something needs them."""
+        if not self.numbered:
+            self.places.reshape(-1)[:] = np.arange(self.places.size)
+            self.numbered = True
+
+    def write(self, places: Any, key: Any, value: Array) -> None:
+        self.number()
+        shape, start = shape_of(value), self.starts[-1]
+        stop = start + math.prod(shape)
+        places[key] = np.arange(start, stop).reshape(shape) if shape else start
+        self.pieces.append(value)
+        self.starts.append(stop)
+        self.whole = None
+        self.version += 1
+        if stop > 3 * self.places.size + 64:  # Let go of the pieces that were overwritten.
+            self.read(self.places)
+
+    def read(self, places: Any) -> Traced:
+        if places is not self.places:
+            self.number()
+            return held_by(self.trace, self.collect(places))
+        if self.whole is None:
+            self.reset(held_by(self.trace, self.collect(places)))
+        return self.whole
+
+    def collect(self, places: Any) -> Array:
+        flat, shape = np.ravel(places), np.shape(places)
+        first = bisect_right(self.starts, flat.min()) - 1 if flat.size else 0
+        if not flat.size or flat.max() < self.starts[first + 1]:
+            return self.part(first, flat, shape)
+        owners = np.searchsorted(self.starts, flat, side="right") - 1
+        order = np.argsort(owners, kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
+        parts = [self.part(owners[group[0]], flat[group], group.shape) for group in groups]
+        joined = OPERATIONS["concatenate"](*parts, axis=0)
+        return _select(joined, np.argsort(order, kind="stable"), shape)
+
+    def part(self, piece: int, places: Any, shape: tuple[int, ...]) -> Array:
+        return _select(self.pieces[piece], places - self.starts[piece], shape)
+
+
+def _select(x: Array, offsets: Any, shape: tuple[int, ...]) -> Array:
+    """Return the elements of x at the flat offsets, in the given shape."""
+    reshape, size, count = OPERATIONS["reshape"], math.prod(shape_of(x)), len(offsets)
+    consecutive = count == 1 or (count > 1 and (np.diff(offsets) == 1).all())
+    if not consecutive:
+        x = OPERATIONS["gather"](reshape(x, shape=(size,)), offsets, axis=0)
+    elif count < size:
+        start = int(offsets[0])
+        x = OPERATIONS["getitem"](reshape(x, shape=(size,)), key=(slice(start, start + count),))
+    return x if shape_of(x) == shape else reshape(x, shape=shape)
+
+
+class Alias:
+    """Ties one traced array to its places in a buffer."""
+
+    def __init__(self, buffer: Buffer, places: Any, contents: Traced) -> None:
+        self.buffer, self.places = buffer, places
+        self.contents, self.version = contents, buffer.version
+
+    @property
+    def stale(self) -> bool:
+        self.buffer.refresh()
+        return self.version != self.buffer.version
+
+    def read(self, _array: Traced) -> Traced:
+        if self.stale:
+            self.contents, self.version = self.buffer.read(self.places), self.buffer.version
+        return self.contents
+
+
+def held_by(trace: Trace, x: Array) -> Traced:
+    """Return x as an array of the given trace, unless it is of an inner one already."""
+    return x if isinstance(x, Traced) and x._trace.level >= trace.level else trace.lift(x)
+
+
+def alias_of(x: Traced) -> Alias:
+    if x._alias is None:
+        contents = operand(x)._clone()
+        buffer = Buffer(contents)
+        x._alias = Alias(buffer, buffer.places, contents)
+    return x._alias
+
+
+def copy(x: Array) -> Array:
+    """Return an array with x's present contents, which later writes to x will not change."""
+    x = operand(x)
+    return x._clone() if isinstance(x, Traced) else x.copy() if type(x) is np.ndarray else x
+
+
+def view(op: Op, x: Array, **params: Any) -> Array:
+    """Apply a structural operation so that, if NumPy would make a view, writes show through."""
+    if not isinstance(x, Traced) or not x.shape:
+        return op(x, **params)
+    if x._alias is not None and x._alias.stale:
+        buffer = x._alias.buffer
+        buffer.number()
+        places = op.impl(x._alias.places, **params)
+        out = copy(buffer.read(places))
+    else:
+        out = op(x, **params)
+        if not shape_of(out):
+            return out
+        buffer = alias_of(x).buffer
+        places = op.impl(x._alias.places, **params)
+    if places is buffer.places or (np.ndim(places) and places.base is buffer.places):
+        out._alias = Alias(buffer, places, out._clone())
+    return out
+
+
+def read_at(x: Array, key: Any) -> Array | None:
+    """Return x[key] for a plain key without joining the pieces of x; None if it has none."""
+    if not isinstance(x, Traced) or x._alias is None or not x._alias.stale:
+        return None
+    x._alias.buffer.number()
+    return copy(x._alias.buffer.read(x._alias.places[key]))
+
+
+def write(x: Traced, key: Any, value: Array) -> None:
+    """Do `x[key] = value` for a plain key."""
+    if not x.shape:
+        raise InvalidTypeError("a traced scalar can't be written to. Rebind its name instead.")
+    alias, value = alias_of(x), copy(value)
+    buffer = alias.buffer
+    if not buffer.trace.alive:
+        operand(x)
+    value = cast(value, x.dtype)
+    buffer.refresh()
+    if alias.places is buffer.places and key is Ellipsis and shape_of(value) == x.shape:
+        buffer.reset(held_by(buffer.trace, value))
+        buffer.version += 1
+    else:
+        buffer.write(alias.places, key, value)
+    buffer.written()
+
+
+def update(target: Traced, result: Array) -> Traced:
+    """Store the result of an augmented assignment, or of `out=`, by NumPy's rules."""
+    _check_fit(target, result)
+    write(target, ..., result)
+    return target
+
+
+def _check_fit(target: Array, result: Array) -> None:
+    shape, given = shape_of(target), shape_of(result)
+    if given != shape and np.broadcast_shapes(shape, given) != shape:
+        raise InvalidValueError(f"a result of shape {given} can't be stored in shape {shape}")
+    if not np.can_cast(dtype_of(result), dtype_of(target), "same_kind"):
+        raise InvalidTypeError(
+            f"a result of {dtype_of(result)} can't be stored in place in an array of "
+            f"{dtype_of(target)}. Make that array with floats, or write `x = x + y`."
+        )
+
+
+METHODS["update"] = update
+
+
+def write_out(out: Array, result: Array, where: Array = True) -> Array:
+    """Honour `out=` and `where=`, and return what the NumPy function should."""
+    if isinstance(out, tuple):
+        (out,) = out
+    if where is not True:
+        result = np.where(where, result, np.zeros((), dtype_of(result)) if out is None else out)
+    if out is None:
+        return result
+    if isinstance(out, Traced):
+        return update(out, result)
+    _check_fit(out, result)
+    out[...] = concrete(current(result))
+    return out

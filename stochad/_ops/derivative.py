@@ -1,0 +1,110 @@
+"""The operations that the modes treat specially: draws, and those that edit a derivative."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from stochad._core import METHODS, Traced, current, dtype_of, primal, shape_of
+from stochad._errors import DerivativeLostError
+from stochad._ops.base import OPERATIONS, Array, Elementwise, Op, chain, tangent_dtype
+
+
+class Draw(Op):
+    """Turns uniforms into draws: `draw(u, *parameters, family=, number=)`.
+
+    `number` counts the run's draws. The derivative rules are those of the mean.
+    """
+
+    def impl(self, u: Any, *args: Any, family: Any, number: int) -> Any:  # type: ignore[override]
+        family.check(*args)
+        return family.sample(u, *args)[0][()]
+
+    def admit(self, derivatives: Sequence[Any]) -> None:
+        if any(derivative is not None for derivative in derivatives):
+            raise DerivativeLostError(
+                "a discrete draw's parameter is being differentiated, and ordinary differentiation "
+                "would return zero for it. Use `stochad.derivative_estimate`, and draw from the "
+                "`rng` that it passes to your function."
+            )
+
+    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
+        u, *parameters = args
+        if not mapped[0]:
+            size = shape_of(args[list(mapped).index(True)])[0]
+            u = OPERATIONS["broadcast"](u, shape=(size, *shape_of(u)))
+        rank = len(shape_of(u)) + getattr(params["family"], "core_ndim", 0)
+        for i, x in enumerate(parameters):
+            if mapped[i + 1] and len(shape := shape_of(x)) < rank:
+                shape = (shape[0], *[1] * (rank - len(shape)), *shape[1:])
+                parameters[i] = OPERATIONS["reshape"](x, shape=shape)
+        return self(u, *parameters, **params)
+
+
+class Noise(Draw):
+    """Checks a continuous draw's parameters, and marks its uniforms as continuous noise."""
+
+    def impl(self, u: Any, *args: Any, family: Any, number: int) -> Any:  # type: ignore[override]
+        family.check(*args)
+        return u
+
+    def admit(self, derivatives: Sequence[Any]) -> None:
+        pass
+
+    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **_: Any) -> None:
+        return None
+
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **_: Any) -> None:
+        return None
+
+    def reads(self, i: int, count: int) -> Sequence[int]:
+        return ()
+
+
+class Edit(Elementwise):
+    """Leaves the value as it is, and changes what is known of its derivative."""
+
+
+draw = Draw("draw")
+noise = Noise("noise")
+detach = Edit(lambda x: x, None, name="stop_gradient")
+fold = Edit(lambda x: np.asarray(x, tangent_dtype(x))[()], 1, name="smooth")
+
+
+def weight(p: Array) -> Array:
+    """Return p over a constant copy of itself; a constant 1 where p is zero."""
+    fixed = detach(p)
+    return 1 + chain(p - fixed, _inverse(fixed))
+
+
+_inverse = Elementwise(
+    lambda x: np.divide(1, x, out=np.zeros(np.shape(x), tangent_dtype(x)), where=x != 0)[()],
+    lambda out: -out * out,
+    name="inverse_or_zero",
+)
+
+
+def _inspect(x: Traced, part: str) -> Any:
+    """Serve `.value` and `.tangent`, as arrays that can't be used to change x."""
+    x = current(x)
+    result = getattr(x, part)
+    if result is None:
+        return np.zeros(x.shape, tangent_dtype(x))[()]
+    if isinstance(result, np.ndarray):
+        result = result.view()
+        result.flags.writeable = False
+        return result[()]
+    return result._clone() if isinstance(result, Traced) else dtype_of(result).type(result)
+
+
+def _format(x: Traced, spec: str) -> str:
+    """Format the value alone. Text is for people, so no derivative is lost to it."""
+    value = primal(x)
+    if np.ndim(value) == 0 or x.shape:
+        return format(value, spec)
+    return np.array2string(value, formatter={"all": lambda element: format(element, spec)})
+
+
+METHODS.update(inspect=_inspect, format=_format)

@@ -1,0 +1,1 @@
+"""The random generator, and one small class for each distribution."""
