@@ -1,0 +1,209 @@
+"""Making, copying and converting arrays, and asking about their shape and type.
+
+An array made with `like=x`, or by `zeros_like(x)`, belongs to x's trace, so that traced values can
+be written into it and traced integers can index it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from stochad._core import FUNCTIONS, METHODS, Traced, concrete, dtype_of, operand, shape_of
+from stochad._errors import InvalidValueError
+from stochad._ops.base import Array, convert
+from stochad._ops.dispatch import checked, fresh, implements, is_weak, method, outline
+from stochad._ops.indexing import getitem
+from stochad._ops.shape import as_shape, cast_by_rule, flat, holds_traced, stretched, with_shape
+
+
+def lift(owner: Any, value: Array) -> Array:
+    """Return a value that nothing else refers to as an array of `owner`'s trace, or a deeper one."""
+    operand(owner)
+    trace = owner._trace
+    if isinstance(value, Traced) and value._trace.level >= trace.level:
+        return value
+    return trace.lift(operand(value))
+
+
+def _constructor(*functions: Any) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
+    """Register a wrapper whose result is lifted to the trace of the array that NumPy asked."""
+
+    def entry(call: Callable[..., Array]) -> Callable[..., Array]:
+        return lambda owner, args, kwargs: lift(owner, call(owner, args, kwargs))
+
+    def register(wrapper: Callable[..., Array]) -> Callable[..., Array]:
+        for function in functions:
+            FUNCTIONS[function] = entry(checked(f"numpy.{function.__name__}", function, wrapper))
+        return wrapper
+
+    return register
+
+
+def _converted(x: Array, dtype: Any, casting: Any = "unsafe") -> Array:
+    """Return a copy of x in `dtype`, or its own. A Python number stops being weak."""
+    x = operand(x)
+    result = x if dtype is None else cast_by_rule(x, dtype, casting)
+    if is_weak(result):
+        return convert(result, dtype=dtype_of(result))
+    return fresh(x) if result is x else result
+
+
+def _is_ready(x: Any, dtype: Any) -> bool:
+    return isinstance(x, Traced) and not is_weak(x) and (dtype is None or dtype_of(x) == dtype)
+
+
+@_constructor(np.array)
+def _array(object: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0) -> Array:
+    if not copy and _is_ready(object, dtype):
+        x = object
+    elif copy is False:
+        raise InvalidValueError("this array can't be made without a copy. Leave out copy=False.")
+    elif isinstance(object, list | tuple) and not holds_traced(object):
+        x = np.array(object, dtype)
+    else:
+        x = _converted(object, dtype)
+    missing = ndmin - len(shape_of(x))
+    return np.reshape(x, (1,) * missing + shape_of(x)) if missing > 0 else x
+
+
+@_constructor(np.asarray, np.asanyarray)
+def _asarray(a: Any, dtype: Any = None, *, copy: bool | None = None) -> Array:
+    return _array(a, dtype, copy=copy)
+
+
+@_constructor(np.ascontiguousarray)
+def _ascontiguousarray(a: Any, dtype: Any = None) -> Array:
+    return _array(a, dtype, copy=None, ndmin=1)
+
+
+# `empty` is zeroed, since a stray NaN in a part that is never read could still reach a rule.
+@_constructor(np.zeros, np.empty)
+def _zeros(shape: Any, dtype: Any = None) -> Array:
+    return np.zeros(as_shape(shape), dtype)
+
+
+@_constructor(np.ones)
+def _ones(shape: Any, dtype: Any = None) -> Array:
+    return np.ones(as_shape(shape), dtype)
+
+
+@_constructor(np.full)
+def _full(shape: Any, fill_value: Array, dtype: Any = None) -> Array:
+    if holds_traced(fill_value):
+        return stretched(_converted(fill_value, dtype), as_shape(shape))
+    return np.full(as_shape(shape), fill_value, dtype)
+
+
+@_constructor(np.full_like)
+def _full_like(a: Array, fill_value: Array, dtype: Any = None, *, shape: Any = None) -> Array:
+    dtype = dtype_of(a) if dtype is None else dtype
+    return _full(shape_of(a) if shape is None else shape, fill_value, dtype)
+
+
+@_constructor(np.zeros_like, np.empty_like)
+def _zeros_like(a: Array, dtype: Any = None, *, shape: Any = None) -> Array:
+    return _full_like(a, 0, dtype, shape=shape)
+
+
+@_constructor(np.ones_like)
+def _ones_like(a: Array, dtype: Any = None, *, shape: Any = None) -> Array:
+    return _full_like(a, 1, dtype, shape=shape)
+
+
+def _from_plain_arguments(function: Any) -> None:
+    def call(owner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Array:
+        options = {name: concrete(value) for name, value in kwargs.items()}
+        return lift(owner, np.array(function(*map(concrete, args), **options)))
+
+    FUNCTIONS[function] = call
+
+
+for _function in (
+    *(np.arange, np.eye, np.identity, np.tri, np.fromfunction, np.fromiter),
+    *(np.frombuffer, np.fromfile, np.fromstring, np.loadtxt, np.genfromtxt),
+):
+    _from_plain_arguments(_function)
+
+
+# Copies and conversions
+
+
+@implements(np.copy)
+@method("copy")
+def _copy(a: Array) -> Array:
+    return fresh(a)
+
+
+@implements(np.astype)
+def _astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
+    return _astype_method(x, dtype, copy=copy)
+
+
+@method("astype")
+def _astype_method(a: Array, dtype: Any, *, casting: Any = "unsafe", copy: bool = True) -> Array:
+    dtype = np.dtype(dtype)
+    return a if not copy and _is_ready(a, dtype) else _converted(a, dtype, casting)
+
+
+@method("item")
+def _item(a: Array, *index: Any) -> Array:
+    """Return one element. It stays traced, since a Python number would lose its derivative."""
+    if len(index) == 1 and isinstance(index[0], tuple):
+        index = index[0]
+    if not index:
+        if a.size != 1:
+            raise InvalidValueError(f"item() needs an array of one element, and got {a.shape}")
+        return fresh(with_shape(a, ()))
+    if len(index) not in (1, a.ndim):
+        raise InvalidValueError(f"item() needs one index, or one for each of {a.ndim} axes")
+    return (flat(a) if len(index) == 1 else a)[index]
+
+
+@method("tolist")
+def _tolist(a: Array) -> Any:
+    if not shape_of(a):
+        return a
+    return [_tolist(getitem(a, key=(i,))) for i in range(len(a))]
+
+
+@method("fill")
+def _fill(a: Array, value: Array) -> None:
+    if shape_of(operand(value)):
+        raise InvalidValueError("fill() takes one number. To broadcast, write x[...] = values.")
+    a[...] = value
+
+
+@implements(np.real)
+def _real(val: Array) -> Array:
+    return val
+
+
+@implements(np.imag)
+def _imag(val: Array) -> Array:
+    return np.zeros_like(val)
+
+
+# Questions that values have no part in
+
+implements(np.shape)(lambda a: shape_of(a))
+implements(np.ndim)(lambda a: len(shape_of(a)))
+implements(np.size)(lambda a, axis=None: np.size(outline(a), axis))
+implements(np.iscomplexobj)(lambda x: False)
+implements(np.isrealobj)(lambda x: True)
+
+
+@implements(np.result_type)
+def _result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
+    def stand_in(x: Traced) -> Any:
+        return x.dtype.type(0).item() if is_weak(x) else x.dtype
+
+    return np.result_type(*[stand_in(x) if isinstance(x, Traced) else x for x in arrays_and_dtypes])
+
+
+METHODS[".real"] = property(_real)
+METHODS[".imag"] = property(_imag)
+METHODS[".itemsize"] = property(lambda a: a.dtype.itemsize)
+METHODS[".nbytes"] = property(lambda a: a.dtype.itemsize * a.size)

@@ -1,0 +1,281 @@
+"""Operations on each element: arithmetic, special functions, steps, logic and selection."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from stochad._core import UFUNCS, dtype_of, operand, shape_of
+from stochad._errors import InvalidValueError
+from stochad._ops.base import Array, Elementwise, cast, chain
+from stochad._ops.dispatch import deliver, implements, is_weak, method
+
+LN2, LN10, DEGREE = math.log(2), math.log(10), math.pi / 180
+ROOT_PI, ROOT_TAU = math.sqrt(math.pi), math.sqrt(math.tau)
+
+
+def ufunc(function: Any, *slopes: Any, **options: Any) -> Elementwise:
+    """Define the operation that a ufunc performs on traced arrays."""
+    op = UFUNCS[function] = Elementwise(function, *slopes, **options)
+    return op
+
+
+def step(function: Any) -> Elementwise:
+    """Define a ufunc that is flat between its discontinuities."""
+    return ufunc(function, *[None] * function.nin, discontinuous=True)
+
+
+# Arithmetic
+
+add = ufunc(np.add, 1, 1, linear="sum")
+subtract = ufunc(np.subtract, 1, -1, linear="sum")
+negative = ufunc(np.negative, -1, linear="sum")
+positive = ufunc(np.positive, 1, linear="sum")
+conjugate = ufunc(np.conjugate, 1)
+multiply = ufunc(np.multiply, lambda y: y, lambda x: x, linear="product")
+divide = ufunc(np.divide, lambda y: 1 / y, lambda y, out: -out / y, linear="quotient")
+reciprocal = ufunc(np.reciprocal, lambda out: -out * out)
+square = ufunc(np.square, lambda x: 2 * x)
+sqrt = ufunc(np.sqrt, lambda out: 0.5 / out)
+cbrt = ufunc(np.cbrt, lambda out: 1 / (3 * out * out))
+
+# At a base of 0, x**0 is flat in x, and 0**y is flat in y; the usual formulas give 0 × ∞.
+_POWER_SLOPES = (
+    lambda x, y: chain(y, x ** (y - 1)),
+    lambda x, out: chain(np.log(where(x == 0, 1, x)), out),
+)
+power = ufunc(np.power, *_POWER_SLOPES)
+float_power = ufunc(np.float_power, *_POWER_SLOPES)
+
+# Exponentials and logarithms
+
+exp = ufunc(np.exp, lambda out: out)
+exp2 = ufunc(np.exp2, lambda out: LN2 * out)
+expm1 = ufunc(np.expm1, lambda x: np.exp(x))
+log = ufunc(np.log, lambda x: 1 / x)
+log2 = ufunc(np.log2, lambda x: 1 / (LN2 * x))
+log10 = ufunc(np.log10, lambda x: 1 / (LN10 * x))
+log1p = ufunc(np.log1p, lambda x: 1 / (1 + x))
+logaddexp = ufunc(np.logaddexp, lambda x, y: expit(x - y), lambda x, y: expit(y - x))
+logaddexp2 = ufunc(
+    np.logaddexp2, lambda x, y: expit(LN2 * (x - y)), lambda x, y: expit(LN2 * (y - x))
+)
+
+# Trigonometric and hyperbolic functions
+
+sin = ufunc(np.sin, lambda x: np.cos(x))
+cos = ufunc(np.cos, lambda x: -np.sin(x))
+tan = ufunc(np.tan, lambda out: 1 + out * out)
+arcsin = ufunc(np.arcsin, lambda x: 1 / np.sqrt((1 - x) * (1 + x)))
+arccos = ufunc(np.arccos, lambda x: -1 / np.sqrt((1 - x) * (1 + x)))
+arctan = ufunc(np.arctan, lambda x: 1 / (1 + x * x))
+arctan2 = ufunc(np.arctan2, lambda x, y: y / (x * x + y * y), lambda x, y: -x / (x * x + y * y))
+hypot = ufunc(np.hypot, lambda x, out: chain(x, 1 / out), lambda y, out: chain(y, 1 / out))
+sinh = ufunc(np.sinh, lambda x: np.cosh(x))
+cosh = ufunc(np.cosh, lambda x: np.sinh(x))
+tanh = ufunc(np.tanh, lambda out: 1 - out * out)
+arcsinh = ufunc(np.arcsinh, lambda x: 1 / np.hypot(x, 1))
+arccosh = ufunc(np.arccosh, lambda x: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+arctanh = ufunc(np.arctanh, lambda x: 1 / ((1 - x) * (1 + x)))
+deg2rad = ufunc(np.deg2rad, DEGREE)
+radians = ufunc(np.radians, DEGREE)
+rad2deg = ufunc(np.rad2deg, 1 / DEGREE)
+degrees = ufunc(np.degrees, 1 / DEGREE)
+
+# Special functions
+
+# Not out * (1 - out), which rounds to 0 from x = 37 on.
+expit: Elementwise = ufunc(special.expit, lambda x, out: out * expit(-x))
+logit = ufunc(special.logit, lambda x: 1 / (x * (1 - x)))
+ndtr = ufunc(special.ndtr, lambda x: np.exp(-0.5 * x * x) / ROOT_TAU)
+ndtri = ufunc(special.ndtri, lambda out: ROOT_TAU * np.exp(0.5 * out * out))
+erf = ufunc(special.erf, lambda x: 2 / ROOT_PI * np.exp(-x * x))
+erfc = ufunc(special.erfc, lambda x: -2 / ROOT_PI * np.exp(-x * x))
+gammaln = ufunc(special.gammaln, lambda x: digamma(x))
+digamma = ufunc(special.digamma, lambda x: hurwitz_zeta(2.0, x), name="digamma")
+# Gives every derivative of digamma. Its order x is always a constant.
+hurwitz_zeta: Elementwise = Elementwise(
+    special.zeta, None, lambda x, y: -x * hurwitz_zeta(x + 1, y), name="hurwitz_zeta"
+)
+
+# Steps
+
+less = step(np.less)
+less_equal = step(np.less_equal)
+equal = step(np.equal)
+not_equal = step(np.not_equal)
+greater = step(np.greater)
+greater_equal = step(np.greater_equal)
+sign = step(np.sign)
+signbit = step(np.signbit)
+floor = step(np.floor)
+ceil = step(np.ceil)
+rint = step(np.rint)
+trunc = step(np.trunc)
+floor_divide = step(np.floor_divide)
+rounded = Elementwise(
+    lambda x, decimals: np.round(x, decimals), None, name="round", discontinuous=True
+)
+remainder = ufunc(np.remainder, 1, lambda x, y: -(x // y), discontinuous=True)
+fmod = ufunc(np.fmod, 1, lambda x, y, out: np.rint((out - x) / y), discontinuous=True)
+heaviside = ufunc(np.heaviside, None, lambda x: cast(x == 0, dtype_of(x)), discontinuous=True)
+UFUNCS[np.divmod] = lambda x, y: (floor_divide(x, y), remainder(x, y))
+
+isnan = ufunc(np.isnan, None)
+isinf = ufunc(np.isinf, None)
+isfinite = ufunc(np.isfinite, None)
+
+
+@implements(np.round, np.around)
+@method("round")
+def _round(a: Array, decimals: int = 0, out: Any = None) -> Array:
+    return deliver(rounded(a, decimals=decimals), out)
+
+
+# Kinks. At a tie, each side has half of the slope.
+
+
+def _lead(x: Any, y: Any) -> Any:
+    return 0.5 * np.add(x > y, x >= y, dtype=np.result_type(x, y))
+
+
+lead = Elementwise(_lead, None, None, name="lead", discontinuous=True)
+absolute = ufunc(np.absolute, lambda x: sign(x))
+fabs = ufunc(np.fabs, lambda x: sign(x))
+maximum = ufunc(np.maximum, lambda x, y: lead(x, y), lambda x, y: lead(y, x))
+minimum = ufunc(np.minimum, lambda x, y: lead(y, x), lambda x, y: lead(x, y))
+fmax = ufunc(np.fmax, lambda x, y: lead(x, y) + isnan(y), lambda x, y: lead(y, x) + isnan(x))
+fmin = ufunc(np.fmin, lambda x, y: lead(y, x) + isnan(y), lambda x, y: lead(x, y) + isnan(x))
+
+
+@implements(np.clip)
+@method("clip")
+def clip(
+    a: Array,
+    a_min: Array = None,
+    a_max: Array = None,
+    out: Any = None,
+    *,
+    min: Array = None,
+    max: Array = None,
+) -> Array:
+    if (min is not None or max is not None) and (a_min is not None or a_max is not None):
+        raise InvalidValueError("give clip's bounds as a_min and a_max, or as min and max")
+    low, high = a_min if min is None else min, a_max if max is None else max
+    a = operand(a)
+    dtype = dtype_of(a)
+    if is_weak(a):
+        a = positive(a)
+    if dtype.kind in "iu":
+        # A Python integer beyond the dtype's range is no bound, and would overflow.
+        low = None if type(low) is int and low <= np.iinfo(dtype).min else low
+        high = None if type(high) is int and high >= np.iinfo(dtype).max else high
+    if low is None and high is None:
+        return deliver(positive(a), out)
+    a = a if low is None else maximum(a, low)
+    return deliver(a if high is None else minimum(a, high), out)
+
+
+# Logic. The slopes are those of the multilinear function that agrees on 0 and 1.
+
+logical_and = Elementwise(np.logical_and, lambda y: y, lambda x: x)
+logical_or = Elementwise(np.logical_or, lambda y: 1 - y, lambda x: 1 - x)
+logical_xor = Elementwise(np.logical_xor, lambda y: 1 - 2 * y, lambda x: 1 - 2 * x)
+logical_not = Elementwise(np.logical_not, -1)
+left_shift = ufunc(np.left_shift, lambda y: np.exp2(y), lambda out: LN2 * out)
+right_shift = step(np.right_shift)
+
+
+def truth(x: Array) -> Array:
+    """Return x as booleans."""
+    x = operand(x)
+    return x if dtype_of(x).kind == "b" else not_equal(x, 0)
+
+
+def _define_logic(logical: Elementwise, bitwise: Elementwise) -> None:
+    def on_bits(*inputs: Array) -> Array:
+        operands = [operand(x) for x in inputs]
+        return (logical if all(dtype_of(x).kind == "b" for x in operands) else bitwise)(*operands)
+
+    UFUNCS[logical.impl] = lambda *inputs: logical(*map(truth, inputs))
+    UFUNCS[bitwise.impl] = on_bits
+
+
+_define_logic(logical_and, step(np.bitwise_and))
+_define_logic(logical_or, step(np.bitwise_or))
+_define_logic(logical_xor, step(np.bitwise_xor))
+_define_logic(logical_not, ufunc(np.invert, -1))
+
+
+class Where(Elementwise):
+    """y where the boolean x holds, else z. Tangents are selected, so no NaN crosses over."""
+
+    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
+        flip, first, second = tangents
+        if first is None and second is None:
+            return self.vjp(0, flip, args, out)
+        chosen = self(args[0], 0.0 if first is None else first, 0.0 if second is None else second)
+        return chosen if flip is None else chosen + self.vjp(0, flip, args, out)
+
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+        if i == 0:
+            return super().vjp(0, g, args, out)
+        return self(args[0], g, 0.0) if i == 1 else self(args[0], 0.0, g)
+
+
+where: Elementwise = Where(
+    lambda x, y, z: np.where(x, y, z)[()],
+    lambda y, z: y - z,
+    lambda x: x,
+    lambda x: 1 - x,
+    name="where",
+)
+
+
+@implements(np.where)
+def _where(condition: Array, *choices: Array) -> Array:
+    if not choices:
+        return np.nonzero(condition)
+    if len(choices) != 2:
+        raise InvalidValueError("np.where takes a condition and both choices, or neither")
+    return where(truth(condition), *choices)
+
+
+@method("conj", "conjugate")
+def _conjugate(a: Array) -> Array:
+    return a
+
+
+# Closeness. The answers stay traced, since a jump may change them.
+
+
+@implements(np.isclose)
+def isclose(
+    a: Array, b: Array, rtol: Array = 1e-5, atol: Array = 1e-8, equal_nan: bool = False
+) -> Array:
+    a, b = operand(a), operand(b)
+    if dtype_of(b).kind != "f":
+        b = float(b) if type(b) in (int, bool) else cast(b, float)
+    with np.errstate(invalid="ignore"):
+        close = (abs(a - b) <= operand(atol) + operand(rtol) * abs(b)) & isfinite(b) | (a == b)
+    return close | (isnan(a) & isnan(b)) if equal_nan else close
+
+
+@implements(np.allclose)
+def _allclose(
+    a: Array, b: Array, rtol: Array = 1e-5, atol: Array = 1e-8, equal_nan: bool = False
+) -> Array:
+    return np.all(isclose(a, b, rtol, atol, equal_nan))
+
+
+@implements(np.array_equal)
+def _array_equal(a1: Array, a2: Array, equal_nan: bool = False) -> Array:
+    a, b = operand(a1), operand(a2)
+    if shape_of(a) != shape_of(b):
+        return False
+    same = equal(a, b)
+    return np.all(same | (isnan(a) & isnan(b)) if equal_nan else same)

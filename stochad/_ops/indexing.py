@@ -1,0 +1,340 @@
+"""Reading parts of an array. Basic keys become `getitem`, and everything else `gather`."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from stochad._core import METHODS, Traced, concrete, dtype_of, operand, shape_of
+from stochad._errors import InvalidIndexError, InvalidTypeError, InvalidValueError
+from stochad._ops import alias
+from stochad._ops.base import Array, Axes, Elementwise, Mixing, Shape, Structural, cast
+from stochad._ops.dispatch import deliver, implements, method
+from stochad._ops.elementwise import add, clip, multiply, remainder, truth
+from stochad._ops.shape import flat, inverse, reshape, with_axes, with_shape
+
+Key = tuple[Any, ...]
+ALL = slice(None)
+
+
+class GetItem(Structural):
+    """Reads x[key], for a tuple of integers, slices, None and Ellipsis."""
+
+    def impl(self, x: Any, *, key: Key) -> Any:
+        try:
+            return np.asarray(x)[key]
+        except IndexError as error:
+            raise InvalidIndexError(str(error)) from None
+
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+        return embed(g, key=params["key"], shape=shape_of(args[0]))
+
+    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
+        return self(args[0], key=(ALL, *params["key"]))
+
+
+class Embed(Structural):
+    """Makes zeros of the given `shape`, with x at a basic `key` that selects x's shape."""
+
+    def impl(self, x: Any, *, key: Key, shape: Shape) -> Any:
+        out = np.zeros(shape, dtype_of(x))
+        out[key] = x
+        return out if shape else out[()]
+
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+        return getitem(g, key=params["key"])
+
+    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
+        shape = (shape_of(args[0])[0], *params["shape"])
+        return self(args[0], key=(ALL, *params["key"]), shape=shape)
+
+
+def _row_numbers(lead: Shape, size: int, index: Any) -> Any:
+    """Return where `index` points once the axes (*lead, size) are merged into one."""
+    return index + (np.arange(math.prod(lead)) * size).reshape(*lead, 1)
+
+
+def _with_leading_axis(args: Sequence[Array], mapped: Sequence[bool]) -> list[Array]:
+    return [
+        x if has_axis else reshape(x, shape=(1, *shape_of(x)))
+        for x, has_axis in zip(args, mapped, strict=True)
+    ]
+
+
+class Gather(Structural):
+    """Looks up an index (*lead, m) in a table (*lead, n, *trail), giving (*lead, m, *trail).
+
+    `axis` is the number of leading axes, which broadcast. The index must be in range.
+    """
+
+    def moved(self, count: int) -> Sequence[int]:
+        return (0,)
+
+    def impl(self, table: Any, index: Any, *, axis: int) -> Any:
+        lead, size, trail = table.shape[:axis], table.shape[axis], table.shape[axis + 1 :]
+        if math.prod(lead) == 1:
+            table, axis = table[(0,) * axis], 0
+        elif math.prod(index.shape[:axis]) == 1:
+            index = index[(0,) * axis]
+        else:
+            index = _row_numbers(lead, size, index)
+            table, axis = table.reshape(math.prod(lead) * size, *trail), 0
+        # `take` is the faster, but it first copies all of a table that is not contiguous.
+        return (
+            table.take(index, axis) if table.flags.c_contiguous else table[(*[ALL] * axis, index)]
+        )
+
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+        if i == 1:
+            return None
+        shape, index, axis = shape_of(args[0]), args[1], params["axis"]
+        if math.prod(shape[:axis]) != 1:
+            return scatter_add(g, index, axis=axis, size=shape[axis])
+        # A shared table gets one total, not a table's worth of zeros for each row of the index.
+        index = flat(index)
+        g = with_shape(g, shape_of(index) + shape[axis + 1 :])
+        return with_shape(scatter_add(g, index, axis=0, size=shape[axis]), shape)
+
+    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
+        return self(*_with_leading_axis(args, mapped), axis=params["axis"] + 1)
+
+
+class ScatterAdd(Mixing):
+    """The adjoint of `Gather`: adds values (*lead, m, *trail) into zeros (*lead, size, *trail)."""
+
+    def impl(self, values: Any, index: Any, *, axis: int, size: int) -> Any:
+        lead = np.broadcast_shapes(values.shape[:axis], index.shape[:axis])
+        trail = values.shape[axis + 1 :]
+        rows = _row_numbers(lead, size, index)
+        values = np.broadcast_to(values, rows.shape + trail).reshape(rows.size, *trail)
+        out = np.zeros((math.prod(lead) * size, *trail), values.dtype)
+        np.add.at(out, rows.ravel(), values)
+        return out.reshape(*lead, size, *trail)
+
+    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
+        return None if tangents[0] is None else self(tangents[0], args[1], **params)
+
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+        return None if i == 1 else gather(g, args[1], axis=params["axis"])
+
+    def reads(self, i: int, count: int) -> Sequence[int]:
+        return (1,)
+
+    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
+        return self(*_with_leading_axis(args, mapped), axis=params["axis"] + 1, size=params["size"])
+
+    def cores(
+        self, args: Sequence[Array], jumping: Sequence[bool], **params: Any
+    ) -> tuple[Sequence[Axes], Axes]:
+        axis = params["axis"]
+        core = tuple(range(axis, len(shape_of(args[0])))) if jumping[1] else (axis,)
+        return (core, (axis,)), core
+
+
+def _wrap_index(index: Any, size: int) -> Any:
+    index = np.asarray(index)
+    low, high = (int(index.min()), int(index.max())) if index.size else (0, -1)
+    if low < -size or high >= size:
+        raise InvalidIndexError(
+            f"index {high if high >= size else low} is out of bounds for an axis of size {size}"
+        )
+    # Always a copy: the caller may go on to change an index that a graph has kept.
+    index = index.astype(np.intp)
+    return (np.where(index < 0, index + size, index) if low < 0 else index)[()]
+
+
+getitem = GetItem("getitem")
+embed = Embed("embed")
+gather = Gather("gather")
+scatter_add = ScatterAdd("scatter_add")
+wrap_index = Elementwise(_wrap_index, None, name="wrap_index")
+
+
+def _look_up(table: Array, indices: Sequence[Array], axis: int) -> Array:
+    """Index the adjacent axes from `axis` on with integer arrays, which broadcast."""
+    shape, end = shape_of(table), axis + len(indices)
+    index = wrap_index(indices[0], size=shape[axis])
+    if len(indices) > 1:
+        shapes = [shape_of(x) for x in indices]
+        try:
+            np.broadcast_shapes(*shapes)
+        except ValueError:
+            raise InvalidIndexError(f"index arrays of shapes {shapes} don't broadcast") from None
+        for other, size in zip(indices[1:], shape[axis + 1 : end], strict=True):
+            index = add(multiply(index, size), wrap_index(other, size=size))
+        table = reshape(table, shape=(*shape[:axis], math.prod(shape[axis:end]), *shape[end:]))
+    picked = shape_of(index)
+    result = gather(table, with_shape(index, (*[1] * axis, math.prod(picked))), axis=axis)
+    return with_shape(result, shape[:axis] + picked + shape[end:])
+
+
+def _index_array(item: Any) -> Array:
+    try:
+        index = operand(np.asarray(item) if type(item) is bool else item)
+    except InvalidTypeError:
+        index = None
+    if index is not None and dtype_of(index).kind in "iub":
+        return index
+    if isinstance(item, list | tuple) and index is not None and 0 in shape_of(index):
+        return cast(index, np.intp)
+    got = type(item).__name__ if index is None else dtype_of(index)
+    raise InvalidIndexError(
+        f"an index must be an integer, a slice, None, `...`, or an array of integers or booleans, "
+        f"and got {got}. Convert floats with .astype(int)."
+    )
+
+
+def _parse(item: Any) -> Any:
+    """Return one item of a key as None, Ellipsis, an int, a slice of ints, or an array."""
+    if type(item) is int or item is None or item is Ellipsis:
+        return item
+    if type(item) is slice:
+        bounds = item.start, item.stop, item.step
+        return slice(*[None if bound is None else operator.index(bound) for bound in bounds])
+    if hasattr(item, "__index__") and not isinstance(item, Traced | np.ndarray | np.bool_ | bool):
+        return operator.index(item)
+    index = _index_array(item)
+    # A mask sets the result's shape, so its values are needed.
+    return np.asarray(concrete(index)) if dtype_of(index).kind == "b" else index
+
+
+def _is_basic(item: Any) -> bool:
+    return type(item) is int or type(item) is slice or item is None or item is Ellipsis
+
+
+def _is_mask(item: Any) -> bool:
+    return type(item) is np.ndarray and item.dtype.kind == "b"
+
+
+def _axes_used(item: Any) -> int:
+    return item.ndim if _is_mask(item) else 0 if item is None or item is Ellipsis else 1
+
+
+def _fancy(x: Array, key: Key) -> Array:
+    """Apply the key's slices, and then look up its arrays and integers together."""
+    shape = shape_of(x)
+    spare = len(shape) - sum(map(_axes_used, key))
+    if spare < 0:
+        raise InvalidIndexError(f"too many indices for an array of shape {shape}")
+    if sum(item is Ellipsis for item in key) > 1:
+        raise InvalidIndexError("an index can have only one `...`")
+
+    basic: list[Any] = []  # one item for each axis of the sliced array
+    indices: dict[int, Array] = {}  # by axis of the sliced array
+    places, axis = [], 0
+    for place, item in enumerate(key):
+        used = spare if item is Ellipsis else _axes_used(item)
+        if item is Ellipsis:
+            basic += [ALL] * used
+        elif item is None or type(item) is slice:
+            basic.append(item)
+        else:
+            places.append(place)
+            if _is_mask(item) and item.shape != shape[axis : axis + used]:
+                raise InvalidIndexError(
+                    f"a mask of shape {item.shape} does not match the axes from {axis} on of an "
+                    f"array of shape {shape}"
+                )
+            # A scalar mask acts on a new axis of length 1.
+            for index in np.atleast_1d(item).nonzero() if _is_mask(item) else (item,):
+                indices[len(basic)] = index
+                basic.append(ALL if used else None)
+        axis += used
+    if any(item != ALL for item in basic):
+        x = getitem(x, key=tuple(basic))
+
+    first = min(indices)
+    if places[-1] - places[0] >= len(places):
+        # As in NumPy, index arrays with something between them put their axes in front.
+        others = [axis for axis in range(len(shape_of(x))) if axis not in indices]
+        x, first = with_axes(x, (*indices, *others)), 0
+    return _look_up(x, list(indices.values()), first)
+
+
+def read(x: Array, key: Any) -> Array:
+    """Return x[key]."""
+    if type(key) is int:
+        return alias.view(getitem, x, key=(key,))
+    key = tuple(map(_parse, key)) if isinstance(key, tuple) else (_parse(key),)
+    if all(map(_is_basic, key)):
+        return alias.view(getitem, x, key=key)
+    if not any(isinstance(item, Traced) for item in key):
+        result = alias.read_at(x, key)
+        if result is not None:
+            return result
+    return _fancy(operand(x), key)
+
+
+METHODS["getitem"] = read
+
+
+def take(table: Array, index: Array, axis: int | None = None, mode: str = "raise") -> Array:
+    """Return `np.take(table, index, axis)`, where either, both or neither may be traced."""
+    table, given, index = operand(table), index, operand(index)
+    if dtype_of(index).kind not in "iu":
+        if dtype_of(index).kind == "f" and not (isinstance(given, list | tuple) and not given):
+            raise InvalidTypeError("indices must be integers. Convert floats with .astype(int).")
+        index = cast(index, np.intp)
+    if axis is None or not shape_of(table):
+        table, axis = flat(table), axis or 0
+    axis = normalize_axis_index(axis, len(shape_of(table)))
+    size = shape_of(table)[axis]
+    if mode not in ("raise", "wrap", "clip"):
+        raise InvalidValueError(f"mode must be 'raise', 'wrap' or 'clip', and got {mode!r}")
+    if mode != "raise" and size:
+        index = cast(index, np.intp)
+        index = remainder(index, size) if mode == "wrap" else clip(index, 0, size - 1)
+    return _look_up(table, [index], axis)
+
+
+@implements(np.take)
+@method("take")
+def _take(
+    a: Array, indices: Array, axis: int | None = None, out: Any = None, mode: str = "raise"
+) -> Array:
+    return deliver(take(a, indices, axis, mode), out)
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
+    table, index = operand(arr), operand(indices)
+    if axis is None:
+        table, axis = flat(table), 0
+    rank = len(shape_of(table))
+    axis = normalize_axis_index(axis, rank)
+    if dtype_of(index).kind not in "iu":
+        raise InvalidIndexError("indices must be integers. Convert floats with .astype(int).")
+    if len(shape_of(index)) != rank:
+        raise InvalidValueError(f"the indices must have {rank} axes, as the array has")
+    axes = (*range(axis), *range(axis + 1, rank), axis)
+    table, index = with_axes(table, axes), with_axes(index, axes)
+    try:
+        np.broadcast_shapes(shape_of(table)[:-1], shape_of(index)[:-1])
+    except ValueError:
+        raise InvalidIndexError(f"the indices and the array differ off axis {axis}") from None
+    index = wrap_index(index, size=shape_of(table)[-1])
+    return with_axes(gather(table, index, axis=rank - 1), inverse(axes))
+
+
+# The shapes of these results depend on values.
+
+
+@implements(np.nonzero)
+@method("nonzero")
+def _nonzero(a: Array) -> tuple[Any, ...]:
+    return np.nonzero(concrete(truth(a)))
+
+
+@implements(np.flatnonzero)
+def _flatnonzero(a: Array) -> Any:
+    return np.flatnonzero(concrete(truth(a)))
+
+
+@implements(np.argwhere)
+def _argwhere(a: Array) -> Any:
+    return np.argwhere(concrete(truth(a)))
