@@ -1,0 +1,214 @@
+"""The categorical distribution on plain arrays, and the multinomial that is built on binomials.
+
+Both draw from p / Σp, along the last axis of p.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from stochad._core import shape_of
+from stochad._errors import InvalidValueError
+from stochad._kernels.elementwise import within
+from stochad._kernels.sampling import search_rows
+from stochad._ops.base import Array, Elementwise, Shape, cast
+from stochad._random.discrete import (
+    BINOMIAL,
+    Binomial,
+    Birth,
+    Discrete,
+    Pair,
+    Spare,
+    Values,
+    divide,
+    filled,
+)
+from stochad._random.domain import NON_NEGATIVE, POSITIVE, floats, interior
+
+
+class Table:
+    """A row of K numbers for each draw. Draws that share a row cost O(log K) each, not O(K)."""
+
+    def __init__(self, values: Any) -> None:
+        *batch, width = values.shape
+        self.values = values.reshape(-1, width)
+        self.rows = np.arange(math.prod(batch)).reshape(batch)
+
+    def __getitem__(self, k: Any) -> Any:
+        return self.values[self.rows, k]
+
+    def before(self, k: Any) -> Any:
+        """Return entry k - 1, or 0 for the first."""
+        return np.where(k > 0, self[k - 1], 0)
+
+    def search(self, v: Any) -> Any:
+        """Return the first k whose entry is at least v."""
+        return search_rows(v, self.values, self.rows)
+
+
+class Categorical(Discrete):
+    """A class number, from 0 to K - 1. Its jump goes to any other class, even one without mass."""
+
+    name = "categorical"
+    domains: ClassVar = {"p": NON_NEGATIVE}
+    core_ndim = 1
+
+    def valid(self, *params: Any) -> Any:
+        p = floats(params[0])
+        return NON_NEGATIVE.holds(p).all(axis=-1) & POSITIVE.holds(_total(p))
+
+    def check(self, *params: Any) -> None:
+        p = compact(params[0])
+        super().check(p)
+        POSITIVE.check(self.name, "the sum of p", _total(p))
+
+    def sample(self, u: Any, *params: Any) -> Pair:
+        cdf = Table(_cdf(params[0]))
+        return cdf.search(u), cdf
+
+    def couple(self, u: Any, x: Any, state: Any, live: Any, *params: Any) -> Pair:
+        sums = _cdf(params[0])
+        cdf, area = Table(sums), Table(np.cumsum(sums, axis=-1))
+        lo, hi = state.before(x), state[x]
+        # The mean is first + Σ (hi - F(k)) / (hi - lo), over the k with F(k) inside (lo, hi).
+        first, last = cdf.search(np.nextafter(lo, 1)), cdf.search(hi)
+        excess = (last - first) * hi - (area.before(last) - area.before(first))
+        mean = np.clip(first + divide(excess, hi - lo), first, last)
+        moves = live != 0
+        return np.where(moves, cdf.search(u) - x, 0.0), np.where(moves, mean - x, 0.0)
+
+    def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
+        p = compact(params[0])
+        classes, total = np.arange(p.shape[-1]), p.sum(axis=-1, keepdims=True)
+        return ((classes - np.sum(p / total * classes, axis=-1, keepdims=True)) / total,)
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        p = compact(params[0])
+        return (_one_hot(x, p) / interior(p > 0, p) - 1 / p.sum(axis=-1, keepdims=True),)
+
+    def proposal(self, x: Any, params: Values, spare: Spare) -> Pair:
+        # The derivative in p[k] is E[g(k) - g(x)] / Σp, and each other class is as likely.
+        p = compact(params[0])
+        others = p.shape[-1] - 1
+        k = (x + 1 + np.floor(spare() * others)) % (others + 1)
+        return filled(x, k - x), (_one_hot(k, p) * (others / p.sum(axis=-1, keepdims=True)),)
+
+    def birth(
+        self, x: Any, params: Values, tangents: Values, spare: Spare, one_sided: bool = False
+    ) -> Birth:
+        return super().birth(x, params, tangents, spare)
+
+    def _signed_birth(self, x: Any, params: Values, tangents: Values, spare: Spare) -> Birth:
+        # The derivative is E[Σ ṗ[k] (g(k) - g(x))]. Pick one term by its size, passing over x's.
+        _, tangent = _normalized(params[0], tangents[0])
+        signed, sums = Table(tangent), Table(np.cumsum(np.abs(tangent), axis=-1))
+        below, own = sums.before(x), sums[x]
+        total = below + (sums[-1] - own)
+        v = spare() * total
+        k = sums.search(np.where(v <= below, v, np.nextafter(own, np.inf) + (v - below)))
+        drift = np.sum(tangent * np.arange(tangent.shape[-1]), axis=-1)
+        step = np.where(total == 0, 0, k - x)
+        return filled(x, step), filled(x, np.sign(signed[k]) * total), filled(x, drift)
+
+    def smoothed(self, x: Any, params: Values, tangents: Values) -> Any:
+        if tangents[0] is None:
+            return filled(x, 0)
+        p, tangent = np.broadcast_arrays(*_normalized(params[0], tangents[0]))
+        # Mass crosses from k to k + 1 at the rate -Ḟ(k). The nearest classes with mass on the
+        # two sides of that border share it equally; if there is only one, it takes all.
+        flow = -np.cumsum(tangent, axis=-1)
+        passed = np.cumsum(flow, axis=-1) - flow  # the flows below each class
+        ranks = np.cumsum(p > 0, axis=-1)
+        rank, below = Table(ranks), Table(passed)
+        own = rank[x]
+        previous, following = rank.search(own - 1), rank.search(own + 1)
+        down = np.where(own == 1, below[x], (below[x] - below[previous]) / 2)
+        up = (below[following] - below[x]) * np.where(own == rank[-1], 1, 0.5)
+        return filled(x, (down + up) / Table(p)[x])
+
+
+class Leftovers(Categorical):
+    """A later draw without replacement, which can fail only because no class is left."""
+
+    name = "choice"
+
+    def check(self, *params: Any) -> None:
+        if not POSITIVE.holds(_total(compact(params[0]))).all():
+            raise InvalidValueError("choice: p has fewer entries above 0 than size asks for")
+
+
+def compact(p: Any) -> Any:
+    """Return p as float64, with length 1 along the batch axes that only repeat it."""
+    p = np.asarray(p)
+    return floats(p[tuple(slice(None if stride else 1) for stride in p.strides[:-1])])
+
+
+def _total(p: Any) -> Any:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return p.sum(axis=-1)
+
+
+def _cdf(p: Any) -> Any:
+    sums = np.cumsum(compact(p), axis=-1)
+    return sums / sums[..., -1:]
+
+
+def _normalized(p: Any, tangent: Any) -> Pair:
+    """Return p / Σp, and its tangent."""
+    p, tangent = compact(p), compact(tangent)
+    tangent = np.broadcast_to(tangent, tangent.shape[:-1] + p.shape[-1:])
+    total = p.sum(axis=-1, keepdims=True)
+    p = p / total
+    return p, (tangent - p * tangent.sum(axis=-1, keepdims=True)) / total
+
+
+def _one_hot(k: Any, p: Any) -> Any:
+    return np.expand_dims(k, -1) == np.arange(p.shape[-1])
+
+
+class EmptyClasses(Binomial):
+    """A multinomial's draws for its classes of probability 0. A NaN for p stands for bad pvals."""
+
+    name = "multinomial"
+
+    def check(self, *params: Any) -> None:
+        if not within(params[1], 0, 1):
+            raise InvalidValueError(
+                "multinomial: pvals must be finite and at least 0, with a sum above 0"
+            )
+        super().check(*params)
+
+
+def _empty_part(p: Any) -> Any:
+    return np.where(NON_NEGATIVE.holds(p), 0.0, np.nan)[()]
+
+
+def multinomial(draw: Callable[..., Array], shape: Shape, n: Array, p: Array) -> Array:
+    """Return counts of the shape `shape + (K,)`, from `draw(family, shape, *params)`.
+
+    Each class takes a binomial share of the trials that are left. Trailing classes of probability
+    0 would make that share 0 / 0, so all such classes draw first: nothing, but with their jumps.
+    """
+    p, classes = cast(p, np.float64), shape_of(p)[-1]
+    empty, total = empty_part(p), np.sum(p, axis=-1, keepdims=True)
+    chance = empty / np.where(total > 0, total, np.nan)
+    strays = draw(EMPTY_CLASSES, (*shape, classes), np.expand_dims(n, -1), chance)
+    p, left = p - empty, cast(n, np.int64) - np.sum(strays, axis=-1)
+    remaining = np.cumsum(p[..., ::-1], axis=-1)[..., ::-1]
+    shares = p / np.where(remaining > 0, remaining, 1.0)
+    counts = []
+    for k in range(classes - 1):
+        counts.append(draw(BINOMIAL, shape, left, shares[..., k]))
+        left = left - counts[-1]
+    return np.stack([*counts, left], axis=-1) + strays
+
+
+CATEGORICAL = Categorical()
+LEFTOVERS = Leftovers()
+EMPTY_CLASSES = EmptyClasses()
+#: Zero, with p's tangent where p is 0; and NaN where p can't be a class's weight.
+empty_part = Elementwise(_empty_part, lambda x: np.where(x == 0, 1.0, 0.0), built_in=False)

@@ -1,0 +1,210 @@
+"""Continuous distributions. A draw is a smooth function of its uniform and its parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from stochad._ops.base import Array, Elementwise, cast
+from stochad._random.domain import (
+    FINITE,
+    LARGEST,
+    NON_NEGATIVE,
+    POSITIVE,
+    Domain,
+    floats,
+    interior,
+    require,
+)
+
+#: The step of the differences in a shape's logarithm. It balances their two errors near 1e-11.
+STEP = 0.004
+#: Smaller shapes, 0 among them, act as this one: their draws all underflow alike.
+LEAST_SHAPE = 1e-100
+#: Where log x is below this, the CDF's leading power of x is exact to rounding.
+LOG_NEGLIGIBLE = -40.0
+
+
+class Continuous:
+    """A family of distributions on the real numbers."""
+
+    name: str
+    #: Each parameter's name and domain.
+    domains: ClassVar[dict[str, Domain]]
+
+    def __repr__(self) -> str:
+        return f"<distribution {self.name}>"
+
+    def check(self, *params: Any) -> None:
+        """Raise unless the plain parameters are valid throughout."""
+        for (name, domain), param in zip(self.domains.items(), params, strict=True):
+            domain.check(self.name, name, param)
+
+    def transform(self, u: Array, *params: Array) -> Array:
+        """Return the inverse CDF at u. Any of the operands may be traced."""
+        raise NotImplementedError
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        """Return ∂ log density in each plain parameter; NaN where that moves the support."""
+        raise NotImplementedError
+
+
+class Uniform(Continuous):
+    name = "uniform"
+    domains: ClassVar = {"low": FINITE, "high": FINITE}
+
+    def check(self, *params: Any) -> None:
+        super().check(*params)
+        low, high = map(floats, params)
+        holds = (low <= high) & (high / 2 - low / 2 <= LARGEST / 2)
+        require(holds, "uniform: low must be at most high, at a finite distance", low, high)
+
+    def transform(self, u: Array, *params: Array) -> Array:
+        low, high = params
+        return low + (cast(high, np.float64) - low) * u
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        return np.full(np.shape(x), np.nan), np.full(np.shape(x), np.nan)
+
+
+class Normal(Continuous):
+    name = "normal"
+    domains: ClassVar = {"loc": FINITE, "scale": NON_NEGATIVE}
+
+    def transform(self, u: Array, *params: Array) -> Array:
+        loc, scale = params
+        return loc + scale * special.ndtri(u)
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        loc, scale = params[0], _positive(params[1])
+        z = (x - floats(loc)) / scale
+        return z / scale, (z * z - 1) / scale
+
+
+class StandardNormal(Continuous):
+    name = "standard_normal"
+    domains: ClassVar = {}
+
+    def transform(self, u: Array, *params: Array) -> Array:
+        return special.ndtri(u)
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        return ()
+
+
+class Lognormal(Continuous):
+    name = "lognormal"
+    domains: ClassVar = {"mean": FINITE, "sigma": NON_NEGATIVE}
+
+    def transform(self, u: Array, *params: Array) -> Array:
+        return np.exp(NORMAL.transform(u, *params))
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        return NORMAL.score(np.log(_positive(x)), *params)
+
+
+class Exponential(Continuous):
+    name = "exponential"
+    domains: ClassVar = {"scale": NON_NEGATIVE}
+
+    def transform(self, u: Array, *params: Array) -> Array:
+        # 1 - u is exact for the generator's uniforms.
+        return params[0] * -np.log(1 - u)
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        scale = _positive(params[0])
+        return ((x / scale - 1) / scale,)
+
+
+class Gamma(Continuous):
+    name = "gamma"
+    domains: ClassVar = {"shape": NON_NEGATIVE, "scale": NON_NEGATIVE}
+
+    def transform(self, u: Array, *params: Array) -> Array:
+        shape, scale = params
+        return scale * np.exp(log_gamma_quantile(shape, u))
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        shape, scale = map(_positive, params)
+        return np.log(_positive(x) / scale) - special.digamma(shape), (x / scale - shape) / scale
+
+
+class Beta(Continuous):
+    name = "beta"
+    domains: ClassVar = {"a": POSITIVE, "b": POSITIVE}
+
+    def transform(self, u: Array, *params: Array) -> Array:
+        return special.expit(logit_beta_quantile(*params, u))
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        a, b = map(floats, params)
+        both = special.digamma(a + b)
+        return (
+            np.log(_positive(x)) - special.digamma(a) + both,
+            np.log(_positive(1 - x)) - special.digamma(b) + both,
+        )
+
+
+def _positive(x: Any) -> Any:
+    return interior(np.greater(x, 0), x)
+
+
+def _log_gamma_quantile(a: Any, u: Any) -> Any:
+    a = np.maximum(floats(a), LEAST_SHAPE)
+    leading = (np.log(u) + special.gammaln(a + 1)) / a
+    tiny = leading < LOG_NEGLIGIBLE
+    return np.where(tiny, leading, np.log(np.where(tiny, 1, special.gammaincinv(a, u))))[()]
+
+
+def _logit_beta_quantile(a: Any, b: Any, u: Any) -> Any:
+    a, b = np.maximum(floats(a), LEAST_SHAPE), np.maximum(floats(b), LEAST_SHAPE)
+    # Solve for the smaller of x and 1 - x, which keeps its digits.
+    mirrored = u > special.betainc(a, b, 0.5)
+    a, b, u = np.where(mirrored, b, a), np.where(mirrored, a, b), np.where(mirrored, 1 - u, u)
+    leading = (np.log(u * a) + special.betaln(a, b)) / a
+    tiny = leading + np.log1p(b) < LOG_NEGLIGIBLE
+    solved = special.betaincinv(a, b, np.where(tiny, 0, u))
+    logit = np.where(tiny, leading, special.logit(solved))
+    return np.where(mirrored, -logit, logit)[()]
+
+
+def _shape_slope(quantile: Callable[[Array], Array], shape: Array) -> Array:
+    """Differentiate by four-point differences in log(shape). Being operations, they nest."""
+    near, far = (
+        quantile(shape * float(np.exp(step))) - quantile(shape * float(np.exp(-step)))
+        for step in (STEP, 2 * STEP)
+    )
+    return (8 * near - far) / (12 * STEP * np.maximum(shape, LEAST_SHAPE))
+
+
+def _logit_beta_spread(a: Array, b: Array, logit: Array) -> Array:
+    """Return one over the density of a beta variable's logit."""
+    log_beta = special.gammaln(a) + special.gammaln(b) - special.gammaln(a + b)
+    return np.exp(log_beta + a * np.logaddexp(0, -logit) + b * np.logaddexp(0, logit))
+
+
+# On these scales a quantile neither underflows nor rounds to 1, so its differences stay accurate.
+log_gamma_quantile: Elementwise = Elementwise(
+    _log_gamma_quantile,
+    lambda x, y: _shape_slope(lambda a: log_gamma_quantile(a, y), x),
+    lambda x, out: np.exp(np.exp(out) - x * out + special.gammaln(x)),
+    built_in=False,
+)
+logit_beta_quantile: Elementwise = Elementwise(
+    _logit_beta_quantile,
+    lambda x, y, z: _shape_slope(lambda a: logit_beta_quantile(a, y, z), x),
+    lambda x, y, z: _shape_slope(lambda b: logit_beta_quantile(x, b, z), y),
+    lambda x, y, out: _logit_beta_spread(x, y, out),
+    built_in=False,
+)
+
+UNIFORM = Uniform()
+NORMAL = Normal()
+STANDARD_NORMAL = StandardNormal()
+LOGNORMAL = Lognormal()
+EXPONENTIAL = Exponential()
+GAMMA = Gamma()
+BETA = Beta()

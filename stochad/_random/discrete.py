@@ -1,0 +1,387 @@
+"""Discrete distributions on plain arrays: their draws, and the jumps that the draws make.
+
+A draw is the inverse CDF of one uniform. Parameters are numbers or arrays of any real dtype that
+broadcast to the shape S of the uniforms. F is the CDF, f the mass, and a dot marks a tangent.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from stochad._errors import InvalidTypeError
+from stochad._kernels import sampling
+from stochad._random.domain import (
+    LARGEST_COUNT,
+    POSITIVE,
+    PROBABILITY,
+    SMALLEST,
+    Domain,
+    floats,
+    interior,
+    require,
+)
+
+Pair = tuple[Any, Any]
+Birth = tuple[Any, Any, Any]
+Values = Sequence[Any]
+#: Returns fresh, independent uniforms of shape S.
+Spare = Callable[[], Any]
+
+
+class Discrete:
+    """A family of distributions on the integers. The default jump is one step up."""
+
+    name: str
+    #: Each parameter's name and domain.
+    domains: ClassVar[dict[str, Domain]]
+    #: Which parameters must be whole numbers. These give birth to no jumps.
+    counts: tuple[bool, ...] = (False,)
+    #: How many trailing axes of a parameter belong to one draw.
+    core_ndim = 0
+
+    def __repr__(self) -> str:
+        return f"<distribution {self.name}>"
+
+    def valid(self, *params: Any) -> Any:
+        """Return where the parameters define a distribution."""
+        valid = np.True_
+        for domain, param in zip(self.domains.values(), params, strict=True):
+            valid = valid & domain.holds(param)
+        return valid
+
+    def check(self, *params: Any) -> None:
+        """Raise unless the parameters are valid throughout."""
+        for (name, domain), param in zip(self.domains.items(), params, strict=True):
+            domain.check(self.name, name, param)
+
+    def sample(self, u: Any, *params: Any) -> Pair:
+        """Return the draws as int64, and the state that `couple` needs."""
+        raise NotImplementedError
+
+    def couple(self, u: Any, x: Any, state: Any, live: Any, *params: Any) -> Pair:
+        """Return how x changes under other parameters: for this u, and on average given x.
+
+        Both are 0 where `live` is.
+        """
+        raise NotImplementedError
+
+    def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
+        """Return the mean's derivative in each parameter."""
+        raise NotImplementedError
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        """Return ∂ log f(x) in each parameter: None for a count, and NaN on the domain's edge."""
+        raise NotImplementedError
+
+    def proposal(self, x: Any, params: Values, spare: Spare) -> Pair:
+        """Return a jump that needs no direction: its step, and a coefficient for each parameter.
+
+        For every g, E[coefficient · (g(x + step) - g(x))] is E[g]'s derivative in the parameter.
+        """
+        numbers = range(len(params))
+        directions = [[1.0 if k == i else None for k in numbers] for i in numbers]
+        coefficients = [filled(x, self._up(x, params, direction)) for direction in directions]
+        return filled(x, 1), tuple(coefficients)
+
+    def birth(
+        self, x: Any, params: Values, tangents: Values, spare: Spare, one_sided: bool = False
+    ) -> Birth:
+        """Return a new jump for each element: its step, its weight, and E[weight · step | x].
+
+        For every g, E[weight · (g(x + step) - g(x))] is E[g]'s derivative along the tangents, of
+        which any may be None. If `one_sided`, weights are negative only on the domain's edge.
+        """
+        if all(tangent is None for tangent in tangents):
+            return filled(x, 0), filled(x, 0), filled(x, 0)
+        if not one_sided:
+            return self._signed_birth(x, params, tangents, spare)
+        up, down, share = self._sides(x, params, tangents)
+        up = np.where(share == 0.5, np.maximum(up, 0), share * up)
+        down = np.where(share == 0.5, np.maximum(down, 0), (1 - share) * down)
+        if sum(tangent is not None for tangent in tangents) > 1:
+            # Two parameters can pull opposite ways, and then both sides have weight.
+            rises = (down == 0) | (spare() * (up + down) < up)
+        else:
+            rises = down == 0
+        step = np.where(up + down == 0, 0, np.where(rises, 1, -1))
+        return filled(x, step), filled(x, up + down), filled(x, up - down)
+
+    def smoothed(self, x: Any, params: Values, tangents: Values) -> Any:
+        """Return Σ weight · step over both sides at half weight, or over an edge's only side.
+
+        A count's tangent passes through the slope of the mean.
+        """
+        total: Any = 0.0
+        real = [None if count else t for count, t in zip(self.counts, tangents, strict=True)]
+        if any(tangent is not None for tangent in real):
+            up, down, share = self._sides(x, params, real)
+            total = share * up - (1 - share) * down
+        for i, tangent in enumerate(tangents):
+            if self.counts[i] and tangent is not None:
+                total = total + self.mean_slopes(*params)[i] * floats(tangent)
+        return filled(x, total)
+
+    def _signed_birth(self, x: Any, params: Values, tangents: Values, spare: Spare) -> Birth:
+        weight = filled(x, self._up(x, params, tangents))
+        return filled(x, 1), weight, weight.copy()
+
+    def _up(self, x: Any, params: Values, tangents: Values) -> Any:
+        """Return the signed weight of a step up, -Ḟ(x) / f(x)."""
+        raise NotImplementedError
+
+    def _sides(self, x: Any, params: Values, tangents: Values) -> tuple[Any, Any, Any]:
+        """Return the signed weights -Ḟ(x) / f(x) of a step up and Ḟ(x - 1) / f(x) of one down.
+
+        The third result is the upward side's share: 1/2, or 0 or 1 where only one side exists.
+        """
+        raise NotImplementedError
+
+
+class Panjer(Discrete):
+    """A family in which f(k + 1) / f(k) is (a + b·k) / (k + 1). One kernel serves them all."""
+
+    code: int
+
+    def sample(self, u: Any, *params: Any) -> Pair:
+        x, lo, hi = sampling.count_sample(self.code, u, *params)
+        return x, (lo, hi)
+
+    def couple(self, u: Any, x: Any, state: Any, live: Any, *params: Any) -> Pair:
+        lo, hi = state
+        return sampling.count_couple(self.code, u, live, x, lo, hi, *params)
+
+
+class Binomial(Panjer):
+    """Successes in n trials. Its jump flips one trial, so the weight is bounded for every p."""
+
+    name = "binomial"
+    code = sampling.BINOMIAL
+    domains: ClassVar = {
+        "n": Domain(0, LARGEST_COUNT, "a whole number in [0, 1e15]", whole=True),
+        "p": PROBABILITY,
+    }
+    counts = (True, False)
+
+    def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
+        n, p = params
+        return floats(p), floats(n)
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        n, p = map(floats, params)
+        return None, (x - n * p) / interior((p > 0) & (p < 1), p * (1 - p))
+
+    def proposal(self, x: Any, params: Values, spare: Spare) -> Pair:
+        step, coefficient, _ = self._signed_birth(x, params, (None, 1.0), spare)
+        return step, (None, coefficient)
+
+    def _signed_birth(self, x: Any, params: Values, tangents: Values, spare: Spare) -> Birth:
+        return sampling.binomial_birth(x, params[0], tangents[1], spare())
+
+    def _sides(self, x: Any, params: Values, tangents: Values) -> tuple[Any, Any, Any]:
+        (n, p), tangent = map(floats, params), floats(tangents[1])
+        share = np.where(p == 0, 1, np.where(p == 1, 0, 0.5))
+        return divide((n - x) * tangent, 1 - p), divide(-x * tangent, p), share
+
+
+class Bernoulli(Discrete):
+    """A binomial of one trial, which needs no walk, and no spare uniform to pick its flip."""
+
+    name = "bernoulli"
+    domains: ClassVar = {"p": PROBABILITY}
+
+    def sample(self, u: Any, *params: Any) -> Pair:
+        return sampling.bernoulli_sample(u, *params), params[0]
+
+    def couple(self, u: Any, x: Any, state: Any, live: Any, *params: Any) -> Pair:
+        return sampling.bernoulli_couple(u, live, state, *params)
+
+    def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
+        return (1.0,)
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        return BINOMIAL.score(x, 1, *params)[1:]
+
+    def proposal(self, x: Any, params: Values, spare: Spare) -> Pair:
+        step, coefficient, _ = sampling.bernoulli_birth(x, 1.0)
+        return step, (coefficient,)
+
+    def _signed_birth(self, x: Any, params: Values, tangents: Values, spare: Spare) -> Birth:
+        return sampling.bernoulli_birth(x, tangents[0])
+
+    def _sides(self, x: Any, params: Values, tangents: Values) -> tuple[Any, Any, Any]:
+        return BINOMIAL._sides(x, (1, *params), (None, *tangents))
+
+
+class Poisson(Panjer):
+    """Events at rate lam."""
+
+    name = "poisson"
+    code = sampling.POISSON
+    domains: ClassVar = {"lam": Domain(0, LARGEST_COUNT, "in [0, 1e15]")}
+
+    def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
+        return (1.0,)
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        lam = floats(params[0])
+        return ((x - lam) / interior(lam > 0, lam),)
+
+    def _up(self, x: Any, params: Values, tangents: Values) -> Any:
+        return tangents[0]
+
+    def _sides(self, x: Any, params: Values, tangents: Values) -> tuple[Any, Any, Any]:
+        lam, tangent = floats(params[0]), floats(tangents[0])
+        return tangent, divide(-x * tangent, lam), np.where(lam == 0, 1, 0.5)
+
+
+class NegativeBinomial(Panjer):
+    """Failures before success number n, which may be any positive real."""
+
+    name = "negative_binomial"
+    code = sampling.NEGATIVE_BINOMIAL
+    domains: ClassVar = {"n": POSITIVE, "p": Domain(SMALLEST, 1, "in (0, 1]")}
+    counts = (False, False)
+
+    def valid(self, *params: Any) -> Any:
+        return super().valid(*params) & self._countable(*params)
+
+    def check(self, *params: Any) -> None:
+        super().check(*params)
+        rule = f"{self.name}: n and p must keep (n + 40)(1 - p)/p, the draws' reach, within 1e15"
+        require(self._countable(*params), rule, *params)
+
+    @staticmethod
+    def _countable(n: Any, p: Any) -> Any:
+        p = np.clip(floats(p), 0, 1)
+        return (np.clip(floats(n), 0, 1e300) + 40) * (1 - p) <= LARGEST_COUNT * p
+
+    def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
+        n, p = map(floats, params)
+        return (1 - p) / p, -n / (p * p)
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        n, p = map(floats, params)
+        return sampling.successes_score(x, n, p), n / p - x / interior(p < 1, 1 - p)
+
+    def _up(self, x: Any, params: Values, tangents: Values) -> Any:
+        (n, p), (dn, dp) = map(floats, params), tangents
+        weight = 0.0 if dp is None else -(x + n) / p * dp
+        return weight if dn is None else weight + sampling.successes_weight(x, n, p) * dn
+
+    def _sides(self, x: Any, params: Values, tangents: Values) -> tuple[Any, Any, Any]:
+        n, p = map(floats, params)
+        mass_ratio = divide(x, (n + (x - 1)) * (1 - p))  # f(x - 1) / f(x)
+        down = -self._up(x - 1, params, tangents) * mass_ratio
+        return self._up(x, params, tangents), down, np.where(p == 1, 1, 0.5)
+
+
+class Geometric(Discrete):
+    """Trials up to and including the first success."""
+
+    name = "geometric"
+    # A draw can reach 37 / p.
+    domains: ClassVar = {"p": Domain(1e-14, 1, "in [1e-14, 1]")}
+
+    def sample(self, u: Any, *params: Any) -> Pair:
+        return sampling.geometric_sample(u, *params), params[0]
+
+    def couple(self, u: Any, x: Any, state: Any, live: Any, *params: Any) -> Pair:
+        return sampling.geometric_couple(u, live, x, state, *params)
+
+    def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
+        return (-1 / floats(params[0]) ** 2,)
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        p = floats(params[0])
+        return (1 / p - (x - 1) / interior(p < 1, 1 - p),)
+
+    def _up(self, x: Any, params: Values, tangents: Values) -> Any:
+        return -x / floats(params[0]) * tangents[0]
+
+    def _sides(self, x: Any, params: Values, tangents: Values) -> tuple[Any, Any, Any]:
+        return NEGATIVE_BINOMIAL._sides(x - 1, (1, *params), (None, *tangents))
+
+
+class Integers(Discrete):
+    """Uniform on low, ..., high - 1. It follows its bounds' jumps, and starts none."""
+
+    name = "integers"
+    domains: ClassVar = dict.fromkeys(
+        ("low", "high"),
+        Domain(-LARGEST_COUNT, LARGEST_COUNT, "a whole number in [-1e15, 1e15]", whole=True),
+    )
+    counts = (True, True)
+
+    def __init__(self, least: float = -LARGEST_COUNT, most: float = LARGEST_COUNT) -> None:
+        """`least` and `most` are what the type that the draws are meant for can hold."""
+        self.least, self.most = least, most
+
+    def valid(self, *params: Any) -> Any:
+        return super().valid(*params) & np.less(*params) & self._fits(*params)
+
+    def check(self, *params: Any) -> None:
+        super().check(*params)
+        require(np.less(*params), f"{self.name}: low must be below high", *params)
+        rule = f"{self.name}: low and high must suit the dtype's range, {self.least} to {self.most}"
+        require(self._fits(*params), rule, *params)
+
+    def _fits(self, low: Any, high: Any) -> Any:
+        return (floats(low) >= self.least) & (floats(high) - 1 <= self.most)
+
+    def sample(self, u: Any, *params: Any) -> Pair:
+        low, high = map(floats, params)
+        return np.asarray(low + np.floor(u * (high - low)), np.int64), (low, high - low)
+
+    def couple(self, u: Any, x: Any, state: Any, live: Any, *params: Any) -> Pair:
+        (old_low, old_span), (low, high) = state, map(floats, params)
+        span = high - low
+        # Given x, u · span is uniform on (left, left + width). Average its floor there.
+        width = span / old_span
+        left = (x - old_low) * width
+        first = np.floor(left)
+        reach = left - first + width
+        steps = np.ceil(reach) - 1
+        mean = first + divide(steps * (reach - (steps + 1) / 2), width)
+        moves = live != 0
+        return np.where(moves, low + np.floor(u * span) - x, 0), np.where(moves, low + mean - x, 0)
+
+    def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
+        return 0.5, 0.5
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        return None, None
+
+    def proposal(self, x: Any, params: Values, spare: Spare) -> Pair:
+        return filled(x, 0), (None, None)
+
+
+@functools.cache
+def integers_of(dtype: np.dtype[Any]) -> Integers:
+    """Return the family of integers whose bounds must suit a dtype."""
+    if dtype.kind not in "biu":
+        raise InvalidTypeError(f"integers: dtype must be an integer or boolean type, not {dtype}")
+    if dtype.kind == "b":
+        return Integers(0, 1)
+    return INTEGERS if dtype == np.int64 else Integers(np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def filled(x: Any, value: Any) -> Any:
+    """Return a new float64 array of x's shape."""
+    return np.full(np.shape(x), value, np.float64)
+
+
+def divide(top: Any, bottom: Any) -> Any:
+    """Return top / bottom, or 0 where the bottom is 0."""
+    return top / np.where(bottom == 0, np.inf, bottom)
+
+
+BERNOULLI = Bernoulli()
+BINOMIAL = Binomial()
+POISSON = Poisson()
+GEOMETRIC = Geometric()
+NEGATIVE_BINOMIAL = NegativeBinomial()
+INTEGERS = Integers()

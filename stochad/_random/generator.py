@@ -1,0 +1,371 @@
+"""The random generator that a differentiated program draws from.
+
+Parameters may be traced, and batched. So this file reads their shapes and dtypes alone; their
+values are checked by the families, once the source has unwrapped them.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from stochad._core import dtype_of, operand, shape_of
+from stochad._errors import InvalidTypeError, InvalidValueError
+from stochad._ops.base import Array, Shape, cast
+from stochad._random import continuous, discrete
+from stochad._random.arguments import (
+    Size,
+    as_floats,
+    as_shape,
+    boxed,
+    class_weights,
+    draw_shape,
+    out_size,
+    pick,
+    population,
+)
+from stochad._random.categorical import CATEGORICAL, LEFTOVERS, multinomial
+from stochad._random.source import Source
+
+BELOW_ONE = np.nextafter(np.float32(1), np.float32(0))
+
+
+class Generator:
+    """Random draws that can be differentiated, with the methods of `numpy.random.Generator`.
+
+    It works outside a derivative too. The distributions are NumPy's, but the numbers for a given
+    seed are not: each draw here is the inverse CDF of one uniform. Counts and rates may be as
+    large as 1e15.
+
+    Parameters
+    ----------
+    seed : int, SeedSequence, Generator or None
+        None takes fresh entropy from the operating system.
+
+    Examples
+    --------
+    >>> rng = Generator(0)
+    >>> rng.binomial(10, [0.0, 1.0], size=(2, 2))
+    array([[ 0, 10],
+           [ 0, 10]])
+    """
+
+    __slots__ = ("_source",)
+
+    def __init__(self, seed: Any = None) -> None:
+        self._source = Source.from_seed(seed)
+
+    @classmethod
+    def _from_source(cls, source: Source) -> Generator:
+        generator = object.__new__(cls)
+        generator._source = source
+        return generator
+
+    def __repr__(self) -> str:
+        return "<stochad.Generator>"
+
+    def _discrete(self, family: discrete.Discrete, size: Size, *params: Array) -> Array:
+        params = tuple(map(operand, params))
+        shape = draw_shape(size, *map(shape_of, params))
+        return boxed(self._source.discrete(family, shape, *params), size)
+
+    def _continuous(self, family: continuous.Continuous, size: Size, *params: Array) -> Array:
+        params = tuple(map(operand, params))
+        shape = draw_shape(size, *map(shape_of, params))
+        return boxed(self._source.continuous(family, shape, *params), size)
+
+    def bernoulli(self, p: Array, size: Size = None) -> Array:
+        """Draw 1 with probability p, and otherwise 0.
+
+        Examples
+        --------
+        >>> Generator(0).bernoulli([0.0, 1.0])
+        array([0, 1])
+        """
+        return self._discrete(discrete.BERNOULLI, size, p)
+
+    def binomial(self, n: Array, p: Array, size: Size = None) -> Array:
+        """Count the successes in n trials: P(k) = C(n, k) pᵏ (1 - p)ⁿ⁻ᵏ.
+
+        Examples
+        --------
+        >>> round(Generator(0).binomial(10**9, 0.3) / 10**9, 3)
+        0.3
+        """
+        if isinstance(n, (int, np.integer)) and n == 1:
+            return self._discrete(discrete.BERNOULLI, size, p)
+        return self._discrete(discrete.BINOMIAL, size, n, p)
+
+    def poisson(self, lam: Array = 1.0, size: Size = None) -> Array:
+        """Count events at rate λ: P(k) = λᵏ exp(-λ) / k!.
+
+        Examples
+        --------
+        >>> print(Generator(0).poisson(4.0, size=100_000).mean().round(1))
+        4.0
+        """
+        return self._discrete(discrete.POISSON, size, lam)
+
+    def geometric(self, p: Array, size: Size = None) -> Array:
+        """Count the trials up to the first success: P(k) = (1 - p)ᵏ⁻¹ p, for k ≥ 1.
+
+        Examples
+        --------
+        >>> print(Generator(0).geometric(0.25, size=100_000).mean().round(1))
+        4.0
+        """
+        return self._discrete(discrete.GEOMETRIC, size, p)
+
+    def negative_binomial(self, n: Array, p: Array, size: Size = None) -> Array:
+        """Count the failures before success n: P(k) = Γ(k + n) / (k! Γ(n)) pⁿ (1 - p)ᵏ.
+
+        n is any positive real number, and can be differentiated like p.
+
+        Examples
+        --------
+        >>> print(Generator(0).negative_binomial(2.5, 0.5, size=100_000).mean().round(1))
+        2.5
+        """
+        return self._discrete(discrete.NEGATIVE_BINOMIAL, size, n, p)
+
+    def categorical(self, p: Array, size: Size = None) -> Array:
+        """Draw a class for each row of p: P(k) = p[..., k] / Σp. These are not logits.
+
+        Examples
+        --------
+        >>> Generator(0).categorical([[0, 0, 1], [0, 5, 0]])
+        array([2, 1])
+        """
+        p = class_weights("categorical: p", p)
+        shape = draw_shape(size, shape_of(p)[:-1])
+        return boxed(self._source.discrete(CATEGORICAL, shape, p), size)
+
+    def multinomial(self, n: Array, pvals: Array, size: Size = None) -> Array:
+        """Share n trials among the classes: P(x) = n! ∏ qₖ^xₖ / xₖ!, where q = pvals / Σpvals.
+
+        Unlike NumPy, which gives the last class whatever is left, this divides by the sum.
+
+        Examples
+        --------
+        >>> Generator(0).multinomial([3, 7], [0.0, 1.0, 0.0])
+        array([[0, 3, 0],
+               [0, 7, 0]])
+        """
+        n, pvals = operand(n), class_weights("multinomial: pvals", pvals)
+        shape = draw_shape(size, shape_of(n), shape_of(pvals)[:-1])
+        return multinomial(self._source.discrete, shape, n, pvals)
+
+    def integers(
+        self,
+        low: Array,
+        high: Array = None,
+        size: Size = None,
+        dtype: Any = np.int64,
+        endpoint: bool = False,
+    ) -> Array:
+        """Draw from low, ..., high - 1, or from 0, ..., low - 1: P(k) = 1 / (high - low).
+
+        With `endpoint`, high itself can be drawn. The bounds must lie within ±1e15.
+
+        Examples
+        --------
+        >>> np.unique(Generator(0).integers(1, 6, size=100, endpoint=True))
+        array([1, 2, 3, 4, 5, 6])
+        """
+        low, high = (0, operand(low)) if high is None else (operand(low), operand(high))
+        family = discrete.integers_of(np.dtype(dtype))
+        if endpoint:
+            # A narrow type could overflow.
+            high = (high if type(high) is int else cast(high, np.float64)) + 1
+        shape = draw_shape(size, shape_of(low), shape_of(high))
+        x = cast(self._source.discrete(family, shape, low, high), dtype)
+        if size is None and dtype is not int and dtype is not bool:
+            return x[()] if isinstance(x, np.ndarray) and not shape else x
+        return boxed(x, size)
+
+    def choice(
+        self,
+        a: Any,
+        size: Size = None,
+        replace: bool = True,
+        p: Array = None,
+        axis: int = 0,
+        shuffle: bool = True,
+    ) -> Array:
+        """Draw entries of a along an axis, or of range(a): P(k) = p[k] / Σp, or else uniform.
+
+        Without replacement, each draw is from the entries that are left. They always come in the
+        order drawn, whatever `shuffle` says.
+
+        Examples
+        --------
+        >>> np.sort(Generator(0).choice([10, 20, 30], 2, replace=False, p=[0.5, 0.0, 0.5]))
+        array([10, 30])
+        """
+        a, shape = population(a), as_shape(size)
+        if shape_of(a):
+            axis = normalize_axis_index(axis, len(shape_of(a)))
+            return pick(a, self._positions(shape_of(a)[axis], shape, replace, p), axis)
+        return boxed(self._positions(_length("choice: a", a), shape, replace, p), size)
+
+    def _positions(self, n: Array, shape: Shape, replace: bool, p: Array) -> Array:
+        count = math.prod(shape)
+        if isinstance(n, (int, np.integer)) and n < 1:
+            if count or n < 0:
+                raise InvalidValueError("choice: a must be above 0, or have at least one entry")
+            return np.zeros(shape, np.int64)
+        if replace and p is None:
+            return self._source.discrete(discrete.INTEGERS, shape, 0, n)
+        n, p = operator.index(n), p if p is None else operand(p)
+        if p is not None and shape_of(p) != (n,):
+            raise InvalidValueError(f"choice: p must have shape {(n,)}, and has {shape_of(p)}")
+        if replace or not count:
+            return self._source.discrete(CATEGORICAL, shape, np.ones(n) if p is None else p)
+        if count > n:
+            raise InvalidValueError(f"choice: can't take {count} of {n} entries without replacing")
+        if p is None:
+            return np.reshape(self._source.permutation(n)[:count], shape)
+        positions, drawn = np.arange(n), [self._source.discrete(CATEGORICAL, (), p)]
+        while len(drawn) < count:
+            p = np.where(drawn[-1] == positions, 0, p)
+            drawn.append(self._source.discrete(LEFTOVERS, (), p))
+        return np.reshape(np.stack(drawn), shape)
+
+    def permutation(self, x: Any, axis: int = 0) -> Array:
+        """Return x, or range(x), in a random order along an axis. Each order has chance 1 / n!.
+
+        Examples
+        --------
+        >>> np.sort(Generator(0).permutation(4))
+        array([0, 1, 2, 3])
+        """
+        x = population(x)
+        if not shape_of(x):
+            return self._source.permutation(max(operator.index(_length("permutation: x", x)), 0))
+        axis = normalize_axis_index(axis, len(shape_of(x)))
+        return pick(x, self._source.permutation(shape_of(x)[axis]), axis)
+
+    def random(self, size: Size = None, dtype: Any = np.float64, out: Array = None) -> Array:
+        """Draw uniformly between 0 and 1, and never either end: f(x) = 1.
+
+        Examples
+        --------
+        >>> 0 < Generator(0).random() < 1
+        True
+        """
+        size = out_size(size, out)
+        u = self._source.uniform(as_shape(size))
+        if np.dtype(dtype) == np.float32:
+            u = np.minimum(u, BELOW_ONE)
+        return as_floats(u, size, dtype, out)
+
+    def uniform(self, low: Array = 0.0, high: Array = 1.0, size: Size = None) -> Array:
+        """Draw uniformly between low and high: f(x) = 1 / (high - low).
+
+        Examples
+        --------
+        >>> 2 < Generator(0).uniform(2, 3) < 3
+        True
+        """
+        if type(low) in (int, float) and type(high) in (int, float) and (low, high) == (0, 1):
+            return self.random(size)
+        return self._continuous(continuous.UNIFORM, size, low, high)
+
+    def normal(self, loc: Array = 0.0, scale: Array = 1.0, size: Size = None) -> Array:
+        """Draw loc + scale · z, for a standard normal z.
+
+        Examples
+        --------
+        >>> print(Generator(0).normal(5.0, 2.0, size=100_000).std().round(1))
+        2.0
+        """
+        return self._continuous(continuous.NORMAL, size, loc, scale)
+
+    def standard_normal(
+        self, size: Size = None, dtype: Any = np.float64, out: Array = None
+    ) -> Array:
+        """Draw from the density f(z) = exp(-z² / 2) / √(2π).
+
+        Examples
+        --------
+        >>> print(Generator(0).standard_normal(100_000).std().round(1))
+        1.0
+        """
+        size = out_size(size, out)
+        return as_floats(self._continuous(continuous.STANDARD_NORMAL, size), size, dtype, out)
+
+    def lognormal(self, mean: Array = 0.0, sigma: Array = 1.0, size: Size = None) -> Array:
+        """Draw exp(mean + sigma · z), for a standard normal z.
+
+        Examples
+        --------
+        >>> print(np.log(Generator(0).lognormal(3.0, size=100_000)).mean().round(1))
+        3.0
+        """
+        return self._continuous(continuous.LOGNORMAL, size, mean, sigma)
+
+    def exponential(self, scale: Array = 1.0, size: Size = None) -> Array:
+        """Draw from the density f(x) = exp(-x / scale) / scale. The scale is one over the rate.
+
+        Examples
+        --------
+        >>> print(Generator(0).exponential(2.0, size=100_000).mean().round(1))
+        2.0
+        """
+        return self._continuous(continuous.EXPONENTIAL, size, scale)
+
+    def standard_exponential(
+        self, size: Size = None, dtype: Any = np.float64, method: str = "zig", out: Array = None
+    ) -> Array:
+        """Draw from the density f(x) = exp(-x). Either `method` inverts the CDF.
+
+        Examples
+        --------
+        >>> print(Generator(0).standard_exponential(100_000).mean().round(1))
+        1.0
+        """
+        size = out_size(size, out)
+        return as_floats(self.exponential(1.0, size), size, dtype, out)
+
+    def gamma(self, shape: Array, scale: Array = 1.0, size: Size = None) -> Array:
+        """Draw from the density f(x) = xᵏ⁻¹ exp(-x / θ) / (Γ(k) θᵏ), with shape k and scale θ.
+
+        Examples
+        --------
+        >>> print(Generator(0).gamma(3.0, 0.5, size=10_000).mean().round(1))
+        1.5
+        """
+        return self._continuous(continuous.GAMMA, size, shape, scale)
+
+    def standard_gamma(
+        self, shape: Array, size: Size = None, dtype: Any = np.float64, out: Array = None
+    ) -> Array:
+        """Draw from the density f(x) = xᵏ⁻¹ exp(-x) / Γ(k), with shape k.
+
+        Examples
+        --------
+        >>> print(Generator(0).standard_gamma(0.5, size=10_000).mean().round(1))
+        0.5
+        """
+        size = out_size(size, out)
+        return as_floats(self.gamma(shape, 1.0, size), size, dtype, out)
+
+    def beta(self, a: Array, b: Array, size: Size = None) -> Array:
+        """Draw from the density f(x) = xᵃ⁻¹ (1 - x)ᵇ⁻¹ / B(a, b), between 0 and 1.
+
+        Examples
+        --------
+        >>> print(Generator(0).beta(2.0, 8.0, size=10_000).mean().round(1))
+        0.2
+        """
+        return self._continuous(continuous.BETA, size, a, b)
+
+
+def _length(name: str, n: Array) -> Array:
+    if dtype_of(n).kind not in "iu":
+        raise InvalidTypeError(f"{name} must be an integer or an array, not one {dtype_of(n)}")
+    return n
