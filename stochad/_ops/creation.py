@@ -13,6 +13,7 @@ import numpy as np
 
 from stochad._core import FUNCTIONS, METHODS, Traced, concrete, dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError
+from stochad._ops import alias
 from stochad._ops.base import Array, convert
 from stochad._ops.dispatch import checked, fresh, implements, is_weak, method, outline
 from stochad._ops.indexing import getitem
@@ -20,7 +21,7 @@ from stochad._ops.shape import as_shape, cast_by_rule, flat, holds_traced, stret
 
 
 def lift(owner: Any, value: Array) -> Array:
-    """Return a value that nothing else refers to as an array of `owner`'s trace, or a deeper one."""
+    """Return an unshared value as an array of `owner`'s trace or an inner one."""
     operand(owner)
     trace = owner._trace
     if isinstance(value, Traced) and value._trace.level >= trace.level:
@@ -173,7 +174,7 @@ def _tolist(a: Array) -> Any:
 def _fill(a: Array, value: Array) -> None:
     if shape_of(operand(value)):
         raise InvalidValueError("fill() takes one number. To broadcast, write x[...] = values.")
-    a[...] = value
+    alias.write(a, ..., value)
 
 
 @implements(np.real)

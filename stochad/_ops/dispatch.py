@@ -142,15 +142,16 @@ def _call_ufunc(ufunc: np.ufunc, inputs: list[Array], options: dict[str, Any]) -
         )
     outs, where = options.pop("out", None), options.pop("where", True)
     dtype = options.pop("dtype", None)
-    casting = options.pop("casting", "same_kind") if outs is None else "same_kind"
+    casting: Any = options.pop("casting", "same_kind") if outs is None else "same_kind"
     for option, value in options.items():
         _require_neutral(name, option, value)
     if outs is not None and ufunc.nout > 1:
         raise unsupported_option(name, "out")
     if dtype is not None or casting != "same_kind":
-        dtypes = ufunc.resolve_dtypes(  # type: ignore[attr-defined,unused-ignore]
+        dtypes = ufunc.resolve_dtypes(
             (*map(_promotes_as, inputs), *[None] * ufunc.nout),
-            signature=(None,) * ufunc.nin + (dtype and np.dtype(dtype),) * ufunc.nout,
+            signature=(None,) * ufunc.nin
+            + (None if dtype is None else np.dtype(dtype),) * ufunc.nout,
             casting=casting,
         )
         inputs = [cast(x, wanted) for x, wanted in zip(inputs, dtypes, strict=False)]

@@ -96,7 +96,7 @@ ndtri = ufunc(special.ndtri, lambda out: ROOT_TAU * np.exp(0.5 * out * out))
 erf = ufunc(special.erf, lambda x: 2 / ROOT_PI * np.exp(-x * x))
 erfc = ufunc(special.erfc, lambda x: -2 / ROOT_PI * np.exp(-x * x))
 gammaln = ufunc(special.gammaln, lambda x: digamma(x))
-digamma = ufunc(special.digamma, lambda x: hurwitz_zeta(2.0, x), name="digamma")
+digamma: Elementwise = ufunc(special.digamma, lambda x: hurwitz_zeta(2.0, x), name="digamma")
 # Gives every derivative of digamma. Its order x is always a constant.
 hurwitz_zeta: Elementwise = Elementwise(
     special.zeta, None, lambda x, y: -x * hurwitz_zeta(x + 1, y), name="hurwitz_zeta"
@@ -140,7 +140,7 @@ def _round(a: Array, decimals: int = 0, out: Any = None) -> Array:
 
 
 def _lead(x: Any, y: Any) -> Any:
-    return 0.5 * np.add(x > y, x >= y, dtype=np.result_type(x, y))
+    return 0.5 * np.add(x > y, x >= y, dtype=np.result_type(x, y, 0.5))
 
 
 lead = Elementwise(_lead, None, None, name="lead", discontinuous=True)
@@ -227,8 +227,12 @@ class Where(Elementwise):
         return self(args[0], g, 0.0) if i == 1 else self(args[0], 0.0, g)
 
 
+def _select(x: Any, y: Any, z: Any) -> Any:
+    return np.where(x, y, z)[()]
+
+
 where: Elementwise = Where(
-    lambda x, y, z: np.where(x, y, z)[()],
+    _select,
     lambda y, z: y - z,
     lambda x: x,
     lambda x: 1 - x,

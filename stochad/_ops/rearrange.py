@@ -13,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from stochad._core import Traced, concrete, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
-from stochad._ops.base import Array, cast
+from stochad._ops.base import Array, Op, cast
 from stochad._ops.dispatch import fresh, implements, method, unsupported_option, view
 from stochad._ops.elementwise import not_equal, subtract, where
 from stochad._ops.indexing import embed, getitem, take
@@ -226,16 +226,29 @@ def _diagonal_key(rows: int, columns: int, offset: int) -> tuple[Any, ...]:
     return ..., slice(start, start + length * (columns + 1), columns + 1)
 
 
+class _Diagonal(Op):
+    """Three operations posing as one to `view`: the reshape alone would often make a copy."""
+
+    def __call__(self, *args: Array, **params: Any) -> Array:
+        x, pair = args[0], params["pair"]
+        x = transpose(x, axes=(*[k for k in range(len(shape_of(x))) if k not in pair], *pair))
+        *lead, rows, columns = shape_of(x)
+        x = reshape(x, shape=(*lead, rows * columns))
+        return getitem(x, key=_diagonal_key(rows, columns, params["offset"]))
+
+    def impl(self, x: Any, *, offset: int, pair: tuple[int, int]) -> Any:
+        return x.diagonal(offset, *pair)
+
+
+_DIAGONAL = _Diagonal("diagonal", built_in=False)
+
+
 @implements(np.diagonal)
 @method("diagonal")
 def _diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     _require_rank(a, 2, "diagonal")
-    rank = len(shape_of(a))
-    pair = normalize_axis_tuple((axis1, axis2), rank)
-    x = view(transpose, a, axes=(*[k for k in range(rank) if k not in pair], *pair))
-    *lead, rows, columns = shape_of(x)
-    x = view(reshape, x, shape=(*lead, rows * columns))
-    return view(getitem, x, key=_diagonal_key(rows, columns, operator.index(offset)))
+    pair = normalize_axis_tuple((axis1, axis2), len(shape_of(a)))
+    return view(_DIAGONAL, a, offset=operator.index(offset), pair=pair)
 
 
 @implements(np.diag)
@@ -258,11 +271,16 @@ def _trace(
     return np.sum(_diagonal(operand(a), offset, axis1, axis2), -1, dtype, out)
 
 
+def _on_or_below(m: Array, k: int) -> Any:
+    sides = shape_of(m)[-2:]
+    return np.tri(sides[0], sides[-1], k, dtype=bool)
+
+
 @implements(np.tril)
 def _tril(m: Array, k: int = 0) -> Array:
-    return where(np.tri(*shape_of(m)[-2:], k=k, dtype=bool), m, dtype_of(m).type(0))
+    return where(_on_or_below(m, k), m, dtype_of(m).type(0))
 
 
 @implements(np.triu)
 def _triu(m: Array, k: int = 0) -> Array:
-    return where(np.tri(*shape_of(m)[-2:], k=k - 1, dtype=bool), dtype_of(m).type(0), m)
+    return where(_on_or_below(m, k - 1), dtype_of(m).type(0), m)

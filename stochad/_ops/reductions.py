@@ -202,6 +202,8 @@ def _accumulating(op: Op, combine: Op, identity: int) -> Callable[..., Array]:
         where: Array = True,
     ) -> Array:
         x = operand(a) if dtype is None else cast(operand(a), dtype)
+        if dtype is None and out is not None:  # NumPy then works in the precision of `out`
+            x = cast(x, np.result_type(dtype_of(x), dtype_of(out)))
         axes = axes_of(x, axis)
         if where is not True:
             x = each.where(_mask(where, x), x, dtype_of(x).type(identity))
