@@ -55,7 +55,7 @@ extensions = [
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
         ],
         libraries=[] if sys.platform == "win32" else ["m"],
-        depends=[header.as_posix() for header in source.parent.glob(f"{source.stem}.h")]
+        depends=[header.as_posix() for header in source.parent.glob(f"{source.stem}*.h")]
         + ["stochad/_kernels/simd.h"],
     )
     for source in sorted(Path("stochad").rglob("*.pyx"))

@@ -13,3 +13,14 @@ from stochad._errors import (
     UnsupportedOperationError,
 )
 from stochad._transforms import derivative, jacobian, jvp, vmap
+from stochad._config import config
+from stochad._estimate.driver import derivative_estimate
+from stochad._estimate.result import Estimate
+from stochad._estimate.single import (
+    derivative_contribution,
+    new_weight,
+    smooth,
+    stochastic_triple,
+    stop_gradient,
+)
+from stochad._random.generator import Generator

@@ -180,13 +180,15 @@ def unit_directions(leaves: Sequence[Array]) -> Any:
             yield [unit[()] if k == i else None for k in range(len(leaves))]
 
 
-def split_columns(columns: Array, leaves: Sequence[Array], structure: Any) -> Any:
+def split_columns(
+    columns: Array, leaves: Sequence[Array], structure: Any, *, own_precision: bool = False
+) -> Any:
     """Turn a last axis that runs over all elements of `leaves` into a tree of their shapes."""
     blocks, start = [], 0
     for leaf in leaves:
         stop = start + math.prod(shape_of(leaf))
         block = np.reshape(columns[..., start:stop], (*shape_of(columns)[:-1], *shape_of(leaf)))
-        blocks.append(trees.result(block))
+        blocks.append(trees.result(cast(block, dtype_of(leaf)) if own_precision else block))
         start = stop
     return structure.unflatten(blocks)
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from stochad._core import BatchArray, Trace, Traced, batch, shape_of
 from stochad._errors import InvalidValueError, UnsupportedOperationError
 from stochad._ops.base import OPERATIONS, Array, Op
@@ -47,18 +45,11 @@ class BatchTrace(Trace):
     def release(self, x: Any) -> Array:
         if not x._mapped:
             return x._value
-        # Where all rows agree, as in a check that passes, one plain value stands for them.
-        if self.size and np.issubdtype(x.dtype, np.bool_) and self.agree(x._value):
-            return OPERATIONS["getitem"](x._value, key=(0,))
         raise UnsupportedOperationError(
             "under vmap, a value that differs along the mapped axis was needed as one plain "
             "value: in an `if`, as a size, or in a plain NumPy array. Use `np.where` for a "
             "branch, and `like=` for an array that is indexed or written to."
         )
-
-    @staticmethod
-    def agree(rows: Array) -> bool:
-        return bool(np.all(rows == rows[0]))
 
     def describe(self, x: Any) -> str:
         return f"BatchArray({x._value!r}, mapped={x._mapped})"

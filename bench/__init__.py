@@ -1,0 +1,1 @@
+"""Benchmarks. Every figure is a ratio to a peer that was timed in the same run."""

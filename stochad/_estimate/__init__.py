@@ -1,0 +1,1 @@
+"""The Monte Carlo driver: chunks of samples, their summaries, and the result."""

@@ -1,0 +1,225 @@
+"""`derivative_estimate`: checks its arguments, runs the chunks, and builds the result."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from stochad import _trees as trees
+from stochad._config import positive_integer, settings
+from stochad._core import Traced, dtype_of
+from stochad._errors import InvalidTypeError, InvalidValueError
+from stochad._estimate.chunks import Chunk, parameter_count, run_chunk
+from stochad._estimate.plan import Plan, Problem
+from stochad._estimate.result import Estimate
+from stochad._modes.triple import NO_LIMIT, nested_error
+from stochad._random.source import seed_key
+from stochad._transforms import split_columns, tangents_like
+
+#: The first chunk is small, since nothing is known yet of the program's size or speed.
+FIRST_CHUNK = 256
+#: The samples in a chunk, when they run one at a time.
+UNBATCHED_CHUNK = 64
+SMOOTHED = "method='smoothed' is biased, unless the output is at most quadratic in the draws."
+
+
+def derivative_estimate(
+    f: Callable[..., Any],
+    p: Any,
+    *,
+    args: tuple[Any, ...] = (),
+    samples: int = 1000,
+    rng: Any = None,
+    direction: Any = None,
+    mode: str = "auto",
+    method: str = "auto",
+    alternatives: float | None = 1,
+    control_variate: bool | str = "auto",
+    vectorize: bool | str = "auto",
+    progress: bool | str = "auto",
+) -> Estimate:
+    """Estimate the derivative in `p` of the mean of ``f(p, rng, *args)``.
+
+    Parameters
+    ----------
+    f : callable
+        A NumPy program that takes all its randomness from `rng`. It returns a number, an array,
+        or a tree of them. It is called several times, and should have no side effects.
+    p : number, array, or tree of them
+        Where to differentiate. Integers are read as floats.
+    args : tuple
+        Further arguments of `f`, which are not differentiated.
+    samples : int
+        The number of independent runs to average.
+    rng : None, int, SeedSequence or Generator
+        The seed.
+    direction : like `p`, optional
+        Differentiate along this direction alone, not in every parameter.
+    mode : {"auto", "forward"}
+        Forward mode runs the program once for each parameter.
+    method : {"auto", "triple", "smoothed"}
+        Stochastic triples are unbiased. "smoothed" folds each jump into the tangent: it has less
+        variance, and is biased.
+    alternatives : int or None
+        The jumps that each element follows through a nonlinear operation. More cost time and
+        lower the variance; None follows all.
+    control_variate : bool or "auto"
+        Whether to subtract the linear part of the noise of pruning. It adds no bias.
+    vectorize : bool or "auto"
+        Whether to run samples in batches. "auto" does so if the program allows it.
+    progress : bool or "auto"
+        Whether to show a progress bar. "auto" shows one for a long run, on a terminal or in a
+        notebook.
+
+    Returns
+    -------
+    Estimate
+
+    Examples
+    --------
+    >>> def heads_squared(p, rng):
+    ...     return rng.binomial(10, p) ** 2
+    >>> estimate = sa.derivative_estimate(heads_squared, 0.5, samples=10_000, rng=0)
+    >>> bool(abs(estimate.derivative - 100) < 4 * estimate.stderr)
+    True
+    """
+    samples = positive_integer(samples, "samples")
+    choose(mode, "mode", "auto", "forward")
+    choose(method, "method", "auto", "triple", "smoothed")
+    for name, flag in [
+        ("control_variate", control_variate), ("vectorize", vectorize), ("progress", progress)
+    ]:  # fmt: skip
+        choose(flag, name, "auto", True, False)
+    if not isinstance(args, (tuple, list)):
+        raise InvalidTypeError(f"args must be a tuple, as in args=(data,), not {type(args)}")
+    leaves, structure, tangents = parameters(f, p, direction)
+    problem = Problem(
+        program=f,
+        args=tuple(args),
+        leaves=leaves,
+        structure=structure,
+        direction=tangents,
+        key=seed_key(rng),
+        limit=slot_limit(alternatives),
+        control=bool(control_variate) and method != "smoothed",
+        method=method,
+        vectorize=vectorize if vectorize == "auto" else bool(vectorize),
+    )
+    if not parameter_count(problem):
+        raise InvalidValueError("p holds no numbers, so there is nothing to differentiate in")
+    plan = Plan(
+        mode="forward",
+        method="triple" if method == "auto" else method,
+        batched=bool(vectorize),
+        batch_size=settings.chunk_size or FIRST_CHUNK,
+        sized=settings.chunk_size is not None,
+        notes=(SMOOTHED,) if method == "smoothed" else (),
+    )
+    with _progress_bar(progress, samples) as bar:
+        for total in _running_totals(problem, plan, samples):
+            bar.update(total.summary.values.count - bar.n)
+    return _estimate(problem, total)
+
+
+def choose(value: Any, name: str, *options: Any) -> None:
+    if not isinstance(value, (str, bool, np.bool_)) or value not in options:
+        listed = ", ".join(map(repr, options))
+        raise InvalidValueError(f"{name} must be one of {listed}, not {value!r}")
+
+
+def slot_limit(alternatives: Any) -> int:
+    if alternatives is None or alternatives == math.inf:
+        return NO_LIMIT
+    return min(positive_integer(alternatives, "alternatives"), NO_LIMIT)
+
+
+def parameters(f: Any, p: Any, direction: Any) -> tuple[list[Any], trees.Structure, Any]:
+    """Return the checked leaves of p, its structure, and the direction's leaves or None."""
+    if not callable(f):
+        raise InvalidTypeError(f"the program must be a function f(p, rng), not {type(f).__name__}")
+    leaves, structure = trees.flatten(p)
+    leaves = [trees.parameter(leaf) for leaf in leaves]
+    if direction is not None:
+        direction = tangents_like(leaves, structure, direction, "the direction")
+    if any(isinstance(leaf, Traced) for leaf in (*leaves, *(direction or ()))):
+        raise nested_error()
+    return leaves, structure, direction
+
+
+def _running_totals(problem: Problem, plan: Plan, samples: int) -> Iterator[Chunk]:
+    total = run_chunk(problem, plan, 0, min(plan.batch_size, samples))
+    yield total
+    while (start := total.summary.values.count) < samples:
+        plan = total.plan
+        size = max(plan.batch_size, UNBATCHED_CHUNK) if plan.batched else UNBATCHED_CHUNK
+        total += run_chunk(problem, plan, start, min(start + size, samples))
+        yield total
+
+
+def _progress_bar(progress: bool | str, samples: int) -> Any:
+    from tqdm import tqdm  # It is slow to import, and slower in its form for notebooks.
+
+    notebook = "ipykernel" in sys.modules
+    if notebook and progress and "ipywidgets" in sys.modules:
+        from tqdm.notebook import tqdm
+    automatic = progress == "auto"
+    watched = notebook or getattr(sys.stderr, "isatty", bool)()
+    if not (watched if automatic else progress):
+        return _NoBar()
+    return tqdm(total=samples, unit="sample", leave=not automatic, delay=2 if automatic else 0)
+
+
+class _NoBar:
+    n = 0
+
+    def __enter__(self) -> _NoBar:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+    def update(self, count: int) -> None:
+        pass
+
+
+def _estimate(problem: Problem, total: Chunk) -> Estimate:
+    layout, plan = total.layout, total.plan
+    ends = np.cumsum([math.prod(shape) for shape in layout.shapes])[:-1]
+    precision = np.result_type(*map(dtype_of, problem.leaves))
+
+    def by_output(table: Any) -> Iterator[Any]:
+        for rows, shape in zip(np.split(table, ends), layout.shapes, strict=True):
+            yield rows.reshape(*shape, *table.shape[1:]) if table.ndim > 1 else rows.reshape(shape)
+
+    def derivative_tree(table: Any) -> Any:
+        return layout.structure.unflatten(
+            columns[..., 0].astype(precision)[()]
+            if problem.direction
+            else split_columns(columns, problem.leaves, problem.structure, own_precision=True)
+            for columns in by_output(table)
+        )
+
+    def value_tree(table: Any) -> Any:
+        return layout.structure.unflatten(
+            x.astype(dtype if dtype.kind == "f" else np.float64)[()]
+            for x, dtype in zip(by_output(table), layout.dtypes, strict=True)
+        )
+
+    mean, error = total.summary.derivative()
+    if not np.isfinite(mean).all():
+        plan = plan.but("The estimate is not finite: some outcome makes the output inf or NaN.")
+    value, value_error = map(value_tree, total.summary.values.mean_and_error())
+    return Estimate(
+        derivative_tree(mean),
+        derivative_tree(error),
+        value,
+        value_error,
+        total.summary.values.count,
+        plan.mode,
+        plan.method,
+        plan.notes,
+    )

@@ -1,0 +1,48 @@
+"""What is being estimated, and the way of running it, which adapts to what the program does."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from stochad._trees import Structure
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """The arguments of `derivative_estimate`, checked."""
+
+    program: Callable[..., Any]
+    args: tuple[Any, ...]
+    leaves: list[Any]
+    structure: Structure
+    direction: list[Any] | None
+    key: int
+    limit: int
+    control: bool
+    method: str
+    vectorize: bool | str
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """How to run a chunk of samples."""
+
+    mode: str
+    method: str
+    batched: bool
+    batch_size: int
+    sized: bool = False  # whether `batch_size` is final
+    notes: tuple[str, ...] = ()
+
+    def but(self, note: str | None = None, **changes: Any) -> Plan:
+        notes = self.notes if note is None or note in self.notes else (*self.notes, note)
+        return dataclasses.replace(self, notes=notes, **changes)
+
+
+class Replan(BaseException):
+    """Abandons a run, to repeat it under another plan. `except Exception` must not catch it."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan

@@ -1,0 +1,171 @@
+"""One call of the user's program, on a batch of samples or on a single one."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from stochad import _trees as trees
+from stochad._core import Traced, TripleArray, batch, primal, shape_of, triple
+from stochad._errors import InvalidValueError, TraceError, UnsupportedOperationError, user_line
+from stochad._estimate.plan import Plan, Problem, Replan
+from stochad._modes.batch import BatchTrace
+from stochad._modes.jumps import merge
+from stochad._modes.triple import TripleTrace, nested_error
+from stochad._ops.base import Array, Elementwise, Op, Shape
+from stochad._random.generator import Generator
+from stochad._random.source import Source
+
+#: The elements that a batch's largest array should have: enough to hide Python's overhead, and
+#: few enough that an operation's buffers stay in the cache.
+BATCH_ELEMENTS = 1 << 15
+MOST_IN_BATCH = 1 << 13
+
+
+def batch_size_for(elements: int) -> int:
+    """Return the batch size that suits samples whose largest array has this many elements."""
+    return min(max(BATCH_ELEMENTS // max(elements, 1), 1), MOST_IN_BATCH)
+
+
+class RunSource(Source):
+    """The stream behind the generator that a run passes to the program."""
+
+    def __init__(self, key: int, triples: TripleTrace, samples: Any, start: int = 0) -> None:
+        self.key, self.triples, self.samples, self.start = key, triples, samples, start
+        self.home, self.count = (triples, 1) if samples is None else (samples, samples.size)
+        self.draws = 0
+
+    def take(self, shape: Shape, *, ranked: bool = False) -> Array:
+        if not self.triples.alive:
+            raise TraceError(
+                "a run's generator was used after that run had ended. Use the `rng` that each "
+                "call of your function gets, and don't keep it."
+            )
+        if self.samples is not None:
+            self.samples.expect(int(np.prod(shape)))
+        return super().take(shape, ranked=ranked)
+
+    def enter(self, numbers: Any) -> Array:
+        if self.samples is None:
+            return triple(self.triples, numbers[0])
+        return batch(self.samples, triple(self.triples, numbers))
+
+    def spawn_key(self) -> int:
+        raise UnsupportedOperationError(
+            "a run's generator can't seed another one. Pass `rng` itself to whatever draws."
+        )
+
+
+class SampleTrace(BatchTrace):
+    """Maps the program over samples, and asks for another plan where that can't be done."""
+
+    def __init__(self, run: Run, size: int) -> None:
+        self.run, self.size, self.largest = run, size, 1
+
+    def expect(self, elements: int) -> None:
+        """Note the size of an array for one sample, and give up on a batch far too large."""
+        if elements > self.largest:
+            self.largest, plan = elements, self.run.plan
+            if not plan.sized and self.size > 8 * batch_size_for(elements):
+                self.run.abandon(plan.but(batch_size=batch_size_for(elements)))
+
+    def process(self, op: Op, args: list[Array], params: dict[str, Any]) -> Array:
+        if self.run.plan.sized:
+            return super().process(op, args, params)
+        if isinstance(op, Elementwise):
+            self.expect(int(np.prod(np.broadcast_shapes(*map(shape_of, args)))))
+        out = super().process(op, args, params)
+        self.expect(out.size if out._mapped else 1)
+        return out
+
+    def release(self, x: Any) -> Array:
+        if not x._mapped:
+            return x._value
+        # A check that passes in every sample, under every jump, need not end the batch.
+        rows = x._value
+        values = primal(rows)
+        if values.dtype == bool and (values == values[0]).all() and not self.run.may_jump(rows):
+            return values[0]
+        reason = (
+            f"{user_line()} needs a random value as a plain one (in an `if`, as a size or an "
+            "index, or in a plain NumPy array). To batch it, use `np.where` for a branch, and "
+            "`like=` for an array."
+        )
+        if self.run.problem.vectorize is True:
+            raise UnsupportedOperationError(f"vectorize=True, but {reason}")
+        self.run.abandon(self.run.plan.but(f"Samples ran one at a time: {reason}", batched=False))
+
+
+class Run(TripleTrace):
+    """Calls the program once, for the samples from `start`: `count` of them, if it is batched."""
+
+    one_sided = False
+
+    def __init__(self, problem: Problem, plan: Plan, start: int, count: int) -> None:
+        self.problem, self.plan, self.start, self.count = problem, plan, start, count
+        self.limit, self.control = problem.limit, problem.control
+        self.key = (problem.key + start) % (1 << 64)
+        self.abandoned: Plan | None = None
+        self.largest = 1
+
+    def abandon(self, plan: Plan) -> NoReturn:
+        self.abandoned = self.abandoned or plan
+        raise Replan(self.abandoned)
+
+    def may_jump(self, x: Any) -> bool:
+        if type(x) is not TripleArray or x._jumps is None:
+            return False
+        merge(self.table, x._value, self.settled([x._value], [x._jumps])[0])
+        return bool(x._jumps.layers)
+
+    def call(self, tangents: Sequence[Any]) -> tuple[list[Any], trees.Structure]:
+        """Return the output's leaves, as triples with an axis of samples, and its structure."""
+        problem = self.problem
+        samples = SampleTrace(self, self.count) if self.plan.batched else None
+        with self, samples or contextlib.nullcontext():
+            inputs = [triple(self, x, t) for x, t in zip(problem.leaves, tangents, strict=True)]
+            rng = Generator._from_source(RunSource(problem.key, self, samples, self.start))
+            try:
+                out = problem.program(problem.structure.unflatten(inputs), rng, *problem.args)
+            except Exception:
+                # NumPy, and some programs, turn any exception into one of their own.
+                if self.abandoned is None:
+                    raise
+            if self.abandoned is not None:
+                raise Replan(self.abandoned)
+            leaves, structure = output_leaves(out)
+            rows = [x[None] if samples is None else samples.stacked(x) for x in map(self.own, leaves)]
+            if samples is not None:
+                self.largest, samples.run = samples.largest, None  # type: ignore[assignment]
+            return [self.own(trees.real(x, "the result")) for x in rows], structure
+
+    def own(self, x: Array) -> Any:
+        if not isinstance(x, Traced):
+            return triple(self, np.asarray(x))
+        if x._trace.level < self.level:
+            raise nested_error()
+        return x
+
+
+class SmoothedRun(Run):
+    """Folds each draw's jumps into its tangent at once."""
+
+    def draw(
+        self, u: Any, values: Any, tangents: Any, jumps: Any, family: Any, number: int
+    ) -> Traced:
+        family.check(*values)
+        x, _ = family.sample(np.asarray(u), *values)
+        if all(t is None for t in tangents):
+            return triple(self, x[()])
+        with np.errstate(all="ignore"):
+            return triple(self, x[()], family.smoothed(x, values, tangents)[()])
+
+
+def output_leaves(out: Any) -> tuple[list[Any], trees.Structure]:
+    leaves, structure = trees.flatten(out)
+    if not leaves:
+        raise InvalidValueError(f"the program returned {out!r}; it must return numbers or arrays")
+    return [trees.real(x, "the program's result") for x in leaves], structure

@@ -1,0 +1,184 @@
+"""Estimates against exact derivatives."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+import stochad as sa
+from bench.programs import WORKLOADS
+from tests.exact import assert_unbiased, exact_derivative
+from tests.programs import POINT, programs
+
+SETTINGS = [
+    {"mode": "forward"},
+    {"mode": "forward", "control_variate": False},
+    {"mode": "forward", "alternatives": 2},
+    {"mode": "forward", "alternatives": None},
+]
+
+
+@settings(max_examples=120)
+@given(programs())
+def test_random_programs(program):
+    truth = exact_derivative(program, POINT)
+    for options in SETTINGS:
+        estimate = sa.derivative_estimate(program, POINT, samples=6000, rng=0, **options)
+        assert_unbiased(estimate, truth)
+
+
+def long_float_sum(p, rng):
+    total = 0.0
+    for k in range(7):
+        total = total + rng.bernoulli(p) / (k + 3)
+    return np.sin(5 * total)
+
+
+def infinite_value(p, rng):
+    waits = np.where(rng.bernoulli(p, size=3) == 1, np.array([1.0, 2.0, 3.0]), np.inf)
+    return np.minimum(waits.sum() + 1, 9.0) + np.exp(-(2 * waits).min())
+
+
+CASES = {
+    "poisson": (lambda p, rng: np.sqrt(rng.poisson(2 * p)), 0.7),
+    "poisson, falling": (lambda p, rng: rng.poisson(1 / p) ** 2, 0.7),
+    "geometric": (lambda p, rng: np.log(rng.geometric(p)), 0.6),
+    "negative binomial in both": (lambda p, rng: np.cos(rng.negative_binomial(3 * p, p)), 0.7),
+    "poisson of a draw": (lambda p, rng: np.sin(rng.poisson(p + rng.binomial(2, p))), 0.4),
+    "geometric of a draw": (lambda p, rng: rng.geometric(0.6 + 0.3 * rng.bernoulli(p)) ** 2, 0.4),
+    "one event moves n and p": (
+        lambda p, rng: rng.binomial(2 + (heads := rng.binomial(1, p)), 0.2 + 0.5 * heads),
+        0.4,
+    ),
+    "weights of both signs": (lambda p, rng: (3 * rng.bernoulli(p) + rng.bernoulli(1 - p)) ** 2, 0.5),
+    "choice of values": (lambda p, rng: rng.choice([2.0, 7.0, -1.0], p=np.stack([p, p**2, 1.0])), 0.4),
+    "nearly certain coin": (lambda p, rng: rng.binomial(1, p) + rng.binomial(3, p) ** 2, 0.9999),
+    "mean at a threshold": (lambda p, rng: np.mean(rng.bernoulli(p, size=10)) > 0.3, 0.4),
+    "float steps at a threshold": (
+        lambda p, rng: 0.1 * rng.binomial(3, p) + 0.1 * rng.binomial(2, p) > 0.3,
+        0.6,
+    ),
+    "whole floats at a threshold": (lambda p, rng: (1.0 * rng.bernoulli(p, size=6)).sum() >= 3, 0.4),
+    "sum of booleans is logic": (lambda p, rng: (rng.bernoulli(p) > 0) + (rng.bernoulli(p) > 0), 0.4),
+    "bytes wrap around": (lambda p, rng: rng.bernoulli(p, 1).astype(np.uint8) - 1, 0.4),
+    "long float sum": (long_float_sum, 0.3),
+    "infinite values": (infinite_value, 0.6),
+    "jumps in a table and its index": (
+        lambda p, rng: (rng.bernoulli(p, size=(3, 2)) + (i := rng.binomial(2, p)))[i] ** 2,
+        0.4,
+    ),
+    "jumps in both matrices": (
+        lambda p, rng: (x := rng.bernoulli(p, size=(2, 2))) @ (x + rng.bernoulli(p, size=2)),
+        0.4,
+    ),
+}
+
+
+@pytest.mark.parametrize("options", SETTINGS, ids=str)
+@pytest.mark.parametrize("name", CASES)
+def test_kinds_of_program(name, options):
+    program, p = CASES[name]
+    estimate = sa.derivative_estimate(program, p, samples=20_000, rng=0, **options)
+    truth = exact_derivative(program, p)
+    assert_unbiased(estimate, truth)
+    assert np.max(estimate.stderr) < 0.1 * np.max(np.abs(truth))
+    assert not estimate.notes
+
+
+@pytest.mark.parametrize("name", ["one event moves n and p", "jumps in a table and its index"])
+def test_one_sample_at_a_time(name):
+    program, p = CASES[name]
+    alone, batched = (
+        sa.derivative_estimate(program, p, samples=1500, rng=0, vectorize=flag) for flag in (False, True)
+    )
+    assert_unbiased(alone, exact_derivative(program, p))
+    np.testing.assert_allclose(alone.value, batched.value, rtol=1e-12)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(
+    ("program", "p", "truth"),
+    [
+        (lambda p, rng: rng.binomial(1, p), 0.0, 1),
+        (lambda p, rng: rng.binomial(1, p), 1.0, 1),
+        (lambda p, rng: rng.binomial(4, p) ** 2, 0.0, 4),
+        (lambda p, rng: rng.binomial(4, p) ** 2, 1.0, 28),
+        (lambda p, rng: rng.poisson(p) ** 2, 0.0, 1),
+        (lambda p, rng: rng.geometric(p), 1.0, -1),
+        (lambda p, rng: rng.categorical(np.stack([0.5 - p, 0.5, p])), 0.0, 2),
+        (lambda p, rng: rng.multinomial(3, np.stack([0.5 - p, 0.5, 0.0, p]))[3], 0.0, 3),
+    ],
+)
+def test_edge_of_the_domain(program, p, truth, sign):
+    estimate = sa.derivative_estimate(program, p, samples=2000, rng=0, direction=sign)
+    assert_unbiased(estimate, sign * truth)
+    assert estimate.stderr < 0.1 * abs(truth)
+
+
+@pytest.mark.parametrize(
+    ("program", "p", "truth"),
+    [
+        (lambda p, rng: rng.normal(p, p) ** 2, 0.7, 4 * 0.7),
+        (lambda p, rng: rng.uniform(0, p) ** 2, 0.7, 2 * 0.7 / 3),
+        (lambda p, rng: rng.exponential(p) ** 2, 0.7, 4 * 0.7),
+        (lambda p, rng: rng.lognormal(p, 0.5), 0.7, np.exp(0.7 + 0.125)),
+        (lambda p, rng: rng.gamma(p, 2.0) ** 2, 0.7, 4 * (2 * 0.7 + 1)),
+        (lambda p, rng: rng.beta(p, 2.0), 0.7, 2 / 2.7**2),
+        (lambda p, rng: rng.poisson(rng.gamma(2.0, p)) ** 2, 0.7, 2 + 12 * 0.7),
+        (lambda p, rng: rng.gamma(1 + rng.binomial(3, p)) ** 2, 0.5, 12 + 12 * 0.5),
+        (lambda p, rng: (rng.binomial(10**9, p) / 1e9) ** 2, 0.3, 0.6),
+        (lambda p, rng: rng.binomial(rng.poisson(1e9 * p), 0.25) / 1e9, 0.3, 0.25),
+    ],
+)
+def test_continuous_and_huge_draws(program, p, truth):
+    estimate = sa.derivative_estimate(program, p, samples=10_000, rng=0)
+    assert_unbiased(estimate, truth)
+    assert estimate.stderr < 0.05 * truth
+
+
+def test_an_accumulator_past_its_cap():
+    def squared_count(p, rng):
+        total = 0
+        for k in range(400):
+            total = total + (1 + k % 2) * rng.bernoulli(p)
+        return total**2
+
+    # The mean is 600p and the variance 1000p(1 - p).
+    truth = 2 * 600**2 * 0.3 + 1000 * (1 - 2 * 0.3)
+    for control in (True, False):
+        options = {"samples": 2000, "rng": 0, "control_variate": control}
+        assert_unbiased(sa.derivative_estimate(squared_count, 0.3, **options), truth)
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_reference_programs(name):
+    w = WORKLOADS[name]
+    e = sa.derivative_estimate(w.program, w.p, samples=w.samples, rng=0, vectorize=True)
+    assert abs(e.derivative - w.derivative) < 4 * np.hypot(e.stderr, w.error)
+    assert e.stderr**2 * e.samples < 1.5 * w.target.variance
+
+
+def test_smoothing_is_exact_for_a_quadratic_and_says_that_it_is_biased():
+    def program(p, rng):
+        return (rng.binomial(5, p) + rng.poisson(p)) ** 2
+
+    estimate = sa.derivative_estimate(program, 0.3, samples=20_000, rng=0, method="smoothed")
+    assert_unbiased(estimate, 72 * 0.3 + 5 * (1 - 0.6) + 1)
+    assert "biased" in estimate.notes[0]
+    assert "biased" in str(estimate)
+
+
+def test_intervals_cover_the_truth():
+    def program(p, rng):
+        return np.sum(rng.bernoulli(p, size=5) * np.arange(5)) ** 2
+
+    truth = exact_derivative(program, 0.3)
+    intervals = [sa.derivative_estimate(program, 0.3, samples=200, rng=s).interval() for s in range(600)]
+    covered = np.mean([low <= truth <= high for low, high in intervals])
+    assert abs(covered - 0.95) < 3 * np.sqrt(0.95 * 0.05 / 600)
+
+
+def test_the_check_catches_an_error_of_one_percent():
+    program, p = CASES["poisson, falling"]
+    estimate = sa.derivative_estimate(program, p, samples=200_000, rng=0)
+    with pytest.raises(AssertionError):
+        assert_unbiased(estimate, 1.01 * exact_derivative(program, p))
