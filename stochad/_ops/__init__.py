@@ -8,6 +8,7 @@ from stochad._ops import (  # noqa: F401
     elementwise,
     indexing,
     linalg,
+    network,
     rearrange,
     reductions,
     shape,
