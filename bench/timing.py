@@ -37,7 +37,9 @@ def peak_bytes(call: Callable[[], Any]) -> int:
 
 def table(title: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     """Print a Markdown table."""
-    cells = [[f"{x:.3g}" if isinstance(x, float) else str(x) for x in row] for row in (header, *rows)]
+    cells = [
+        [f"{x:.3g}" if isinstance(x, float) else str(x) for x in row] for row in (header, *rows)
+    ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
     print(f"\n## {title}\n")

@@ -17,7 +17,9 @@ def row(name: str, w: Workload) -> list[Any]:
         with sa.config(num_threads=threads):
             estimates[threads] = sa.derivative_estimate(w.program, w.p, samples=w.samples, rng=0)
 
-    plain, *times = best_times(lambda: w.program(w.p, rng), lambda: estimate(1), lambda: estimate(2))
+    plain, *times = best_times(
+        lambda: w.program(w.p, rng), lambda: estimate(1), lambda: estimate(2)
+    )
     e = estimates[1]
     one, two = (Cost(float(e.stderr**2 * w.samples), t / w.samples / plain) for t in times)
     z = (e.derivative - w.derivative) / np.hypot(e.stderr, w.error)

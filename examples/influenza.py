@@ -43,7 +43,9 @@ def fit(steps: int = 120, samples: int = 1000) -> Any:
     for step in range(1, steps + 1):
         estimate = sa.derivative_estimate(loss, rates, samples=samples, rng=rng)
         if step == 1 or step % 20 == 0:
-            print(f"step {step:3}: beta {rates[0]:.3f}  gamma {rates[1]:.3f}  {estimate.value:6.0f}")
+            print(
+                f"step {step:3}: beta {rates[0]:.3f}  gamma {rates[1]:.3f}  {estimate.value:6.0f}"
+            )
         slope = estimate.derivative * rates
         mean, square = 0.7 * mean + 0.3 * slope, 0.95 * square + 0.05 * slope**2
         move = mean / (1 - 0.7**step) / np.sqrt(square / (1 - 0.95**step))

@@ -1,7 +1,17 @@
 """Automatic differentiation of NumPy programs, discrete randomness included."""
 
-from stochad import _ops  # noqa: F401
-from stochad._core import DualArray, TripleArray
+try:
+    from stochad._core import DualArray, TripleArray
+except ModuleNotFoundError as _error:
+    if not (_error.name or "").startswith("stochad."):
+        raise
+    raise ImportError(
+        "stochad's compiled modules are missing, as in a checkout that has not been built. "
+        "Run `pip install -e .` in the checkout, or `make test`."
+    ) from _error
+
+from stochad import _ops  # noqa: F401 - fills the table of operations
+from stochad._config import config
 from stochad._errors import (
     BiasWarning,
     DerivativeLostError,
@@ -12,8 +22,6 @@ from stochad._errors import (
     TraceError,
     UnsupportedOperationError,
 )
-from stochad._transforms import derivative, jacobian, jvp, vmap
-from stochad._config import config
 from stochad._estimate.driver import derivative_estimate
 from stochad._estimate.result import Estimate
 from stochad._estimate.single import (
@@ -24,3 +32,32 @@ from stochad._estimate.single import (
     stop_gradient,
 )
 from stochad._random.generator import Generator
+from stochad._transforms import derivative, jacobian, jvp, vmap
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BiasWarning",
+    "DerivativeLostError",
+    "DualArray",
+    "Estimate",
+    "Generator",
+    "InvalidIndexError",
+    "InvalidTypeError",
+    "InvalidValueError",
+    "StochadError",
+    "TraceError",
+    "TripleArray",
+    "UnsupportedOperationError",
+    "config",
+    "derivative",
+    "derivative_contribution",
+    "derivative_estimate",
+    "jacobian",
+    "jvp",
+    "new_weight",
+    "smooth",
+    "stochastic_triple",
+    "stop_gradient",
+    "vmap",
+]

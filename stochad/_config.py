@@ -86,7 +86,9 @@ class config:
             "chunk_size": chunk_size,
         }
         changes = {
-            name: None if name == "chunk_size" and value == "auto" else positive_integer(value, name)
+            name: None
+            if name == "chunk_size" and value == "auto"
+            else positive_integer(value, name)
             for name, value in given.items()
             if value is not None
         }

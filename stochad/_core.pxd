@@ -43,3 +43,6 @@ cdef class TripleArray(Forward):
 
 cdef bint as_number(x, double* number, bint* weak) except -1
 cpdef object current(x)
+cpdef tuple shape_of(x)
+cpdef object dtype_of(x)
+cdef bint compare(int code, double a, double b) noexcept

@@ -43,6 +43,7 @@ cdef tuple CODED = (
     np.negative, np.absolute, np.square, np.sqrt, np.exp, np.log, np.sin, np.cos, np.tanh,
     np.less, np.less_equal, np.equal, np.not_equal, np.greater, np.greater_equal,
 )
+CODED_UFUNCS = CODED
 cdef dict CODES = {ufunc: code for code, ufunc in enumerate(CODED)}
 
 
@@ -72,6 +73,9 @@ cdef class Trace:
 
     def __exit__(self, *_exception):
         self.close()
+
+    def written(self, buffer):
+        """Learn that one of this trace's arrays was written to."""
 
     def keep_open(self):
         """Make this an outermost trace that never ends."""
@@ -473,7 +477,8 @@ cdef class Forward(Traced):
             if not fusable(self, x):
                 return None
             first = <Forward>x
-            a, da, moves, noisy = first.number, first.tangent_number, first.has_tangent, first._noisy
+            a, da = first.number, first.tangent_number
+            moves, noisy = first.has_tangent, first._noisy
             numbers, weak = first.is_number, weak and first.is_weak
         else:
             numbers = as_number(x, &a, &weak)
@@ -558,7 +563,7 @@ cdef inline bint fusable(Forward owner, x) noexcept:
     )
 
 
-cdef inline bint compare(int code, double a, double b) noexcept:
+cdef bint compare(int code, double a, double b) noexcept:
     if code == kernel.EQUAL or code == kernel.NOT_EQUAL:
         return (a == b) == (code == kernel.EQUAL)
     if code == kernel.LESS or code == kernel.LESS_EQUAL:

@@ -93,7 +93,9 @@ def _mapped_axes(axes: Any, tree: Any, what: str) -> list[int | None]:
     if not all(axis is None or isinstance(axis, (int, np.integer)) for axis in prefix):
         raise InvalidTypeError(f"{what} must hold integers and None, not {axes!r}")
     subtrees = trees.leaves_like(structure, tree, f"what {what} describes")
-    return [a for axis, sub in zip(prefix, subtrees, strict=True) for a in _mapped_axes(axis, sub, what)]
+    return [
+        a for axis, sub in zip(prefix, subtrees, strict=True) for a in _mapped_axes(axis, sub, what)
+    ]
 
 
 def _move(x: Array, source: int, destination: int, what: str) -> Array:
@@ -197,7 +199,9 @@ def _forward_jacobian(f: Callable[[Any], Any], point: Any) -> Any:
     leaves, structure = trees.flatten((point,))
     leaves = [trees.parameter(leaf) for leaf in leaves]
     runs = [_push(f, structure, leaves, seeds) for seeds in unit_directions(leaves)]
-    out_structure, values, _ = runs[0] if runs else _push(f, structure, leaves, [None] * len(leaves))
+    out_structure, values, _ = (
+        runs[0] if runs else _push(f, structure, leaves, [None] * len(leaves))
+    )
     return out_structure.unflatten(
         split_columns(
             np.stack([run[2][k] for run in runs], axis=-1) if runs else np.zeros((*shape_of(x), 0)),

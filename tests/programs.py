@@ -63,7 +63,7 @@ DRAWS = [
     ("v", "rng.multinomial(2, np.stack([p[0], {q}, 0.4 + 0 * p[0]]))"),
 ]
 PROBABILITIES = ["p[0]", "1 - p[1]", "p[0] * p[1]", "0.5 + 0.4 * np.sin({a} + p[0])"]
-STEPS = [(kind, text) for kind, texts in zip("avn", (SCALARS, VECTORS, INTEGERS)) for text in texts]
+STEPS = [(kind, text) for kind, texts in zip("avn", (SCALARS, VECTORS, INTEGERS), strict=True) for text in texts]
 POINT = np.array([0.37, 0.61])
 MATRIX = np.sin(np.arange(9.0)).reshape(3, 3)
 
@@ -91,7 +91,9 @@ def programs(draw, steps=STEPS):
         # The newest names come first, since Hypothesis favours the start of a list.
         kinds = {"a": "a", "b": "a", "v": "v", "w": "v", "n": "n", "m": "n"}
         chosen = {key: draw(st.sampled_from(names[kind][::-1])) for key, kind in kinds.items()}
-        return template.format(q=f"({draw(st.sampled_from(PROBABILITIES)).format(**chosen)})", **chosen)
+        return template.format(
+            q=f"({draw(st.sampled_from(PROBABILITIES)).format(**chosen)})", **chosen
+        )
 
     for stage in (DRAWS, steps, steps, steps, DRAWS, steps, steps, steps):
         kind, template = draw(st.sampled_from(stage))

@@ -87,7 +87,10 @@ class Summary:
             picks = [slice((fold - start) % FOLDS, None, FOLDS) for fold in range(FOLDS)]
             return Summary(
                 Moments.of(values),
-                [Moments.of(estimates[i], None if residuals is None else residuals[i]) for i in picks],
+                [
+                    Moments.of(estimates[i], None if residuals is None else residuals[i])
+                    for i in picks
+                ],
             )
 
     def __add__(self, other: Summary) -> Summary:

@@ -21,8 +21,10 @@ from stochad._random.source import Source
 
 #: The elements that a batch's largest array should have: enough to hide Python's overhead, and
 #: few enough that an operation's buffers stay in the cache.
-BATCH_ELEMENTS = 1 << 15
+BATCH_ELEMENTS = 1 << 16
 MOST_IN_BATCH = 1 << 13
+#: Up to this many jumps in a sample, the noise of their weights matters more than pruning's.
+FEW_BIRTHS = 4
 
 
 def batch_size_for(elements: int) -> int:
@@ -102,14 +104,18 @@ class SampleTrace(BatchTrace):
 class Run(TripleTrace):
     """Calls the program once, for the samples from `start`: `count` of them, if it is batched."""
 
-    one_sided = False
-
     def __init__(self, problem: Problem, plan: Plan, start: int, count: int) -> None:
         self.problem, self.plan, self.start, self.count = problem, plan, start, count
         self.limit, self.control = problem.limit, problem.control
         self.key = (problem.key + start) % (1 << 64)
         self.abandoned: Plan | None = None
-        self.largest = 1
+        self.largest, self.births = 1, 0
+
+    def birth(self, family: Any, x: Any, values: Any, tangents: Any, spare: Any) -> Any:
+        self.births += x.size
+        if self.births > FEW_BIRTHS * self.count:
+            return family.crowded_birth(x, values, tangents, spare)
+        return family.birth(x, values, tangents, spare)
 
     def abandon(self, plan: Plan) -> NoReturn:
         self.abandoned = self.abandoned or plan
@@ -137,7 +143,9 @@ class Run(TripleTrace):
             if self.abandoned is not None:
                 raise Replan(self.abandoned)
             leaves, structure = output_leaves(out)
-            rows = [x[None] if samples is None else samples.stacked(x) for x in map(self.own, leaves)]
+            rows = [
+                x[None] if samples is None else samples.stacked(x) for x in map(self.own, leaves)
+            ]
             if samples is not None:
                 self.largest, samples.run = samples.largest, None  # type: ignore[assignment]
             return [self.own(trees.real(x, "the result")) for x in rows], structure

@@ -44,7 +44,7 @@ def stochastic_triple(
     if type(alternatives) is not int or alternatives != 1:
         run.limit = slot_limit(alternatives)
     if type(p) is float and direction is None:
-        point = triple(run, p, 1.0)
+        point: Any = triple(run, p, 1.0)
     else:
         leaves, structure, tangents = parameters(f, p, direction)
         if tangents is None:

@@ -127,9 +127,32 @@ SIMD ptrdiff_t align_narrow(const layer_t *layers, int m, ptrdiff_t rows, double
     return most;
 }
 
-/* Room for one row's candidates. `position` is indexed by id, and is checked against `id` on
- * every read, so that it never needs clearing. */
-typedef struct { int32_t *id, *position; double *sum; unsigned char *live; } scratch_t;
+/* thin for a limit of 1, which needs no cap. */
+static ptrdiff_t pick_one(double *w, int32_t *id, double *sum, ptrdiff_t n, double u) {
+    double part[4] = {0};
+    EACH(i, n) part[i % 4] += fabs(w[id[i]]);
+    double total = (part[0] + part[1]) + (part[2] + part[3]), gap = u * total;
+    ptrdiff_t pick = 0;
+    while (pick < n - 1 && (gap -= fabs(w[id[pick]])) >= 0) pick++;
+    double weight = copysign(total, w[id[pick]]);
+    EACH(i, n) w[id[i]] = 0;
+    id[0] = id[pick], sum[0] = sum[pick], w[id[0]] = weight;
+    return 1;
+}
+
+/* Room for one row's candidates. `by_id` is all zeros between rows. */
+typedef struct { int32_t *id; double *sum, *by_id; } scratch_t;
+
+/* Keeps the first mention of each id in [start, end) whose total is not 0; returns the new end. */
+INLINE ptrdiff_t collect(scratch_t s, ptrdiff_t start, ptrdiff_t end) {
+    for (ptrdiff_t i = start; i < end; i++) {
+        int32_t id = s.id[i];
+        double total = s.by_id[id];
+        s.by_id[id] = 0, s.id[start] = id, s.sum[start] = total;
+        start += total != 0;
+    }
+    return start;
+}
 
 /* As align_narrow, for any number of slots with any strides. `out` and `sums` are rows x width;
  * `sums` gets the merged changes, which have a meaning when there is one operand. */
@@ -141,37 +164,31 @@ static ptrdiff_t align_wide(const layer_t *layers, int m, ptrdiff_t rows, double
         ptrdiff_t n = 0;
         for (int j = 0; j < m;) {
             ptrdiff_t end = n;
-            EACH(i, n) s.sum[i] = 0;
             for (int operand = layers[j].operand; j < m && layers[j].operand == operand; j++) {
-                const layer_t *layer = layers + j;
-                const int32_t *ids = layer->ids + row * layer->id_row;
-                const double *delta = layer->data + row * layer->data_row;
-                EACH(k, layer->slots) {
-                    int32_t id = ids[k * layer->id_slot];
-                    double change = delta[k * layer->data_slot] * layer->scale;
-                    s.id[end] = id, s.sum[end] = absolute ? 1 : change;
+                const layer_t layer = layers[j];
+                const int32_t *ids = layer.ids + row * layer.id_row;
+                const double *delta = layer.data + row * layer.data_row;
+                EACH(k, layer.slots) {
+                    int32_t id = ids[k * layer.id_slot];
+                    double change = delta[k * layer.data_slot] * layer.scale;
+                    s.id[end] = id, s.sum[end] = change;
                     end += (w[id] != 0) & (change != 0);
                 }
             }
-            ptrdiff_t before = n;
-            for (ptrdiff_t i = n; i < end; i++) {
-                int32_t id = s.id[i];
-                double change = s.sum[i];
-                ptrdiff_t at = s.position[id] < n ? s.position[id] : n;
-                s.id[n] = id, s.sum[n] = 0;
-                at = s.id[at] == id ? at : n;
-                s.position[id] = (int32_t)at;
-                s.sum[at] += change;
-                n += at == n;
-            }
-            EACH(i, n) s.live[i] = (i < before && s.live[i]) | (s.sum[i] != 0);
+            for (ptrdiff_t i = n; i < end; i++) s.by_id[s.id[i]] += absolute ? 1 : s.sum[i];
+            n = collect(s, n, end);
         }
-        ptrdiff_t kept = 0;
-        EACH(i, n) s.id[kept] = s.id[i], s.sum[kept] = s.sum[i], kept += s.live[i];
-        if (kept > limit) kept = thin(w, s.id, s.sum, kept, limit, uniform_at(key, row));
-        most = kept > most ? kept : most;
-        EACH(k, kept) out[row * width + k] = s.id[k], sums[row * width + k] = s.sum[k];
-        for (ptrdiff_t k = kept; k < width; k++) out[row * width + k] = 0, sums[row * width + k] = 0;
+        if (layers[0].operand != layers[m - 1].operand) {
+            EACH(i, n) s.by_id[s.id[i]] = 1;
+            n = collect(s, 0, n);
+        }
+        if (n > limit) {
+            double u = uniform_at(key, row);
+            n = limit == 1 ? pick_one(w, s.id, s.sum, n, u) : thin(w, s.id, s.sum, n, limit, u);
+        }
+        most = n > most ? n : most;
+        EACH(k, n) out[row * width + k] = s.id[k], sums[row * width + k] = s.sum[k];
+        for (ptrdiff_t k = n; k < width; k++) out[row * width + k] = 0, sums[row * width + k] = 0;
     }
     return most;
 }
@@ -200,7 +217,7 @@ SIMD void extract_narrow(const layer_t *layers, int m, ptrdiff_t rows, const int
     }
 }
 
-static void extract_wide(const layer_t *layers, int m, ptrdiff_t rows, const int32_t *chosen,
+SIMD void extract_wide(const layer_t *layers, int m, ptrdiff_t rows, const int32_t *chosen,
                          ptrdiff_t width, int replace, int32_t *position, double *out) {
     EACH(row, rows) {
         EACH(k, width) {
@@ -209,6 +226,15 @@ static void extract_wide(const layer_t *layers, int m, ptrdiff_t rows, const int
         }
         EACH(j, m) EACH(slot, layers[j].slots) {
             const layer_t *layer = layers + j;
+            if (width == 1 && layer->id_slot == 1 && slot % 64 == 0 && slot + 64 <= layer->slots) {
+                const int32_t *ids = layer->ids + row * layer->id_row + slot;
+                int32_t hits = 0;
+                EACH(e, 64) hits += ids[e] == chosen[row];
+                if (!hits) {
+                    slot += 63;
+                    continue;
+                }
+            }
             int32_t id = layer->ids[row * layer->id_row + slot * layer->id_slot];
             ptrdiff_t k = position[id];
             if (id == 0 || k >= width || chosen[k * rows + row] != id) continue;
@@ -282,12 +308,38 @@ SIMD int shift_int(const int64_t *ONLY x, const double *ONLY delta, ptrdiff_t n,
     return bad != 0;
 }
 
-/* out = start + sign * a * b, where a non-finite b counts as 0 and no start as 0. */
-SIMD void add_product(const double *start, double sign, const double *a, const double *b,
-                      ptrdiff_t n, double *out) {
-    if (!start) EACH(e, n) out[e] = sign * a[e] * finite_or_zero(b[e]);
-    else if (start == out) EACH(e, n) out[e] += sign * a[e] * finite_or_zero(b[e]);
-    else EACH(e, n) out[e] = start[e] + sign * a[e] * finite_or_zero(b[e]);
+/* out = start + w * change, where a non-finite change counts as 0. */
+SIMD void add_product(const double *start, const double *w, const double *change, ptrdiff_t n,
+                      double *out) {
+    if (!start) EACH(e, n) out[e] = w[e] * finite_or_zero(change[e]);
+    else if (start == out) EACH(e, n) out[e] += w[e] * finite_or_zero(change[e]);
+    else EACH(e, n) out[e] = start[e] + w[e] * finite_or_zero(change[e]);
+}
+
+/* out += slope * (running - w * change). The slope is one number if `slopes` is NULL. */
+SIMD void add_residual(const double *ONLY slopes, double slope, const double *ONLY running,
+                       const double *ONLY w, const double *ONLY change, ptrdiff_t n,
+                       double *ONLY out) {
+#define RESIDUAL (running[e] - w[e] * finite_or_zero(change[e]))
+    if (slopes) EACH(e, n) out[e] += finite_or_zero(slopes[e]) * RESIDUAL;
+    else EACH(e, n) out[e] += finite_or_zero(slope) * RESIDUAL;
+#undef RESIDUAL
+}
+
+/* Empties the slots whose jumps were pruned, or change nothing; and reads the others' weights. */
+SIMD int drop_dead(const double *ONLY w, const int32_t *ONLY ids, const double *ONLY delta,
+                   ptrdiff_t n, int32_t *ONLY live_ids, double *ONLY live_delta,
+                   double *ONLY weights) {
+    int32_t any = 0;
+    EACH(e, n) weights[e] = w[ids[e]];
+    EACH(e, n) {
+        double change = delta[e], weight = weights[e];
+        int32_t id = ids[e];
+        int live = (weight != 0) & (change != 0);
+        any |= live_ids[e] = live ? id : 0;
+        live_delta[e] = live ? change : 0, weights[e] = live ? weight : 0;
+    }
+    return any != 0;
 }
 
 SIMD int whole_numbers(const double *x, ptrdiff_t n) {

@@ -23,9 +23,8 @@ cdef extern from "jumps.h" nogil:
         int operand
     ctypedef struct scratch_t:
         int32_t* id
-        int32_t* position
         double* sum
-        unsigned char* live
+        double* by_id
     uint64_t hash_at(uint64_t, uint64_t)
     Py_ssize_t align_narrow(
         const layer_t*, int, Py_ssize_t, double*, Py_ssize_t, int, uint64_t, int32_t*, Py_ssize_t
@@ -44,7 +43,13 @@ cdef extern from "jumps.h" nogil:
     void change_double(const double*, const double*, Py_ssize_t, double*)
     void change_int(const int64_t*, const int64_t*, Py_ssize_t, double*)
     bint shift_int(const int64_t*, const double*, Py_ssize_t, int64_t*)
-    void add_product(const double*, double, const double*, const double*, Py_ssize_t, double*)
+    void add_product(const double*, const double*, const double*, Py_ssize_t, double*)
+    void add_residual(
+        const double*, double, const double*, const double*, const double*, Py_ssize_t, double*
+    )
+    bint drop_dead(
+        const double*, const int32_t*, const double*, Py_ssize_t, int32_t*, double*, double*
+    )
     bint whole_numbers(const double*, Py_ssize_t)
 
 cdef int INT32 = cnp.NPY_INT32, INT64 = cnp.NPY_INT64, DOUBLE = cnp.NPY_DOUBLE
@@ -217,7 +222,7 @@ cdef class Table:
 
     cdef readonly cnp.ndarray weights
     cdef readonly Py_ssize_t prunings
-    cdef cnp.ndarray spare, position
+    cdef cnp.ndarray spare, position, by_id
     cdef Py_ssize_t used, available
     cdef uint64_t key
     cdef bint reuse, busy
@@ -225,7 +230,7 @@ cdef class Table:
 
     def __cinit__(self, uint64_t key, bint reuse=True):
         self.key, self.reuse = key, reuse
-        self.weights = np.zeros(1)
+        self.weights, self.by_id = np.zeros(1), np.zeros(1)
         self.spare = self.position = np.zeros(1, np.int32)
 
     cdef int claim(self) except -1:
@@ -264,6 +269,7 @@ cdef class Table:
                 raise MemoryError("too many jumps in one run. Use a smaller `chunk_size`.")
             self.weights = np.concatenate([self.weights, np.zeros(larger - size)])
             self.spare, self.position = empty((larger,), INT32), np.zeros(larger, np.int32)
+            self.by_id = np.zeros(larger)
         source, count = <int32_t*>data(self.spare), 0
         for i in range(1, size):
             source[count] = <int32_t>i
@@ -309,9 +315,8 @@ cdef class Table:
         else:
             ids, sums = empty((slots.rows, width), INT32), empty((slots.rows, width), DOUBLE)
             room, totals = empty((2 * slots.total + 2,), DOUBLE), <double*>data(sums)
-            scratch.sum, scratch.position = <double*>data(room), <int32_t*>data(self.position)
+            scratch.sum, scratch.by_id = <double*>data(room), <double*>data(self.by_id)
             scratch.id = <int32_t*>(scratch.sum + slots.total + 1)
-            scratch.live = <unsigned char*>(scratch.id + slots.total + 1)
         w, out = <double*>data(self.weights), <int32_t*>data(ids)
         self.claim()
         with nogil:
@@ -332,6 +337,19 @@ cdef class Table:
         if len(operands) > 1 or absolute:
             return ids[:, :most].T.reshape(shape), None
         return ids[:, :most].T.reshape(shape), sums[:, :most].T.reshape(shape)
+
+    def living(self, Layer layer not None):
+        """Return the ids, changes and weights of an unscaled layer, less what has no effect."""
+        cdef tuple full = (<object>layer.ids).shape
+        cdef cnp.ndarray held = packed(layer.ids, full, INT32), ids = empty(full, INT32)
+        cdef cnp.ndarray steps = packed(layer.delta, full, DOUBLE), delta = empty(full, DOUBLE)
+        cdef cnp.ndarray weights = empty(full, DOUBLE)
+        if drop_dead(
+            <double*>data(self.weights), <int32_t*>data(held), <double*>data(steps), ids.size,
+            <int32_t*>data(ids), <double*>data(delta), <double*>data(weights),
+        ):
+            return ids, delta, weights
+        return ids[:0], delta[:0], weights[:0]
 
     def extract(self, layers, chosen, alt=None, value=None):
         """Return each element's change under its chosen jumps.
@@ -413,22 +431,37 @@ def shifted(value, delta):
     return result
 
 
-def add_products(start, double sign, factors, others, tuple shape):
-    """Return start + sign * Σ factors[k] * others[k]. Non-finite `others` count as 0."""
-    cdef cnp.ndarray result = empty(shape, DOUBLE), a, b, first
-    cdef const double* source = NULL
+def weighted_sum(weights, deltas, tuple shape):
+    """Return Σ weights[k] * deltas[k], in which a non-finite change counts as 0."""
+    if not len(weights):
+        return np.zeros(shape)
+    cdef cnp.ndarray result = empty(shape, DOUBLE), w, change
     cdef Py_ssize_t k
-    if start is not None:
-        first = packed(start, shape, DOUBLE)
-        source = <double*>data(first)
-    if not len(factors):
-        result[...] = 0 if start is None else start
     out = <double*>data(result)
-    for k in range(len(factors)):
-        a, b = packed(factors[k], shape, DOUBLE), packed(others[k], shape, DOUBLE)
-        add_product(source, sign, <double*>data(a), <double*>data(b), cnp.PyArray_SIZE(a), out)
-        source = out
+    for k in range(len(weights)):
+        w, change = packed(weights[k], shape, DOUBLE), packed(deltas[k], shape, DOUBLE)
+        add_product(out if k else NULL, <double*>data(w), <double*>data(change), result.size, out)
     return result
+
+
+def carry(cnp.ndarray total not None, slope, running, weights=(), deltas=()):
+    """Add slope * (running - Σ weights[k] * deltas[k]) to `total`; non-finite factors are 0."""
+    cdef tuple shape = (<object>total).shape
+    cdef cnp.ndarray slopes = None, start, w, change
+    if packed(total, shape, DOUBLE) is not total or not cnp.PyArray_ISWRITEABLE(total):
+        raise ValueError("the total must be a contiguous float64 array")
+    if len(weights) == 1:
+        w, change = packed(weights[0], shape, DOUBLE), packed(deltas[0], shape, DOUBLE)
+    else:
+        change = packed(weighted_sum(weights, deltas, np.shape(weights)[1:]), shape, DOUBLE)
+        w = np.ones(shape)
+    start = packed(running, shape, DOUBLE)
+    if isinstance(slope, cnp.ndarray):
+        slopes, slope = packed(slope, shape, DOUBLE), 0
+    add_residual(
+        NULL if slopes is None else <double*>data(slopes), slope, <double*>data(start),
+        <double*>data(w), <double*>data(change), total.size, <double*>data(total),
+    )
 
 
 def is_whole(x):

@@ -115,6 +115,23 @@ KERNEL(binomial_birth_block) {
     }
 }
 
+/* A jump to the side that the tangent points to, with a positive weight. Where that side has
+   room in fewer than one draw in fifty, its weight is so rare and large that the error bars would
+   miss it, so the other side serves, with a negative weight. */
+KERNEL(trial_birth_block) {
+    const int64_t *x = in[0];
+    const double *trials = in[1], *p = in[2], *tangent = in[3];
+    double *ONLY step = out[0], *ONLY weight = out[1], *ONLY drift = out[2];
+    INDEPENDENT EACH(i, n) {
+        double heads = (double)x[i], tails = trials[i] - heads, q = 1 - p[i];
+        double room = tangent[i] > 0 ? q : p[i];
+        int cramped = (room < 0.5) & (trials[i] * room < 0.02), up = (tangent[i] > 0) != cramped;
+        double slope = tangent[i] * (up ? tails : heads) / (up ? q : p[i]);
+        slope = trials[i] > 0 ? slope : 0;
+        step[i] = up ? 1 : -1, weight[i] = up ? slope : -slope, drift[i] = slope;
+    }
+}
+
 INLINE double geometric_quantile(double u, double log_q) {
     return clamp(ceil(log1p(-u) / log_q), 1, LAST_COUNT);
 }

@@ -32,6 +32,7 @@ cdef extern from "sampling.h" nogil:
     double (*normal_quantile)(double) noexcept
     kernel_t bernoulli_sample_block, bernoulli_couple_block, bernoulli_birth_block
     kernel_t binomial_birth_block, geometric_sample_block, geometric_couple_block
+    kernel_t trial_birth_block
     kernel_t count_sample_block, count_couple_block, successes_score_block, successes_weight_block
     void run_range(kernel_t, int, Py_ssize_t, Py_ssize_t, operand_t*, int, char**, int)
     uint64_t hash_at(uint64_t, uint64_t)
@@ -177,6 +178,11 @@ def bernoulli_birth(x, tangent):
 def binomial_birth(x, n, tangent, spare):
     """Return the step, weight and drift of flipping the trial that the uniform `spare` picks."""
     return run(binomial_birth_block, (x, n, tangent, spare), b"iddd", b"ddd")
+
+
+def trial_birth(x, n, p, tangent):
+    """Return the step, weight and drift of a binomial's jump to the side of its tangent."""
+    return run(trial_birth_block, (x, n, p, tangent), b"iddd", b"ddd")
 
 
 def geometric_sample(u, p):

@@ -10,7 +10,7 @@ import numpy as np
 from stochad._core import shape_of
 from stochad._errors import InvalidValueError
 from stochad._kernels.elementwise import all_finite
-from stochad._kernels.jumps import Layer, add_products
+from stochad._kernels.jumps import Layer, weighted_sum
 from stochad._modes.jump_rules import ALTERNATIVE
 from stochad._modes.jumps import Jumps, align, align_cores, spread
 
@@ -27,9 +27,9 @@ def inherit(
         own = shape_of(values[0])
         rows = (1,) * (x.ndim + 1 - len(own)) + own[:-1]
         ids, found = align_cores(table, values, jumps, [(len(own) - 1,)], rows, run.limit)
+        weights = table.weights_of(ids)
     else:
-        ids, found = align(table, values, jumps, run.limit, x.ndim)
-    weights = table.weights_of(ids)
+        ids, weights, found = align(table, values, jumps, run.limit, x.ndim)
     live = spread(weights, shape)
     alts = [None if a is None else a.values() for a in found]
     deltas, means = [], []
@@ -49,14 +49,14 @@ def inherit(
         delta = np.asarray(deltas[0])[None] if len(deltas) == 1 else np.stack(deltas)
         layers.append(Layer(table, spread(ids, shape), delta))
     if run.control:
-        running = add_products(None, 1, live, means, shape)
+        running = weighted_sum(live, means, shape)
         for value, a, slope in zip(values, found, family.mean_slopes(*values), strict=True):
             if a is None or slope is None:
                 continue
             if family.core_ndim:
                 running += np.sum(run.residual(value, a.jumps) * slope, axis=-1)
             else:
-                running = add_products(running, 1, [a.residual(weights)], [slope], shape)
+                a.carry(running, slope, weights)
     return Jumps(layers, running, run.epoch, merged=bool(layers))
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from stochad._core import dtype_of, shape_of
 from stochad._kernels.elementwise import all_finite, within
-from stochad._kernels.jumps import Layer, add_products, changes, is_whole
+from stochad._kernels.jumps import Layer, Table, carry, changes, is_whole, weighted_sum
 from stochad._modes.jumps import (
     Alternative,
     Jumps,
@@ -26,6 +26,7 @@ from stochad._modes.jumps import (
     thin,
     under_jumps,
 )
+from stochad._ops.alias import copy
 from stochad._ops.base import Elementwise, Mixing, Op, Structural, convert, tangent_dtype
 
 if TYPE_CHECKING:
@@ -33,8 +34,10 @@ if TYPE_CHECKING:
 
 #: The slots that an accumulator keeps. It is thinned when it has twice as many.
 CAP = 64
-#: Float sums with this many slots or fewer are evaluated exactly, at a cost for each slot.
+#: When a recipe grows too long, an array with this few slots is evaluated, and stays exact.
 FEW = 4
+#: The most linear operations on floats that are kept, to be evaluated after pruning.
+LONGEST_RECIPE = 8
 INT64 = np.dtype(np.int64)
 
 Operands = Sequence[Any]
@@ -58,10 +61,30 @@ def elementwise(
         _tidy(run, values[i], jumps[i], out)
     shared = _share_layers(run, op, values, jumps, jumping, out)
     if shared is not None:
+        if shared.inexact:
+            _keep_recipe(run.table, op, values, jumps, params, shared)
         return shared
     widest = max([layer.slots for i in jumping for layer in jumps[i].layers], default=0)
     limit = max(CAP, run.limit, widest, jumps[jumping[0]].slots if len(jumping) == 1 else 0)
     return _evaluate(run, op, values, jumps, out, params, limit)
+
+
+def _keep_recipe(
+    table: Table, op: Op, values: Operands, jumps: AllJumps, params: Params, result: Jumps
+) -> None:
+    """Let the result compute its alternatives as a rerun would, if its operands can."""
+    held = [j for j in jumps if j is not None]
+    depth = 1 + sum([j.depth for j in held])
+    if depth > LONGEST_RECIPE or any(j.rounded for j in held):
+        return
+    # Plain operands are copied, since the program may go on to change them.
+    operands = [(copy(x) if j is None else x, j) for x, j in zip(values, jumps, strict=True)]
+
+    def recipe(ids: Any) -> Any:
+        alts = [x if j is None else Alternative(table, x, j, ids).values() for x, j in operands]
+        return op.impl(*alts, **params)
+
+    result.recipe, result.depth = recipe, depth
 
 
 def _tidy(run: TripleTrace, value: Any, jumps: Jumps, out: Any) -> None:
@@ -73,7 +96,7 @@ def _tidy(run: TripleTrace, value: Any, jumps: Jumps, out: Any) -> None:
             thin(table, value, jumps, limit)
     # An accumulator is read once, and is left alone. A state that is read again after a pruning
     # is mostly dead slots, which it would otherwise hand on from step to step.
-    if jumps.slots > 2 and 0 <= jumps.used_at < table.prunings:
+    if jumps.slots > 1 and 0 <= jumps.used_at < table.prunings:
         merge(table, value, jumps)
     jumps.used_at = table.prunings
 
@@ -95,7 +118,12 @@ def _adds_exactly(values: Operands, jumps: AllJumps, out: Any) -> bool:
 
 
 def _share_layers(
-    run: TripleTrace, op: Elementwise, values: Operands, jumps: AllJumps, jumping: list[int], out: Any
+    run: TripleTrace,
+    op: Elementwise,
+    values: Operands,
+    jumps: AllJumps,
+    jumping: list[int],
+    out: Any,
 ) -> Jumps | None:
     """Give the result its operands' own layers, scaled; or decline, if that would lose accuracy."""
     table, shape, inexact = run.table, out.shape, False
@@ -103,11 +131,12 @@ def _share_layers(
         if out.dtype.kind == "u":
             return None
     elif out.dtype.kind == "f":
-        inexact = any(jumps[i].inexact for i in jumping)
-        many = len(jumping) > 1 and sum([jumps[i].slots for i in jumping]) > FEW
-        if not ((inexact or many) and all_finite(out) and all(_finite(jumps[i]) for i in jumping)):
+        held = [jumps[i] for i in jumping]
+        if not (all_finite(out) and all(map(_finite, held))):
             return None
-        inexact = inexact or not _adds_exactly(values, jumps, out)
+        if sum([j.depth for j in held]) >= LONGEST_RECIPE and sum([j.slots for j in held]) <= FEW:
+            return None
+        inexact = op.linear == "quotient" or not _adds_exactly(values, jumps, out)
     elif out.dtype != INT64:  # Narrow integers wrap around, which is not linear.
         return None
 
@@ -136,7 +165,7 @@ def _share_layers(
     if running is not None and shape_of(running) != shape:
         running = np.broadcast_to(running, shape)
     result = Jumps(layers, running, run.epoch, inexact=inexact)
-    if result.slots > 2 * CAP:
+    if result.slots > 2 * CAP and len(jumping) > 1:
         # Never below the widest layer: a sum over n independent elements needs n slots.
         widest = max([layer.slots for layer in layers])
         if result.slots > 2 * widest:
@@ -153,20 +182,19 @@ def _evaluate(
     params: Params,
     limit: int,
 ) -> Jumps:
-    ids, found = align(run.table, values, jumps, limit, out.ndim)
+    ids, weights, found = align(run.table, values, jumps, limit, out.ndim)
     alts = [x if a is None else a.values() for x, a in zip(values, found, strict=True)]
     if op.discontinuous and _escape_ties(run, op, ids, found, alts, params):
         return _evaluate(run, op, values, run.settled(values, jumps), out, params, limit)
     alt = spread(_on_alternatives(op, alts, params), out.shape)
     result = _from_alternatives(run, op, ids, alt, out, jumps)
     if run.control:
-        weights = run.table.weights_of(ids)
         delta = result.layers[0].delta if len(ids) else ()
-        running = add_products(None, 1, spread(weights, out.shape), delta, out.shape)
+        running = weighted_sum(weights, delta, out.shape)
         for i, a in enumerate(found):
             slope = None if a is None else op.slope(i, values, out, **params)
             if a is not None and slope is not None:
-                running = add_products(running, 1, [a.residual(weights)], [slope], out.shape)
+                a.carry(running, slope, weights)
         result.running = running
     return result
 
@@ -197,7 +225,7 @@ def _from_alternatives(
         run.epoch,
         alt=alt.astype(np.float64, copy=False) if floats else None,
         merged=True,
-        inexact=floats and not op.discontinuous and any(j and j.inexact for j in jumps),
+        inexact=floats and not op.discontinuous and any(j and j.rounded for j in jumps),
     )
 
 
@@ -213,7 +241,7 @@ def _escape_ties(
     """Let the jumps escape whose alternative is within rounding error of a step of `op`."""
     close = np.zeros((), bool)
     for i, a in enumerate(found):
-        if a is None or not a.jumps.inexact or not len(ids):
+        if a is None or not a.jumps.rounded or not len(ids):
             continue
         error = np.finfo(alts[i].dtype).eps ** 0.7 * (np.abs(alts[i]) + np.abs(a.delta))
         error = np.where(a.delta != 0, error, 0).astype(alts[i].dtype)
@@ -222,7 +250,9 @@ def _escape_ties(
             probe: Any = np.greater if op.name in ("equal", "not_equal") else op.impl
             low, high = (probe(*side, **params) for side in sides)
             # A remainder moves with its operand; only a step moves it by more than the error.
-            close = close | (np.abs(np.subtract(high, low, dtype=float)) > np.minimum(4 * error, 0.5))
+            close = close | (
+                np.abs(np.subtract(high, low, dtype=float)) > np.minimum(4 * error, 0.5)
+            )
         else:
             low, high = (_each_alternative(op, side, found, params) for side in sides)
             close = close | np.any(low != high, axis=tuple(axis + 1 for axis in core))
@@ -234,7 +264,9 @@ def _escape_ties(
 def _each_alternative(op: Op, alts: Operands, found: Sequence[Any], params: Params) -> Any:
     count = next(len(a.delta) for a in found if a is not None)
     rows = [
-        _on_alternatives(op, [x if a is None else x[k] for x, a in zip(alts, found, strict=True)], params)
+        _on_alternatives(
+            op, [x if a is None else x[k] for x, a in zip(alts, found, strict=True)], params
+        )
         for k in range(count)
     ]
     return np.asarray(rows[0])[None] if count == 1 else np.stack(rows)
@@ -261,7 +293,7 @@ def mixing(
         carried = op.jvp(values, residuals, out, **params)
         result.running = table.weighted(result.layers, out.shape, True)
         if carried is not None:
-            result.running = add_products(result.running, 1, [1.0], [carried], out.shape)
+            carry(result.running, carried, 1.0)
     return result
 
 
@@ -292,6 +324,8 @@ def structural(
 
     if len(moved) == 1:
         j = jumps[0]
+        if j.recipe is not None and j.slots <= CAP:
+            merge(run.table, values[0], j)
         layers = [Layer(run.table, move([x.ids]), move([x.delta]), x.scale) for x in j.layers]
         running = op.impl(j.running, *values[1:], **params) if run.control else None
         alt = None if j.alt is None else move([j.alt])
@@ -333,7 +367,7 @@ def _look_up(
     (source, index), (held, moves), table = values, jumps, run.table
     trail = shape_of(source)[params["axis"] + 1 :]
     if held is None:
-        ids, (step,) = align(table, [index], [moves], run.limit, np.ndim(index))
+        ids, _, (step,) = align(table, [index], [moves], run.limit, np.ndim(index))
         assert step is not None
         alt = op.batch([source, step.values()], [False, True], **params) if len(ids) else None
         ids = ids.reshape(*ids.shape, *[1] * len(trail))
@@ -341,15 +375,13 @@ def _look_up(
     else:
         picked = structural(run, op, values, [held, None], out, params)
         column = np.reshape(index, (*shape_of(index), *[1] * len(trail)))
-        beside = Jumps(
-            [
-                Layer(table, *[p.reshape(len(p), *column.shape) for p in (x.ids, x.delta)], x.scale)
-                for x in moves.layers
-            ],
-            None,
-            run.epoch,
-        )
-        ids, (_, step) = align(table, [out, column], [picked, beside], run.limit, out.ndim)
+        layers = [
+            Layer(table, x.ids.reshape(shape), x.delta.reshape(shape), x.scale)
+            for x in moves.layers
+            for shape in [(x.slots, *column.shape)]
+        ]
+        beside = Jumps(layers, None, run.epoch)
+        ids, _, (_, step) = align(table, [out, column], [picked, beside], run.limit, out.ndim)
         assert step is not None
         positions = op.impl(np.arange(np.size(source)).reshape(shape_of(source)), index, **params)
         places = positions + step.delta.astype(np.intp) * math.prod(trail)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from stochad._core import dtype_of, shape_of
-from stochad._kernels.jumps import Layer, Table, add_products, shifted
+from stochad._kernels.jumps import Layer, Table, carry, changes, shifted
 from stochad._ops.base import Axes, Shape
 
 
@@ -18,7 +18,8 @@ class Jumps:
 
     The layers hold the changes; slots of one id add up. A float array may also have `alt`, its
     values under the jumps of its only layer, since value + change can be a rounding error off.
-    Without `alt`, value + change is exact unless `inexact` says otherwise.
+    Without `alt`, value + change is exact unless `inexact` says otherwise. An inexact array may
+    have a `recipe`, which computes the exact values once the jumps have been chosen.
 
     `running` estimates the sum of weight * change with less noise than the slots do, since it is
     not pruned. Their difference, the *residual*, has mean zero, and is the control variate.
@@ -26,7 +27,9 @@ class Jumps:
     Aligning rewrites the layers in place, into fewer that mean the same.
     """
 
-    __slots__ = ("alt", "epoch", "inexact", "layers", "merged", "running", "slots", "used_at")
+    recipe: Callable[[Any], Any] | None = None
+    depth = 0  # how many recipes this one calls in turn
+    used_at = -1  # the table's count of prunings when a linear operation last read this
 
     def __init__(
         self,
@@ -42,11 +45,17 @@ class Jumps:
         self.slots = layers[0].slots if len(layers) == 1 else sum([x.slots for x in layers])
         self.merged = merged  # one unscaled layer, in which no element has an id twice
         self.epoch = epoch  # how many escapes have been taken off `running`
-        self.used_at = -1  # the table's count of prunings when a linear operation last read this
+
+    @property
+    def rounded(self) -> bool:
+        """Whether the values under a jump may be a rounding error away from a rerun's."""
+        return self.inexact and self.recipe is None
 
     def rewrite(self, table: Table, ids: Any, delta: Any, alt: Any) -> None:
         self.layers = [Layer(table, ids, delta)] if len(ids) else []
-        self.alt = alt if self.alt is not None and len(ids) else None
+        self.alt = alt if len(ids) else None
+        if self.recipe is not None:
+            self.recipe, self.depth, self.inexact = None, 0, False
         self.slots, self.merged = len(ids), bool(len(ids))
 
 
@@ -57,18 +66,29 @@ class Alternative:
 
     def __init__(self, table: Table, value: Any, jumps: Jumps, ids: Any, delta: Any = None) -> None:
         self.value, self.jumps = value, jumps
-        self.delta = table.extract(jumps.layers, ids) if delta is None else delta
         self.exact = None
-        if jumps.alt is not None:
+        if jumps.recipe is not None:
+            self.exact = spread(jumps.recipe(ids), ids.shape[1:]).astype(np.float64, copy=False)
+            delta = None
+        elif jumps.alt is not None:
             self.exact = table.extract(jumps.layers, ids, jumps.alt, value)
-        if jumps.slots > len(ids) and ids.shape[1:] == shape_of(value):
-            jumps.rewrite(table, ids, self.delta, self.exact)
+        if delta is None:
+            plain = self.exact is None
+            delta = table.extract(jumps.layers, ids) if plain else changes(self.exact, value)
+        self.delta = delta
+
+    def write_back(self, table: Table, ids: Any) -> Alternative:
+        """Shrink the operand to the chosen jumps. It must have taken part in choosing them."""
+        if self.jumps.slots > len(ids) and ids.shape[1:] == shape_of(self.value):
+            self.jumps.rewrite(table, ids, self.delta, self.exact)
+        return self
 
     def values(self) -> Any:
         return under_jumps(self.value, self.delta, self.exact)
 
-    def residual(self, weights: Any) -> Any:
-        return add_products(self.jumps.running, -1, weights, self.delta, weights.shape[1:])
+    def carry(self, total: Any, slope: Any, weights: Any) -> None:
+        """Add this operand's residual, times a slope, to a result's running sum."""
+        carry(total, slope, self.jumps.running, weights, self.delta)
 
 
 def under_jumps(value: Any, delta: Any, exact: Any) -> Any:
@@ -93,8 +113,11 @@ def merge(table: Table, value: Any, jumps: Jumps) -> None:
 
 def align(
     table: Table, values: Sequence[Any], jumps: Sequence[Jumps | None], limit: int, rank: int
-) -> tuple[Any, list[Alternative | None]]:
-    """Choose at most `limit` jumps for each element of the operands, broadcast to `rank` axes."""
+) -> tuple[Any, Any, list[Alternative | None]]:
+    """Choose at most `limit` jumps for each element of the operands, broadcast to `rank` axes.
+
+    Return their ids and weights, and each operand under them.
+    """
     distinct = {id(j): (x, j) for x, j in zip(values, jumps, strict=True) if j is not None}
     shapes = [shape_of(x) for x, _ in distinct.values()]
     shape = shapes[0]
@@ -104,9 +127,17 @@ def align(
             if j.slots > limit and shape_of(x) != shape:
                 thin(table, x, j, limit)  # Cheaper before broadcasting than after.
     shape = (1,) * (rank - len(shape)) + shape
-    ids, delta = table.align([j.layers for _, j in distinct.values()], shape, limit)
-    found = {key: Alternative(table, x, j, ids, delta) for key, (x, j) in distinct.items()}
-    return ids, [None if j is None else found[id(j)] for j in jumps]
+    only = next(iter(distinct.values()))[1] if len(distinct) == 1 else None
+    if only and only.merged and only.slots <= limit and shape == shapes[0]:
+        ids, delta, weights = table.living(only.layers[0])
+    else:
+        ids, delta = table.align([j.layers for _, j in distinct.values()], shape, limit)
+        weights = table.weights_of(ids)
+    found = {
+        key: Alternative(table, x, j, ids, delta).write_back(table, ids)
+        for key, (x, j) in distinct.items()
+    }
+    return ids, weights, [None if j is None else found[id(j)] for j in jumps]
 
 
 def pool_axes(table: Table, layer: Layer, axes: Axes) -> Layer:
@@ -117,7 +148,9 @@ def pool_axes(table: Table, layer: Layer, axes: Axes) -> Layer:
     # Slots go last, so that each element's lie together, and are then viewed as first.
     target = (*[shape[axis] for axis in kept], math.prod([shape[axis] for axis in pooled]))
     order, back = (*kept, *pooled), (len(kept), *range(len(kept)))
-    ids, delta = (x.transpose(order).reshape(target).transpose(back) for x in (layer.ids, layer.delta))
+    ids, delta = (
+        x.transpose(order).reshape(target).transpose(back) for x in (layer.ids, layer.delta)
+    )
     return Layer(table, ids, delta, layer.scale)
 
 
@@ -142,9 +175,10 @@ def align_cores(
             found.append(None)
             continue
         first = 1 + len(rows) + len(core) - len(shape_of(x))
-        spread = np.expand_dims(ids, tuple(first + axis for axis in core))
-        shape = np.broadcast_shapes(spread.shape[1:], shape_of(x))
-        found.append(Alternative(table, x, j, np.broadcast_to(spread, (len(ids), *shape))))
+        own = np.expand_dims(ids, tuple(first + axis for axis in core))
+        shape = np.broadcast_shapes(own.shape[1:], shape_of(x))
+        own = np.broadcast_to(own, (len(ids), *shape))
+        found.append(Alternative(table, x, j, own).write_back(table, own))
     return ids, found
 
 

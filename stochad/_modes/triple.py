@@ -30,7 +30,6 @@ class TripleTrace(Trace):
 
     limit = 1  # the most jumps that an element keeps through a nonlinear operation
     control = False  # whether arrays carry the control variate
-    one_sided = True  # whether births have positive weights, which read as probabilities
     reuse_ids = True
     epoch = 0  # how many times jumps have escaped
     key = 0  # seeds pruning, and the choice of births: a stream apart from the draws'
@@ -106,12 +105,18 @@ class TripleTrace(Trace):
         self, family: Any, number: int, x: Any, values: Any, tangents: Any, inherited: Jumps | None
     ) -> Jumps | None:
         require_fixed_counts(family, tangents)
+        if all(tangent is None for tangent in tangents):
+            return inherited
         spare = functools.partial(self.spare_uniforms, x.shape)
-        step, weight, drift = family.birth(x, values, tangents, spare, self.one_sided)
+        step, weight, drift = self.birth(family, x, values, tangents, spare)
         result, born = draw_rules.add_births(self, family, inherited, weight, step, drift)
         if born is not None:
             self.note_births(number, x, born)
         return result
+
+    def birth(self, family: Any, x: Any, values: Any, tangents: Any, spare: Any) -> Any:
+        """Return the paper's jumps, whose positive weights read as probabilities."""
+        return family.birth(x, values, tangents, spare, one_sided=True)
 
     def note_births(self, number: int, x: Any, born: Any) -> None:
         """Learn which jumps a draw has made."""

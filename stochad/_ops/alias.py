@@ -24,13 +24,13 @@ class Buffer:
     """The contents that an array and its views share."""
 
     def __init__(self, contents: Traced) -> None:
-        self.trace = contents._trace
+        self.trace, self.origin = contents._trace, getattr(contents, "_node", None)
         self.places = np.empty(contents.shape, np.intp)
         self.version = 0
         self.reset(contents)
 
     def reset(self, contents: Array) -> None:
-        self.whole: Array | None = contents  # None while the contents are in several pieces
+        self.whole: Array = contents  # None while the contents are in several pieces
         self.pieces, self.starts = [contents], [0, self.places.size]
         self.numbered = False
 
@@ -174,6 +174,7 @@ def write(x: Traced, key: Any, value: Array) -> None:
         buffer.version += 1
     else:
         buffer.write(alias.places, key, value)
+    buffer.trace.written(buffer)
     buffer.written()
 
 

@@ -18,7 +18,7 @@ class Draw(Op):
     `number` counts the run's draws. The derivative rules are those of the mean.
     """
 
-    def impl(self, u: Any, *args: Any, family: Any, number: int) -> Any:  # type: ignore[override]
+    def impl(self, u: Any, *args: Any, family: Any, number: int) -> Any:
         family.check(*args)
         return family.sample(u, *args)[0][()]
 
@@ -46,7 +46,7 @@ class Draw(Op):
 class Noise(Draw):
     """Checks a continuous draw's parameters, and marks its uniforms as continuous noise."""
 
-    def impl(self, u: Any, *args: Any, family: Any, number: int) -> Any:  # type: ignore[override]
+    def impl(self, u: Any, *args: Any, family: Any, number: int) -> Any:
         family.check(*args)
         return u
 

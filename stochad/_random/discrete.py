@@ -110,6 +110,14 @@ class Discrete:
         step = np.where(up + down == 0, 0, np.where(rises, 1, -1))
         return filled(x, step), filled(x, up + down), filled(x, up - down)
 
+    def crowded_birth(self, x: Any, params: Values, tangents: Values, spare: Spare) -> Birth:
+        """As `birth`, for a jump that will compete with many others.
+
+        The control variate leaves only a jump's second-order effect. With weights of one sign,
+        that is much the same for all jumps, and it hardly matters which of them is kept.
+        """
+        return self.birth(x, params, tangents, spare)
+
     def smoothed(self, x: Any, params: Values, tangents: Values) -> Any:
         """Return Σ weight · step over both sides at half weight, or over an edge's only side.
 
@@ -178,6 +186,9 @@ class Binomial(Panjer):
         step, coefficient, _ = self._signed_birth(x, params, (None, 1.0), spare)
         return step, (None, coefficient)
 
+    def crowded_birth(self, x: Any, params: Values, tangents: Values, spare: Spare) -> Birth:
+        return sampling.trial_birth(x, params[0], params[1], tangents[1])
+
     def _signed_birth(self, x: Any, params: Values, tangents: Values, spare: Spare) -> Birth:
         return sampling.binomial_birth(x, params[0], tangents[1], spare())
 
@@ -208,6 +219,9 @@ class Bernoulli(Discrete):
     def proposal(self, x: Any, params: Values, spare: Spare) -> Pair:
         step, coefficient, _ = sampling.bernoulli_birth(x, 1.0)
         return step, (coefficient,)
+
+    def crowded_birth(self, x: Any, params: Values, tangents: Values, spare: Spare) -> Birth:
+        return sampling.trial_birth(x, 1, *params, *tangents)
 
     def _signed_birth(self, x: Any, params: Values, tangents: Values, spare: Spare) -> Birth:
         return sampling.bernoulli_birth(x, tangents[0])

@@ -79,7 +79,7 @@ class Source:
         return numbers[0]
 
     def take(self, shape: Shape, *, ranked: bool = False) -> Array:
-        """Return the next uniforms, with separate ones for each row of every `vmap` since `home`."""
+        """Return the next uniforms, separate for each row of every `vmap` since `home`."""
         maps, trace = [], active_trace()
         while trace is not None and trace is not self.home:
             if type(trace) is BatchTrace:

@@ -45,7 +45,11 @@ def test_the_parameters_structure_stands_inside_the_outputs():
     assert both["shift"].dtype == np.float32
     assert np.all(np.abs(e.value.heads - [0.8, 2, 2.8]) < 4.5 * e.value_stderr.heads)
     low, high = e.interval(0.9)
-    assert low.heads["rates"].coins[0, 0] <= heads["rates"].coins[0, 0] <= high.heads["rates"].coins[0, 0]
+    assert (
+        low.heads["rates"].coins[0, 0]
+        <= heads["rates"].coins[0, 0]
+        <= high.heads["rates"].coins[0, 0]
+    )
 
 
 def test_a_direction():

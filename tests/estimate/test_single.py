@@ -31,7 +31,9 @@ def test_linear_operations_keep_every_jump():
 @pytest.mark.parametrize(("alternatives", "kept"), [(1, 1), (2, 2), (None, 3)])
 def test_other_operations_prune_and_keep_the_total_weight(alternatives, kept):
     t = sa.stochastic_triple(
-        lambda p, rng: np.exp(rng.poisson(p * np.arange(1, 4)).sum()), 0.0, alternatives=alternatives
+        lambda p, rng: np.exp(rng.poisson(p * np.arange(1, 4)).sum()),
+        0.0,
+        alternatives=alternatives,
     )
     changes, weights = zip(*t.perturbations(), strict=True)
     assert changes == pytest.approx([np.e - 1] * kept)

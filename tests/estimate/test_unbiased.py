@@ -49,17 +49,33 @@ CASES = {
         lambda p, rng: rng.binomial(2 + (heads := rng.binomial(1, p)), 0.2 + 0.5 * heads),
         0.4,
     ),
-    "weights of both signs": (lambda p, rng: (3 * rng.bernoulli(p) + rng.bernoulli(1 - p)) ** 2, 0.5),
-    "choice of values": (lambda p, rng: rng.choice([2.0, 7.0, -1.0], p=np.stack([p, p**2, 1.0])), 0.4),
+    "weights of both signs": (
+        lambda p, rng: (3 * rng.bernoulli(p) + rng.bernoulli(1 - p)) ** 2,
+        0.5,
+    ),
+    "choice of values": (
+        lambda p, rng: rng.choice([2.0, 7.0, -1.0], p=np.stack([p, p**2, 1.0])),
+        0.4,
+    ),
     "nearly certain coin": (lambda p, rng: rng.binomial(1, p) + rng.binomial(3, p) ** 2, 0.9999),
     "mean at a threshold": (lambda p, rng: np.mean(rng.bernoulli(p, size=10)) > 0.3, 0.4),
     "float steps at a threshold": (
         lambda p, rng: 0.1 * rng.binomial(3, p) + 0.1 * rng.binomial(2, p) > 0.3,
         0.6,
     ),
-    "whole floats at a threshold": (lambda p, rng: (1.0 * rng.bernoulli(p, size=6)).sum() >= 3, 0.4),
-    "sum of booleans is logic": (lambda p, rng: (rng.bernoulli(p) > 0) + (rng.bernoulli(p) > 0), 0.4),
+    "whole floats at a threshold": (
+        lambda p, rng: (1.0 * rng.bernoulli(p, size=6)).sum() >= 3,
+        0.4,
+    ),
+    "sum of booleans is logic": (
+        lambda p, rng: (rng.bernoulli(p) > 0) + (rng.bernoulli(p) > 0),
+        0.4,
+    ),
     "bytes wrap around": (lambda p, rng: rng.bernoulli(p, 1).astype(np.uint8) - 1, 0.4),
+    "a value that cancels, and is used again": (
+        lambda p, rng: np.tanh((x := rng.bernoulli(p) + p) - x) + x,
+        0.4,
+    ),
     "long float sum": (long_float_sum, 0.3),
     "infinite values": (infinite_value, 0.6),
     "jumps in a table and its index": (
@@ -88,7 +104,8 @@ def test_kinds_of_program(name, options):
 def test_one_sample_at_a_time(name):
     program, p = CASES[name]
     alone, batched = (
-        sa.derivative_estimate(program, p, samples=1500, rng=0, vectorize=flag) for flag in (False, True)
+        sa.derivative_estimate(program, p, samples=1500, rng=0, vectorize=flag)
+        for flag in (False, True)
     )
     assert_unbiased(alone, exact_derivative(program, p))
     np.testing.assert_allclose(alone.value, batched.value, rtol=1e-12)
@@ -172,7 +189,9 @@ def test_intervals_cover_the_truth():
         return np.sum(rng.bernoulli(p, size=5) * np.arange(5)) ** 2
 
     truth = exact_derivative(program, 0.3)
-    intervals = [sa.derivative_estimate(program, 0.3, samples=200, rng=s).interval() for s in range(600)]
+    intervals = [
+        sa.derivative_estimate(program, 0.3, samples=200, rng=s).interval() for s in range(600)
+    ]
     covered = np.mean([low <= truth <= high for low, high in intervals])
     assert abs(covered - 0.95) < 3 * np.sqrt(0.95 * 0.05 / 600)
 
