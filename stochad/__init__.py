@@ -31,8 +31,15 @@ from stochad._estimate.single import (
     stochastic_triple,
     stop_gradient,
 )
+from stochad._graph import Variable
 from stochad._random.generator import Generator
-from stochad._transforms import derivative, jacobian, jvp, vmap
+from stochad._transforms.batch import vmap
+from stochad._transforms.forward import derivative, jvp
+from stochad._transforms.graph import Graph
+from stochad._transforms.jacobian import hessian, hvp, jacobian
+from stochad._transforms.remat import remat
+from stochad._transforms.reverse import grad, value_and_grad, vjp
+from stochad._transforms.variable import no_grad
 
 __version__ = "0.1.0"
 
@@ -42,6 +49,7 @@ __all__ = [
     "DualArray",
     "Estimate",
     "Generator",
+    "Graph",
     "InvalidIndexError",
     "InvalidTypeError",
     "InvalidValueError",
@@ -49,15 +57,23 @@ __all__ = [
     "TraceError",
     "TripleArray",
     "UnsupportedOperationError",
+    "Variable",
     "config",
     "derivative",
     "derivative_contribution",
     "derivative_estimate",
+    "grad",
+    "hessian",
+    "hvp",
     "jacobian",
     "jvp",
     "new_weight",
+    "no_grad",
+    "remat",
     "smooth",
     "stochastic_triple",
     "stop_gradient",
+    "value_and_grad",
+    "vjp",
     "vmap",
 ]

@@ -13,7 +13,7 @@ from stochad._errors import InvalidValueError
 from stochad._estimate.moments import Summary
 from stochad._estimate.plan import Plan, Problem, Replan
 from stochad._estimate.run import Run, SmoothedRun, batch_size_for
-from stochad._transforms import unit_directions
+from stochad._transforms.arguments import unit_directions
 from stochad._trees import Structure
 
 #: The most per-sample derivatives that are held at once.

@@ -18,7 +18,7 @@ from stochad._estimate.plan import Plan, Problem
 from stochad._estimate.result import Estimate
 from stochad._modes.triple import NO_LIMIT, nested_error
 from stochad._random.source import seed_key
-from stochad._transforms import split_columns, tangents_like
+from stochad._transforms.arguments import choose, split_columns, tangents_like
 
 #: The first chunk is small, since nothing is known yet of the program's size or speed.
 FIRST_CHUNK = 256
@@ -123,12 +123,6 @@ def derivative_estimate(
         for total in _running_totals(problem, plan, samples):
             bar.update(total.summary.values.count - bar.n)
     return _estimate(problem, total)
-
-
-def choose(value: Any, name: str, *options: Any) -> None:
-    if not isinstance(value, (str, bool, np.bool_)) or value not in options:
-        listed = ", ".join(map(repr, options))
-        raise InvalidValueError(f"{name} must be one of {listed}, not {value!r}")
 
 
 def slot_limit(alternatives: Any) -> int:

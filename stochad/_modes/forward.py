@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stochad import _trees as trees
-from stochad._core import DualArray, Trace, Traced, concrete, dtype_of, dual, shape_of
+from stochad._core import BatchArray, DualArray, Trace, Traced, concrete, dtype_of, dual, shape_of
 from stochad._errors import DerivativeLostError
 from stochad._ops.base import Array, Op, Structural, cast, tangent_dtype, zeros
 
@@ -36,11 +36,13 @@ def derivative_lost() -> DerivativeLostError:
         "a value that depends on the parameters was turned into a Python number or stored in a "
         "plain NumPy array, which can't hold its derivative. Use NumPy's functions (`np.exp` "
         "for `math.exp`, `np.stack` for `np.array`), make the array with `np.zeros(n, like=p)`, "
-        "or call `stochad.stop_gradient` if the derivative is not needed."
+        "or call `stochad.stop_gradient` (`.value` on a Variable) if the derivative is not needed."
     )
 
 
 def require_no_tangent(tangent: Any) -> None:
+    while type(tangent) is BatchArray:  # many directions at once
+        tangent = tangent._value
     if tangent is not None and np.any(concrete(tangent)):
         raise derivative_lost()
 

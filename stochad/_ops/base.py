@@ -7,7 +7,7 @@ derivatives nest. They never branch on values, and never write to an array.
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -33,9 +33,12 @@ class Op:
 
     #: Whether the result is a step function of some operand, as with `floor` or `argmax`.
     discontinuous = False
+    #: Whether the result may share memory with an operand.
+    moves = False
 
     def __init__(self, name: str, *, built_in: bool = True) -> None:
         self.name = name
+        self._kept: dict[Any, frozenset[int]] = {}
         if built_in:
             OPERATIONS[name] = self
 
@@ -64,6 +67,24 @@ class Op:
         """
         raise UnsupportedOperationError(f"{self.name} has no reverse-mode rule")
 
+    def cotangents(
+        self, wanted: Sequence[int], g: Array, args: Sequence[Array], out: Array, **params: Any
+    ) -> Sequence[Any]:
+        """Return `vjp` for several operands. Override this where they can share work."""
+        return [self.vjp(i, g, args, out, **params) for i in wanted]
+
+    def depends(self, i: int) -> bool:
+        """Say whether the result can have a derivative in operand i."""
+        return True
+
+    def kept(self, wanted: tuple[int, ...], count: int) -> Container[int]:
+        """Return all that `reads` names for these operands."""
+        if (kept := self._kept.get((wanted, count))) is None:
+            kept = frozenset(k for i in wanted for k in self.reads(i, count))
+            if count < 8:
+                self._kept[wanted, count] = kept
+        return kept
+
     def admit(self, derivatives: Sequence[Any]) -> None:
         """Raise if ordinary differentiation in the operands that are not None would be wrong."""
 
@@ -82,9 +103,11 @@ class Op:
 class Structural(Op):
     """Moves elements, and may fill with zeros. Jumps move along, and are never pruned.
 
-    Only the operands that `moved` names are moved. Any other is an index, and the operation
+    Only the leading operands that `moved` names are moved. Any other is an index, and the operation
     must then be `Gather`. The result's dtype is the moved operands' common one.
     """
+
+    moves = True
 
     def moved(self, count: int) -> Sequence[int]:
         return range(count)
@@ -99,7 +122,7 @@ class Structural(Op):
         return self(*operands, **params)
 
     def reads(self, i: int, count: int) -> Sequence[int]:
-        return [k for k in range(count) if k not in self.moved(count)]
+        return range(len(self.moved(count)), count)
 
 
 class Mixing(Op):
@@ -172,6 +195,9 @@ class Elementwise(Op):
         if type(slope) is int:
             return g if slope == 1 else g * slope
         return chain(slope, g)
+
+    def depends(self, i: int) -> bool:
+        return self.slopes[i] is not None
 
     def reads(self, i: int, count: int) -> Sequence[int]:
         return [k % (count + 1) for k in self._reads[i]]

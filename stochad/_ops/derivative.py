@@ -59,8 +59,8 @@ class Noise(Draw):
     def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **_: Any) -> None:
         return None
 
-    def reads(self, i: int, count: int) -> Sequence[int]:
-        return ()
+    def depends(self, i: int) -> bool:
+        return False
 
 
 class Edit(Elementwise):

@@ -16,7 +16,7 @@ from stochad._ops import alias
 from stochad._ops.base import Array, Axes, Elementwise, Mixing, Shape, Structural, cast
 from stochad._ops.dispatch import deliver, implements, method
 from stochad._ops.elementwise import add, clip, multiply, remainder, truth
-from stochad._ops.shape import flat, inverse, reshape, with_axes, with_shape
+from stochad._ops.shape import broadcast, flat, inverse, reshape, with_axes, with_shape
 
 Key = tuple[Any, ...]
 ALL = slice(None)
@@ -52,6 +52,45 @@ class Embed(Structural):
     def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
         shape = (shape_of(args[0])[0], *params["shape"])
         return self(args[0], key=(ALL, *params["key"]), shape=shape)
+
+
+class Patch(Mixing):
+    """Adds its operands into zeros of the given `shape`, each at its basic key in `keys`.
+
+    The first `lead` axes are mapped.
+    """
+
+    def impl(self, *parts: Any, keys: tuple[Key, ...], shape: Shape, lead: int = 0) -> Any:
+        out = np.zeros(shape, dtype_of(parts[0]))
+        for key, part in zip(keys, parts, strict=True):
+            out[key] += part
+        return out if shape else out[()]
+
+    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
+        pairs = [(t, key) for t, key in zip(tangents, params["keys"], strict=True) if t is not None]
+        return self(*[t for t, _ in pairs], **{**params, "keys": tuple(k for _, k in pairs)})
+
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+        return getitem(g, key=params["keys"][i])
+
+    def reads(self, i: int, count: int) -> Sequence[int]:
+        return ()
+
+    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
+        size = shape_of(args[mapped.index(True)])[0]
+        rows = [
+            x if has_axis else broadcast(x, shape=(size, *shape_of(x)))
+            for x, has_axis in zip(args, mapped, strict=True)
+        ]
+        keys = tuple((ALL, *key) for key in params["keys"])
+        return self(*rows, keys=keys, shape=(size, *params["shape"]), lead=params.get("lead", 0) + 1)
+
+    def cores(
+        self, args: Sequence[Array], jumping: Sequence[bool], **params: Any
+    ) -> tuple[Sequence[Axes], Axes]:
+        lead = params.get("lead", 0)
+        cores = [tuple(range(lead, len(shape_of(x)))) for x in args]
+        return cores, tuple(range(lead, len(params["shape"])))
 
 
 def _row_numbers(lead: Shape, size: int, index: Any) -> Any:
@@ -150,6 +189,7 @@ def _wrap_index(index: Any, size: int) -> Any:
 
 getitem = GetItem("getitem")
 embed = Embed("embed")
+patch = Patch("patch")
 gather = Gather("gather")
 scatter_add = ScatterAdd("scatter_add")
 wrap_index = Elementwise(_wrap_index, None, name="wrap_index")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -75,10 +76,15 @@ class Concatenate(Structural):
         return np.concatenate(xs, axis)
 
     def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+        return self.cotangents([i], g, args, out, **params)[0]
+
+    def cotangents(
+        self, wanted: Sequence[int], g: Array, args: Sequence[Array], out: Array, **params: Any
+    ) -> Sequence[Any]:
         axis = params["axis"]
-        start = sum([shape_of(x)[axis] for x in args[:i]])
-        key = along(axis, slice(start, start + shape_of(args[i])[axis]))
-        return OPERATIONS["getitem"](g, key=key)
+        ends = [0, *itertools.accumulate(shape_of(x)[axis] for x in args)]
+        keys = [along(axis, slice(ends[i], ends[i + 1])) for i in wanted]
+        return [OPERATIONS["getitem"](g, key=key) for key in keys]
 
     def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
         size = shape_of(args[mapped.index(True)])[0]

@@ -1,0 +1,57 @@
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from stochad._core import Trace, Traced
+
+def now() -> int: ...
+def outline(x: Any) -> Any: ...
+
+class Node:
+    name: str | None
+    grad: Any
+    out: Any
+    params: dict[str, Any]
+    needs: int
+    freed: bool
+    pinned: bool
+    serial: int
+    op: Any
+    parents: tuple[Any, ...]
+    args: list[Any]
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    def __init__(
+        self, op: Any, args: Any, out: Any, params: Any, parents: Iterable[Any], needs: int
+    ) -> None: ...
+    def refill(self, args: list[Any], out: Any) -> None: ...
+
+class Recorder(Trace):
+    everything: bool
+    pausable: bool
+    counts: bool
+    def record(
+        self, op: Any, operands: list[Any], values: list[Any], out: Any, params: dict[str, Any]
+    ) -> Variable: ...
+
+class Variable(Traced):
+    _node: Any
+    value: Any
+    grad: Any
+    name: str | None
+    def __init__(self, value: Any, requires_grad: bool = True, name: str | None = None) -> None: ...
+    @property
+    def requires_grad(self) -> bool: ...
+    def _assign(self, value: Any) -> None: ...
+    def zero_grad(self) -> None: ...
+    def backward(self, grad: Any = None, *, retain_graph: bool = False) -> None: ...
+    def detach(self) -> Variable: ...
+
+def variable(
+    trace: Recorder, value: Any, node: Node | None = None, borrowed: bool = False
+) -> Variable: ...
+def sort(roots: Sequence[Node], needs: int = 0, since: int = 0) -> list[Node]: ...
+def pull_back(
+    roots: list[Node], seeds: list[Any], rules: Any, needs: int, retain: bool, since: int = 0
+) -> dict[Node, Any]: ...

@@ -1,0 +1,136 @@
+"""Reverse mode: operations are recorded in a graph, and cotangents are pulled back through it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from stochad._core import Traced, dtype_of, shape_of
+from stochad._graph import Node, Recorder, Variable, outline, pull_back, variable
+from stochad._modes.forward import derivative_lost
+from stochad._ops.base import Array, Op, cast, chain, tangent_dtype
+from stochad._ops.indexing import getitem, patch
+from stochad._ops.reductions import summation
+from stochad._ops.shape import broadcast, with_shape
+
+#: The bits of `Node.needs`: a path to the leaves that passes no discrete draw; a path to a draw.
+DIRECT, RANDOM = 1, 2
+#: An input up to this size is copied at once. A larger one is copied only if a rule keeps it.
+SMALL = 4096
+
+
+class ReverseTrace(Recorder):
+    """One reverse-mode derivative."""
+
+    def leaf(self, value: Array) -> Variable:
+        node = Node(None, None, outline(value), None, (), DIRECT)
+        plain = type(value) is np.ndarray
+        if plain and value.size <= SMALL:
+            return variable(self, value.copy(), node)
+        return variable(self, value, node, plain)
+
+    def lift(self, value: Array) -> Traced:
+        return variable(self, value)
+
+    def keep(self, x: Traced) -> Array:
+        """Return what the graph saves of an outer trace's array."""
+        return x._clone()
+
+    def split(self, x: Array) -> tuple[Array, Any]:
+        """Return an operand's value at this level, and its node if it has a derivative."""
+        if type(x) is not Variable or x._trace is not self:
+            return x, None
+        return x._value, x._node if x._node is not None and x._node.needs else None
+
+    def process(self, op: Op, args: list[Array], params: dict[str, Any]) -> Array:
+        values, nodes = list(args), [None] * len(args)
+        for i, x in enumerate(args):
+            values[i], nodes[i] = self.split(x)
+        op.admit(nodes)
+        out = op(*values, **params)
+        if not (op.moves or self.everything or dtype_of(out).kind == "f"):
+            return out
+        return self.record(op, args, values, out, params)
+
+    def release(self, x: Any) -> Array:
+        if x.requires_grad:
+            raise derivative_lost()
+        return x._value
+
+    def describe(self, x: Any) -> str:
+        name = "" if x.name is None else f", name={x.name!r}"
+        return f"Variable({x.value!r}, requires_grad={x.requires_grad}{name})"
+
+
+class Patches:
+    """A cotangent made of slices, so that reading T rows of an array costs O(T) and not O(T²)."""
+
+    def __init__(self, key: tuple[Any, ...], part: Array) -> None:
+        self.keys, self.parts = [key], [part]
+        self.dense: Array = None
+
+
+class Rules:
+    """What the backward pass leaves to Python."""
+
+    @staticmethod
+    def apply(node: Node, g: Any, wanted: list[int]) -> list[Any]:
+        op, args = node.op, node.args
+        if op is getitem:
+            return [Patches(node.params["key"], g)]
+        parts = op.cotangents(wanted, g, args, node.out, **node.params)
+        return [fit(part, args[i]) for i, part in zip(wanted, parts, strict=True)]
+
+    @staticmethod
+    def add(a: Any, b: Any) -> Any:
+        if type(a) is not Patches:
+            if type(b) is not Patches:
+                return a + b
+            a, b = b, a
+        if type(b) is Patches:
+            a.keys += b.keys
+            a.parts += b.parts
+            b = b.dense
+        if b is not None:
+            a.dense = b if a.dense is None else a.dense + b
+        return a
+
+    @staticmethod
+    def finish(node: Node, g: Any) -> Any:
+        if type(g) is not Patches:
+            return g
+        total = patch(*g.parts, keys=tuple(g.keys), shape=node.shape)
+        return total if g.dense is None else total + g.dense
+
+    @staticmethod
+    def scale(slope: float, g: Array) -> Array:
+        return chain(slope, g)
+
+
+def fit(part: Any, like: Array) -> Any:
+    """Undo broadcasting, and give a cotangent the precision of its operand."""
+    if part is None or like is None:
+        return part
+    shape, own = shape_of(like), shape_of(part)
+    if own != shape:
+        full = np.broadcast_shapes(own, shape)
+        part = part if own == full else broadcast(part, shape=full)
+        padded = (1,) * (len(full) - len(shape)) + shape
+        axes = tuple([axis for axis, length in enumerate(full) if length != padded[axis]])
+        part = with_shape(summation(part, axes=axes) if axes else part, shape)
+    return cast(part, tangent_dtype(like))
+
+
+def backward(
+    roots: Sequence[Node],
+    seeds: Sequence[Any],
+    *,
+    retain: bool,
+    needs: int = DIRECT,
+    since: int = 0,
+) -> dict[Node, Any]:
+    # Slopes may be infinite or undefined where no cotangent comes through; that is no fault.
+    with np.errstate(all="ignore"):
+        return pull_back(list(roots), list(seeds), Rules, needs, retain, since)

@@ -1,0 +1,1 @@
+"""Derivatives of deterministic functions, `vmap`, and the graph that users can see."""
