@@ -100,7 +100,7 @@ def plot(curves: dict[str, dict[int, float]], baseline: float, path: Path) -> No
     figure.savefig(path, dpi=120)
 
 
-def main(path: Path, steps: int = 1500) -> tuple[dict[str, float], float]:
+def main(path: Path, steps: int = 1000) -> tuple[dict[str, float], float]:
     train, held_out = digits()
     baseline = independent_pixels(train, held_out)
     curves = {name: fit(train, held_out, steps, **how) for name, how in ESTIMATORS.items()}

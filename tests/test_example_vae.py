@@ -23,7 +23,7 @@ def test_the_loss_has_the_mean_that_enumerating_the_codes_gives():
 
 
 def test_triples_beat_independent_pixels_and_the_score_function(tmp_path):
-    final, baseline = vae.main(tmp_path / "vae.png", steps=300)
+    final, baseline = vae.main(tmp_path / "vae.png", steps=200)
     assert final["stochastic triples"] < baseline - 1
     assert final["stochastic triples"] < final["score function"]
     assert (tmp_path / "vae.png").read_bytes().startswith(b"\x89PNG")
