@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-NAMES = ["forward", "workloads", "scaling"]
+NAMES = ["forward", "workloads", "scaling", "reverse", "modes"]
 
 for name in sys.argv[1:] or NAMES:
     if name not in NAMES:

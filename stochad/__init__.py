@@ -22,6 +22,7 @@ from stochad._errors import (
     TraceError,
     UnsupportedOperationError,
 )
+from stochad._estimate.compare import compare_modes
 from stochad._estimate.driver import derivative_estimate
 from stochad._estimate.result import Estimate
 from stochad._estimate.single import (
@@ -58,7 +59,7 @@ __all__ = [
     "TripleArray",
     "UnsupportedOperationError",
     "Variable",
-    "config",
+    "config", "compare_modes",
     "derivative",
     "derivative_contribution",
     "derivative_estimate",

@@ -34,7 +34,7 @@ def test_a_python_float_adopts_an_arrays_precision():
     assert sa.derivative(lambda a: a * x, np.float64(0.5)).dtype == np.float64
 
 
-@pytest.mark.parametrize("mode", ["forward"])
+@pytest.mark.parametrize("mode", ["forward", "reverse", "auto"])
 def test_a_jacobian_of_trees(mode):
     def f(p, scale, shift):
         return {"product": p["a"] * p["b"] * scale, "rest": (shift, 1)}

@@ -3,49 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from typing import Any
 
 import numpy as np
 
-from stochad._core import shape_of
-from stochad._errors import InvalidValueError
-from stochad._estimate.moments import Summary
+from stochad._estimate.forward import forward_rows
+from stochad._estimate.moments import ScoreSummary, Summary
 from stochad._estimate.plan import Plan, Problem, Replan
-from stochad._estimate.run import Run, SmoothedRun, batch_size_for
-from stochad._transforms.arguments import unit_directions
-from stochad._trees import Structure
+from stochad._estimate.reverse import reverse_rows
+from stochad._estimate.rows import Layout, Rows
 
 #: The most per-sample derivatives that are held at once.
 MOST_HELD = 1 << 21
-
-
-@dataclasses.dataclass(frozen=True)
-class Layout:
-    """The structure and shapes of the program's output."""
-
-    structure: Structure
-    shapes: tuple[tuple[int, ...], ...]
-    dtypes: tuple[Any, ...] = dataclasses.field(compare=False)
-
-    def require(self, other: Layout) -> None:
-        if self != other:
-            raise InvalidValueError(
-                "the program must return the same structure and shapes for every outcome, but gave "
-                f"{self.structure} with {self.shapes}, then {other.structure} with {other.shapes}. "
-                "Pad the result to a fixed size, or reduce it."
-            )
-
-
-@dataclasses.dataclass
-class Rows:
-    """Per-sample results: samples x outputs, and samples x outputs x directions."""
-
-    layout: Layout
-    values: Any
-    estimates: Any
-    residuals: Any
-    largest: int  # the elements of one sample's largest array
 
 
 @dataclasses.dataclass
@@ -61,40 +30,6 @@ class Chunk:
         return Chunk(self.layout, self.summary + other.summary, other.plan)
 
 
-def side_by_side(parts: list[Any], count: int) -> Any:
-    """Join leaves with a leading axis of samples into one float64 table."""
-    columns = [np.reshape(x, (count, math.prod(np.shape(x)[1:]))) for x in parts]
-    return np.concatenate(columns, axis=1, dtype=np.float64)
-
-
-def layout_of(leaves: list[Any], structure: Structure) -> Layout:
-    return Layout(structure, tuple(x.shape[1:] for x in leaves), tuple(x.dtype for x in leaves))
-
-
-def _forward_rows(problem: Problem, plan: Plan, start: int, count: int) -> Rows:
-    """Run the samples once for each direction, on the same random numbers."""
-    directions = [problem.direction] if problem.direction else unit_directions(problem.leaves)
-    kind = SmoothedRun if plan.method == "smoothed" else Run
-    estimates, residuals = [], []
-    for tangents in directions:
-        run = kind(problem, plan, start, count)
-        leaves, structure = run.call(tangents)
-        estimates.append(side_by_side([run.contribution(x) for x in leaves], count))
-        if run.control:
-            parts = [
-                np.zeros(x.shape) if x._jumps is None else run.residual(x._value, x._jumps)
-                for x in leaves
-            ]
-            residuals.append(side_by_side(parts, count))
-    return Rows(
-        layout_of(leaves, structure),
-        side_by_side([x._value for x in leaves], count),
-        np.stack(estimates, axis=-1),
-        np.stack(residuals, axis=-1) if residuals else None,
-        run.largest,
-    )
-
-
 def run_chunk(problem: Problem, plan: Plan, start: int, stop: int) -> Chunk:
     """Summarize the samples in [start, stop). The result depends on the arguments alone."""
     total: Chunk | None = None
@@ -103,8 +38,10 @@ def run_chunk(problem: Problem, plan: Plan, start: int, stop: int) -> Chunk:
     while start < stop:
         count = min(plan.batch_size, stop - start) if plan.batched else 1
         try:
-            rows = _forward_rows(problem, plan, start, count)
+            rows = (reverse_rows if plan.mode == "reverse" else forward_rows)(problem, plan, start, count)
         except Replan as request:
+            if not request.plan.continues(plan):
+                raise
             plan = request.plan
             continue
         held.append(rows)
@@ -112,22 +49,22 @@ def run_chunk(problem: Problem, plan: Plan, start: int, stop: int) -> Chunk:
         start += count
         entries = rows.estimates[0].size
         if not plan.sized:
-            size = min(batch_size_for(rows.largest), max(MOST_HELD // max(entries, 1), 1))
+            size = min(rows.batch_size, max(MOST_HELD // max(entries, 1), 1))
             plan = plan.but(batch_size=size, sized=plan.batched)
         if start == stop or (start - first) * entries >= MOST_HELD // 64:
-            chunk = Chunk(rows.layout, _summarize(first, held), plan)
+            chunk = Chunk(rows.layout, _summarize(plan, first, held), plan)
             total, held, first = chunk if total is None else total + chunk, [], start
     assert total is not None
     return total
 
 
-def _summarize(start: int, held: list[Rows]) -> Summary:
+def _summarize(plan: Plan, start: int, held: list[Rows]) -> Summary:
     def joined(name: str) -> Any:
         parts = [getattr(rows, name) for rows in held]
         return parts[0] if len(parts) == 1 or parts[0] is None else np.concatenate(parts)
 
-    return Summary.of(start, joined("values"), joined("estimates"), joined("residuals"))
+    if plan.method == "score":
+        return ScoreSummary.of_scores(joined("values"), joined("estimates"), joined("controls"))
+    return Summary.of(start, joined("values"), joined("estimates"), joined("controls"))
 
 
-def parameter_count(problem: Problem) -> int:
-    return sum(math.prod(shape_of(leaf)) for leaf in problem.leaves)

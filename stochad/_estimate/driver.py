@@ -13,9 +13,10 @@ from stochad import _trees as trees
 from stochad._config import positive_integer, settings
 from stochad._core import Traced, dtype_of
 from stochad._errors import InvalidTypeError, InvalidValueError
-from stochad._estimate.chunks import Chunk, parameter_count, run_chunk
-from stochad._estimate.plan import Plan, Problem
+from stochad._estimate.chunks import MOST_HELD, Chunk, run_chunk
+from stochad._estimate.plan import Plan, Problem, Replan
 from stochad._estimate.result import Estimate
+from stochad._estimate.reverse import reverse_is_sooner
 from stochad._modes.triple import NO_LIMIT, nested_error
 from stochad._random.source import seed_key
 from stochad._transforms.arguments import choose, split_columns, tangents_like
@@ -59,11 +60,13 @@ def derivative_estimate(
         The seed.
     direction : like `p`, optional
         Differentiate along this direction alone, not in every parameter.
-    mode : {"auto", "forward"}
-        Forward mode runs the program once for each parameter.
-    method : {"auto", "triple", "smoothed"}
-        Stochastic triples are unbiased. "smoothed" folds each jump into the tangent: it has less
-        variance, and is biased.
+    mode : {"auto", "forward", "reverse"}
+        Forward mode's cost grows with the parameters, and reverse mode's with the outputs.
+        "auto" chooses by those counts.
+    method : {"auto", "triple", "score", "smoothed"}
+        Stochastic triples and the score function are unbiased. "auto" uses triples, unless the
+        program puts a threshold on continuous noise. "smoothed" folds each jump into the tangent:
+        it has less variance, and is biased.
     alternatives : int or None
         The jumps that each element follows through a nonlinear operation. More cost time and
         lower the variance; None follows all.
@@ -88,8 +91,8 @@ def derivative_estimate(
     True
     """
     samples = positive_integer(samples, "samples")
-    choose(mode, "mode", "auto", "forward")
-    choose(method, "method", "auto", "triple", "smoothed")
+    choose(mode, "mode", "auto", "forward", "reverse")
+    choose(method, "method", "auto", "triple", "score", "smoothed")
     for name, flag in [
         ("control_variate", control_variate), ("vectorize", vectorize), ("progress", progress)
     ]:  # fmt: skip
@@ -105,24 +108,37 @@ def derivative_estimate(
         direction=tangents,
         key=seed_key(rng),
         limit=slot_limit(alternatives),
-        control=bool(control_variate) and method != "smoothed",
+        control=bool(control_variate),
+        mode=mode,
         method=method,
         vectorize=vectorize if vectorize == "auto" else bool(vectorize),
     )
-    if not parameter_count(problem):
+    if not problem.size:
         raise InvalidValueError("p holds no numbers, so there is nothing to differentiate in")
     plan = Plan(
-        mode="forward",
+        mode=_first_mode(problem),
         method="triple" if method == "auto" else method,
         batched=bool(vectorize),
-        batch_size=settings.chunk_size or FIRST_CHUNK,
+        batch_size=settings.chunk_size or max(min(FIRST_CHUNK, MOST_HELD // problem.columns), 1),
         sized=settings.chunk_size is not None,
         notes=(SMOOTHED,) if method == "smoothed" else (),
     )
     with _progress_bar(progress, samples) as bar:
-        for total in _running_totals(problem, plan, samples):
-            bar.update(total.summary.values.count - bar.n)
+        while True:
+            try:
+                for total in _running_totals(problem, plan, samples):
+                    bar.update(total.summary.values.count - bar.n)
+                break
+            except Replan as request:
+                plan = request.plan
     return _estimate(problem, total)
+
+
+def _first_mode(problem: Problem) -> str:
+    """Choose before the output's size is known; a reverse run may yet hand over to forward."""
+    if problem.mode != "auto":
+        return problem.mode
+    return "reverse" if reverse_is_sooner(problem, outputs=1) else "forward"
 
 
 def slot_limit(alternatives: Any) -> int:

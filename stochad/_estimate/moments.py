@@ -96,7 +96,7 @@ class Summary:
     def __add__(self, other: Summary) -> Summary:
         with np.errstate(all="ignore"):
             folds = [a + b for a, b in zip(self.folds, other.folds, strict=True)]
-            return Summary(self.values + other.values, folds)
+            return type(self)(self.values + other.values, folds)
 
     def derivative(self) -> tuple[Any, Any]:
         """Return the mean and standard error of estimate + β * residual."""
@@ -106,6 +106,31 @@ class Summary:
                 others = sum((other for other in self.folds if other is not fold), Moments(0))
                 total += fold.combined(_coefficient(others) - 1)
         return total.mean_and_error()
+
+
+class ScoreSummary(Summary):
+    """For the score function. `folds` has the moments of (t + f·s, s) and of t alone.
+
+    Here f is the value, t its tangent, and s the derivative of the sample's log probability.
+    """
+
+    @staticmethod
+    def of_scores(values: Any, tangents: Any, scores: Any) -> ScoreSummary:
+        with np.errstate(all="ignore"):
+            scores = np.broadcast_to(scores, tangents.shape)
+            paired = Moments.of(tangents + values[..., None] * scores, scores)
+            return ScoreSummary(Moments.of(values), [paired, Moments.of(tangents)])
+
+    def derivative(self) -> tuple[Any, Any]:
+        """Return the mean of t + (f - the other samples' mean of f)·s, and its standard error."""
+        paired, tangents = self.folds
+        if paired.count == 1:
+            return paired.mean_and_error()
+        with np.errstate(all="ignore"):
+            mean, error = paired.combined(-self.values.a[..., None]).mean_and_error()
+            # f less the others' mean is n / (n - 1) times f less the mean of all.
+            factor = paired.count / (paired.count - 1)
+            return tangents.a + factor * (mean - tangents.a), factor * error
 
 
 def _coefficient(samples: Moments) -> Any:

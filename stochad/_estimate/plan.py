@@ -6,6 +6,8 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from stochad._trees import Structure
 
 
@@ -21,8 +23,19 @@ class Problem:
     key: int
     limit: int
     control: bool
+    mode: str
     method: str
     vectorize: bool | str
+
+    @property
+    def size(self) -> int:
+        """The number of parameters."""
+        return sum(np.size(leaf) for leaf in self.leaves)
+
+    @property
+    def columns(self) -> int:
+        """The number of derivatives that each output has."""
+        return 1 if self.direction else self.size
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +48,10 @@ class Plan:
     batch_size: int
     sized: bool = False  # whether `batch_size` is final
     notes: tuple[str, ...] = ()
+
+    def continues(self, earlier: Plan) -> bool:
+        """Whether samples taken under the earlier plan still count."""
+        return (self.mode, self.method) == (earlier.mode, earlier.method)
 
     def but(self, note: str | None = None, **changes: Any) -> Plan:
         notes = self.notes if note is None or note in self.notes else (*self.notes, note)

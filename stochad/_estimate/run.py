@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -16,6 +17,7 @@ from stochad._modes.batch import BatchTrace
 from stochad._modes.jumps import merge
 from stochad._modes.triple import TripleTrace, nested_error
 from stochad._ops.base import Array, Elementwise, Op, Shape
+from stochad._random.continuous import Scored
 from stochad._random.generator import Generator
 from stochad._random.source import Source
 
@@ -23,13 +25,10 @@ from stochad._random.source import Source
 #: few enough that an operation's buffers stay in the cache.
 BATCH_ELEMENTS = 1 << 16
 MOST_IN_BATCH = 1 << 13
+#: The elements of all a batch's arrays together, when a run keeps something of each.
+KEPT_ELEMENTS = 1 << 23
 #: Up to this many jumps in a sample, the noise of their weights matters more than pruning's.
 FEW_BIRTHS = 4
-
-
-def batch_size_for(elements: int) -> int:
-    """Return the batch size that suits samples whose largest array has this many elements."""
-    return min(max(BATCH_ELEMENTS // max(elements, 1), 1), MOST_IN_BATCH)
 
 
 class RunSource(Source):
@@ -47,8 +46,13 @@ class RunSource(Source):
                 "call of your function gets, and don't keep it."
             )
         if self.samples is not None:
-            self.samples.expect(int(np.prod(shape)))
+            self.samples.expect(math.prod(shape))
         return super().take(shape, ranked=ranked)
+
+    def continuous(self, family: Any, shape: Shape, *params: Array) -> Array:
+        if not (self.triples.scoring and params):
+            return super().continuous(family, shape, *params)
+        return self.discrete(Scored(family), shape, *params)
 
     def enter(self, numbers: Any) -> Array:
         if self.samples is None:
@@ -65,22 +69,34 @@ class SampleTrace(BatchTrace):
     """Maps the program over samples, and asks for another plan where that can't be done."""
 
     def __init__(self, run: Run, size: int) -> None:
-        self.run, self.size, self.largest = run, size, 1
+        self.run, self.size, self.sizing = run, size, not run.plan.sized
+        self.largest = self.total = 1
+
+    def suited(self) -> int:
+        """Return the batch size that suits what one sample has needed so far."""
+        size = min(BATCH_ELEMENTS // self.largest, MOST_IN_BATCH)
+        return max(size if self.run.reuse_ids else min(size, KEPT_ELEMENTS // self.total), 1)
 
     def expect(self, elements: int) -> None:
         """Note the size of an array for one sample, and give up on a batch far too large."""
-        if elements > self.largest:
-            self.largest, plan = elements, self.run.plan
-            if not plan.sized and self.size > 8 * batch_size_for(elements):
-                self.run.abandon(plan.but(batch_size=batch_size_for(elements)))
+        if self.sizing:
+            self.largest, self.total = max(self.largest, elements), self.total + elements
+            if self.size > 8 * self.suited():
+                self.run.abandon(self.run.plan.but(batch_size=self.suited()))
+
+    def finish(self) -> int:
+        size, self.sizing = self.suited(), False
+        del self.run  # The cycle would keep the run's arrays until the next garbage collection.
+        return size
 
     def process(self, op: Op, args: list[Array], params: dict[str, Any]) -> Array:
-        if self.run.plan.sized:
+        if not self.sizing:
             return super().process(op, args, params)
-        if isinstance(op, Elementwise):
-            self.expect(int(np.prod(np.broadcast_shapes(*map(shape_of, args)))))
+        if isinstance(op, Elementwise):  # Broadcasting is seen before it takes the memory.
+            self.expect(math.prod(np.broadcast_shapes(*map(shape_of, args))))
+            return super().process(op, args, params)
         out = super().process(op, args, params)
-        self.expect(out.size if out._mapped else 1)
+        self.expect(out.size if out._mapped else 0)
         return out
 
     def release(self, x: Any) -> Array:
@@ -107,9 +123,11 @@ class Run(TripleTrace):
     def __init__(self, problem: Problem, plan: Plan, start: int, count: int) -> None:
         self.problem, self.plan, self.start, self.count = problem, plan, start, count
         self.limit, self.control = problem.limit, problem.control
+        self.scoring = plan.method == "score"
+        self.control = self.control and plan.method == "triple"
         self.key = (problem.key + start) % (1 << 64)
         self.abandoned: Plan | None = None
-        self.largest, self.births = 1, 0
+        self.batch_size, self.births = plan.batch_size, 0
 
     def birth(self, family: Any, x: Any, values: Any, tangents: Any, spare: Any) -> Any:
         self.births += x.size
@@ -120,6 +138,11 @@ class Run(TripleTrace):
     def abandon(self, plan: Plan) -> NoReturn:
         self.abandoned = self.abandoned or plan
         raise Replan(self.abandoned)
+
+    def forward_only(self, what: str) -> NoReturn:
+        if self.problem.mode != "auto":
+            raise UnsupportedOperationError(f"reverse mode can't follow {what}. Use mode='forward'.")
+        self.abandon(self.plan.but(f"Reverse mode can't follow {what}.", mode="forward"))
 
     def may_jump(self, x: Any) -> bool:
         if type(x) is not TripleArray or x._jumps is None:
@@ -133,22 +156,27 @@ class Run(TripleTrace):
         samples = SampleTrace(self, self.count) if self.plan.batched else None
         with self, samples or contextlib.nullcontext():
             inputs = [triple(self, x, t) for x, t in zip(problem.leaves, tangents, strict=True)]
-            rng = Generator._from_source(RunSource(problem.key, self, samples, self.start))
+            rng = self.generator(samples)
             try:
-                out = problem.program(problem.structure.unflatten(inputs), rng, *problem.args)
+                leaves, structure = self.evaluate(inputs, rng, samples)
             except Exception:
                 # NumPy, and some programs, turn any exception into one of their own.
                 if self.abandoned is None:
                     raise
             if self.abandoned is not None:
                 raise Replan(self.abandoned)
-            leaves, structure = output_leaves(out)
-            rows = [
-                x[None] if samples is None else samples.stacked(x) for x in map(self.own, leaves)
-            ]
-            if samples is not None:
-                self.largest, samples.run = samples.largest, None  # type: ignore[assignment]
-            return [self.own(trees.real(x, "the result")) for x in rows], structure
+            if samples is None:
+                return [self.own(x) for x in leaves], structure
+            rows = [self.own(samples.stacked(self.own(x))) for x in leaves]
+            self.batch_size = samples.finish()
+            return rows, structure
+
+    def generator(self, samples: SampleTrace | None) -> Generator:
+        return Generator._from_source(RunSource(self.problem.key, self, samples, self.start))
+
+    def evaluate(self, inputs: list[Any], rng: Generator, samples: Any) -> tuple[list[Any], Any]:
+        problem = self.problem
+        return output_leaves(problem.program(problem.structure.unflatten(inputs), rng, *problem.args))
 
     def own(self, x: Array) -> Any:
         if not isinstance(x, Traced):

@@ -30,6 +30,7 @@ class TripleTrace(Trace):
 
     limit = 1  # the most jumps that an element keeps through a nonlinear operation
     control = False  # whether arrays carry the control variate
+    scoring = False  # whether continuous draws go through `draw`, and pass on no tangent
     reuse_ids = True
     epoch = 0  # how many times jumps have escaped
     key = 0  # seeds pruning, and the choice of births: a stream apart from the draws'

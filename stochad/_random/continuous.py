@@ -52,6 +52,19 @@ class Continuous:
         raise NotImplementedError
 
 
+class Scored:
+    """A continuous family in the form of a discrete one, as the score function treats it."""
+
+    core_ndim = 0
+
+    def __init__(self, family: Continuous) -> None:
+        self.family, self.name, self.counts = family, family.name, (False,) * len(family.domains)
+        self.check, self.score = family.check, family.score
+
+    def sample(self, u: Any, *params: Any) -> tuple[Any, None]:
+        return np.asarray(self.family.transform(u, *params)), None
+
+
 class Uniform(Continuous):
     name = "uniform"
     domains: ClassVar = {"low": FINITE, "high": FINITE}

@@ -53,8 +53,6 @@ def _integer_key(seed: int) -> int:
 class Source:
     """The stream behind a generator that the user made."""
 
-    scoring = False
-
     def __init__(self, key: int, home: Trace | None, start: int = 0, count: int = 1) -> None:
         self.key, self.home, self.start, self.count = key, home, start, count
         self.draws = 0

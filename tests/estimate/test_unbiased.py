@@ -9,11 +9,14 @@ from bench.programs import WORKLOADS
 from tests.exact import assert_unbiased, exact_derivative
 from tests.programs import POINT, programs
 
+MODES = ["forward", "reverse"]
 SETTINGS = [
     {"mode": "forward"},
     {"mode": "forward", "control_variate": False},
     {"mode": "forward", "alternatives": 2},
     {"mode": "forward", "alternatives": None},
+    {"mode": "reverse"},
+    {"mode": "reverse", "control_variate": False, "alternatives": 3},
 ]
 
 
@@ -24,6 +27,18 @@ def test_random_programs(program):
     for options in SETTINGS:
         estimate = sa.derivative_estimate(program, POINT, samples=6000, rng=0, **options)
         assert_unbiased(estimate, truth)
+
+
+@settings(max_examples=40)
+@given(programs())
+def test_the_score_function_on_random_programs(program):
+    forward, reverse = (
+        sa.derivative_estimate(program, POINT, samples=6000, rng=0, method="score", mode=mode)
+        for mode in MODES
+    )
+    assert_unbiased(forward, exact_derivative(program, POINT))
+    np.testing.assert_allclose(reverse.derivative, forward.derivative, rtol=1e-8, atol=1e-9)
+    np.testing.assert_allclose(reverse.stderr, forward.stderr, rtol=1e-6, atol=1e-6)
 
 
 def long_float_sum(p, rng):
@@ -111,6 +126,7 @@ def test_one_sample_at_a_time(name):
     np.testing.assert_allclose(alone.value, batched.value, rtol=1e-12)
 
 
+@pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize(
     ("program", "p", "truth"),
@@ -125,8 +141,8 @@ def test_one_sample_at_a_time(name):
         (lambda p, rng: rng.multinomial(3, np.stack([0.5 - p, 0.5, 0.0, p]))[3], 0.0, 3),
     ],
 )
-def test_edge_of_the_domain(program, p, truth, sign):
-    estimate = sa.derivative_estimate(program, p, samples=2000, rng=0, direction=sign)
+def test_edge_of_the_domain(program, p, truth, sign, mode):
+    estimate = sa.derivative_estimate(program, p, samples=2000, rng=0, direction=sign, mode=mode)
     assert_unbiased(estimate, sign * truth)
     assert estimate.stderr < 0.1 * abs(truth)
 
@@ -146,8 +162,9 @@ def test_edge_of_the_domain(program, p, truth, sign):
         (lambda p, rng: rng.binomial(rng.poisson(1e9 * p), 0.25) / 1e9, 0.3, 0.25),
     ],
 )
-def test_continuous_and_huge_draws(program, p, truth):
-    estimate = sa.derivative_estimate(program, p, samples=10_000, rng=0)
+@pytest.mark.parametrize("mode", MODES)
+def test_continuous_and_huge_draws(program, p, truth, mode):
+    estimate = sa.derivative_estimate(program, p, samples=10_000, rng=0, mode=mode)
     assert_unbiased(estimate, truth)
     assert estimate.stderr < 0.05 * truth
 
@@ -174,11 +191,12 @@ def test_reference_programs(name):
     assert e.stderr**2 * e.samples < 1.5 * w.target.variance
 
 
-def test_smoothing_is_exact_for_a_quadratic_and_says_that_it_is_biased():
+@pytest.mark.parametrize("mode", MODES)
+def test_smoothing_is_exact_for_a_quadratic_and_says_that_it_is_biased(mode):
     def program(p, rng):
         return (rng.binomial(5, p) + rng.poisson(p)) ** 2
 
-    estimate = sa.derivative_estimate(program, 0.3, samples=20_000, rng=0, method="smoothed")
+    estimate = sa.derivative_estimate(program, 0.3, samples=20_000, rng=0, method="smoothed", mode=mode)
     assert_unbiased(estimate, 72 * 0.3 + 5 * (1 - 0.6) + 1)
     assert "biased" in estimate.notes[0]
     assert "biased" in str(estimate)

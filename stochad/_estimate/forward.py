@@ -1,0 +1,38 @@
+"""Forward-mode samples: one run for each direction, all on the same random numbers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from stochad._estimate.plan import Plan, Problem
+from stochad._estimate.rows import Layout, Rows, side_by_side
+from stochad._estimate.run import Run, SmoothedRun
+from stochad._estimate.score import ScoreRun
+from stochad._transforms.arguments import unit_directions
+
+RUNS: dict[str, Any] = {"triple": Run, "score": ScoreRun, "smoothed": SmoothedRun}
+
+
+def forward_rows(problem: Problem, plan: Plan, start: int, count: int) -> Rows:
+    estimates, controls = [], []
+    for tangents in [problem.direction] if problem.direction else unit_directions(problem.leaves):
+        run = RUNS[plan.method](problem, plan, start, count)
+        leaves, structure = run.call(tangents)
+        estimates.append(side_by_side([run.contribution(x) for x in leaves], count))
+        if run.scoring:
+            controls.append(np.broadcast_to(run.score, count)[:, None])
+        elif run.control:
+            residuals = [
+                np.zeros(x.shape) if x._jumps is None else run.residual(x._value, x._jumps)
+                for x in leaves
+            ]
+            controls.append(side_by_side(residuals, count))
+    return Rows(
+        Layout.of(leaves, structure, plan.batched),
+        side_by_side([x._value for x in leaves], count),
+        np.stack(estimates, axis=-1),
+        np.stack(controls, axis=-1) if controls else None,
+        run.batch_size,
+    )
