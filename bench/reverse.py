@@ -69,7 +69,9 @@ def memory_row(dtype: type) -> list[Any]:
         with torch.profiler.profile(profile_memory=True) as profile:
             call()
         events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
-        return max(itertools.accumulate(e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())))
+        return max(
+            itertools.accumulate(e.nbytes() for e in sorted(events, key=lambda e: e.start_ns()))
+        )
 
     params, data = network_inputs(dtype)
     ours, theirs, *_ = contenders(network, params, data)
@@ -77,7 +79,7 @@ def memory_row(dtype: type) -> list[Any]:
     loss = network(torch, leaves, *map(torch.tensor, data))
     _, pull = sa.vjp(lambda p: network(np, p, *data), params)
     backward = peak_bytes(lambda: pull(1.0)) / torch_peak(loss.backward)
-    return [dtype.__name__, backward, peak_bytes(ours) / torch_peak(theirs)]
+    return [dtype.__name__, f"{backward:.3f}", peak_bytes(ours) / torch_peak(theirs)]
 
 
 def peers() -> None:

@@ -10,7 +10,7 @@ except ModuleNotFoundError as _error:
         "Run `pip install -e .` in the checkout, or `make test`."
     ) from _error
 
-from stochad import _ops  # noqa: F401 - fills the table of operations
+from stochad import _ops, nn  # noqa: F401 - _ops fills the table of operations
 from stochad._config import config
 from stochad._errors import (
     BiasWarning,
@@ -59,7 +59,8 @@ __all__ = [
     "TripleArray",
     "UnsupportedOperationError",
     "Variable",
-    "config", "compare_modes",
+    "compare_modes",
+    "config",
     "derivative",
     "derivative_contribution",
     "derivative_estimate",
@@ -69,6 +70,7 @@ __all__ = [
     "jacobian",
     "jvp",
     "new_weight",
+    "nn",
     "no_grad",
     "remat",
     "smooth",

@@ -18,6 +18,7 @@ cdef class Traced:
     cdef object held(self)
     cdef object shortcut(self, int code, x, y, bint weak)
     cdef object total(self)
+    cdef object part(self, key)
 
 
 cdef class Forward(Traced):

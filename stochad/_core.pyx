@@ -253,6 +253,10 @@ cdef class Traced:
         """Return the sum of all elements by a fused path, or None."""
         return None
 
+    cdef object part(self, key):
+        """Return the elements at an integer or a slice of integers by a fused path, or None."""
+        return None
+
     @property
     def _value(self):
         return self.held()
@@ -287,8 +291,8 @@ cdef class Traced:
         return ufuncs[ufunc](*inputs)
 
     def __array_function__(self, function, _types, tuple args, dict kwargs):
-        if function is np_sum and not kwargs and len(args) == 1 and self._alias is None:
-            result = self.total() if self._trace.alive else None
+        if function is np_sum and not kwargs and len(args) == 1:
+            result = (<Traced>current(self)).total() if self._trace.alive else None
             if result is not None:
                 return result
         if function not in functions:
@@ -381,6 +385,10 @@ cdef class Traced:
         return bool(np.any(self == item))
 
     def __getitem__(self, key):
+        if is_simple(key) and self._trace.alive and not (self._alias and self._alias.stale):
+            out = (<Traced>current(self)).part(key)
+            if out is not None:
+                return out if (<Traced>out).is_number else methods["link"](self, out, key)
         return methods["getitem"](self, key)
 
     def __setitem__(self, key, value):
@@ -441,6 +449,16 @@ cdef class Traced:
     def __ixor__(self, y): return update(self, self ^ y)
     def __ilshift__(self, y): return update(self, self << y)
     def __irshift__(self, y): return update(self, self >> y)
+
+
+cdef inline bint is_simple(key) except -1:
+    if type(key) is not slice:
+        return type(key) is int
+    return (
+        (type(key.start) is int or key.start is None)
+        and (type(key.stop) is int or key.stop is None)
+        and key.step is None
+    )
 
 
 cdef object update(Traced target, result):

@@ -12,6 +12,7 @@ import numpy as np
 from stochad._core import CODED_UFUNCS, METHODS, UFUNCS, not_a_sequence
 from stochad._errors import TraceError
 from stochad._kernels.elementwise import within
+from stochad._ops.base import OPERATIONS
 
 cnp.import_array()
 
@@ -19,7 +20,11 @@ cdef extern from "numpy/arrayobject.h":
     object PyArray_New(type, int, cnp.npy_intp*, int, cnp.npy_intp*, void*, int, int, void*)
 
 cdef tuple coded = CODED_UFUNCS
-cdef dict methods = METHODS, ufuncs = UFUNCS, no_params = {}
+cdef enum:  # codes beyond those of the ufuncs
+    PART = 100, TOTAL = 101
+
+cdef object add_up = np.add.reduce
+cdef dict operations = OPERATIONS, methods = METHODS, ufuncs = UFUNCS, no_params = {}
 cdef object float64 = np.float64, multiply = np.multiply, FLOAT64 = np.dtype(np.float64)
 cdef Py_ssize_t clock = 0
 cdef long double nothing = 0
@@ -262,6 +267,22 @@ cdef class Variable(Traced):
         out.number, out.is_number, out.is_weak = local.value, True, weak
         return out
 
+    cdef object part(self, key):
+        if not cnp.PyArray_CheckExact(self.boxed):
+            return None
+        try:
+            out = self.boxed[key]
+        except IndexError:
+            return None
+        params = {"key": (key,)}
+        return record(self._trace, operations["getitem"], [self], [self.boxed], out, params, PART)
+
+    cdef object total(self):
+        if not (cnp.PyArray_CheckExact(self.boxed) and cnp.PyArray_ISFLOAT(self.boxed)):
+            return None
+        out, params = add_up(self.boxed, None), {"axes": tuple(range(self.boxed.ndim))}
+        return record(self._trace, operations["sum"], [self], [self.boxed], out, params, TOTAL)
+
     def _clone(self):
         return variable(self._trace, self.held(), self._node, self.borrowed)
 
@@ -351,9 +372,14 @@ cdef object array_shortcut(Recorder trace, int code, x, y):
 
 
 cdef object fused_cotangent(Node node, Py_ssize_t i, g):
-    """The rules for what `array_shortcut` records. None asks for the general rule."""
+    """The rules for what the fused paths record. None asks for the general rule."""
     if node.code == kernel.ADD or node.code == kernel.SUBTRACT:
         return -g if i and node.code == kernel.SUBTRACT else g
+    if node.code == TOTAL:
+        like = node.saved[0]
+        product = cnp.PyArray_EMPTY(like.ndim, cnp.PyArray_DIMS(like), cnp.PyArray_TYPE(like), 0)
+        product.fill(g)
+        return product
     if node.code == kernel.MULTIPLY:
         product = multiply(g, node.saved[1 - i])
     else:
@@ -407,7 +433,8 @@ def pull_back(list roots, list seeds, rules, int needs, bint retain, Py_ssize_t 
     cdef list held = [None] * count
     cdef dict found = {}
     cdef double* numbers = <double*>calloc(count + 1, sizeof(double))
-    cdef char* has_number = <char*>calloc(count + 1, 1)
+    cdef char* has_number = <char*>calloc(2 * count + 1, 1)
+    cdef char* owned = has_number + count  # whether the held cotangent may be written to
     cdef Py_ssize_t* targets = <Py_ssize_t*>calloc(edges + len(roots) + 1, sizeof(Py_ssize_t))
     cdef double slope
     try:
@@ -448,16 +475,19 @@ def pull_back(list roots, list seeds, rules, int needs, bint retain, Py_ssize_t 
             elif g is not None or has_number[k]:
                 if has_number[k]:
                     g = float64(numbers[k]) if g is None else rules.add(g, float64(numbers[k]))
-                if not cnp.PyArray_CheckExact(g):
+                if not (cnp.PyArray_CheckExact(g) or type(g) is float64):
                     g = rules.finish(node, g)
                 if leaf:
                     found[node] = g
+                elif node.code == PART and targets[at] >= 0 and is_plain(g, held[targets[at]]):
+                    add_part(held, targets[at], owned + targets[at], node, g)
                 else:
                     wanted = [i for i in range(node.arity()) if targets[at + i] >= 0]
                     for i, part in zip(wanted, parts(node, g, wanted, rules)):
                         other = held[targets[at + i]]
                         if part is not None:
-                            held[targets[at + i]] = part if other is None else rules.add(other, part)
+                            part = part if other is None else rules.add(other, part)
+                            held[targets[at + i]], owned[targets[at + i]] = part, other is not None
                     part = other = None
             if not (retain or leaf):
                 node.freed, node.saved = True, None
@@ -469,11 +499,28 @@ def pull_back(list roots, list seeds, rules, int needs, bint retain, Py_ssize_t 
     return found
 
 
+cdef inline bint is_plain(g, held) noexcept:
+    return not isinstance(g, Traced) and (held is None or cnp.PyArray_CheckExact(held))
+
+
+cdef int add_part(list held, Py_ssize_t k, char* owned, Node node, g) except -1:
+    """Add the cotangent of a slice to that of the whole array, in place."""
+    like = node.saved[0]
+    if held[k] is None:
+        kind = cnp.PyArray_TYPE(like) if cnp.PyArray_ISFLOAT(like) else cnp.NPY_DOUBLE
+        held[k] = cnp.PyArray_ZEROS(like.ndim, cnp.PyArray_DIMS(like), kind, 0)
+    elif not owned[0]:
+        held[k] = held[k].copy()
+    owned[0] = True
+    held[k][node.params["key"]] += g
+    return 0
+
+
 cdef list parts(Node node, g, list wanted, rules):
     cdef list result = []
     if node.scalar:
         return [rules.scale(node.dy if i else node.dx, g) for i in wanted]
-    if node.code >= 0 and cnp.PyArray_CheckExact(g):
+    if node.code >= 0 and node.code != PART and not isinstance(g, Traced):
         for i in wanted:
             part = fused_cotangent(node, i, g)
             if part is None:

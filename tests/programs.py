@@ -63,7 +63,11 @@ DRAWS = [
     ("v", "rng.multinomial(2, np.stack([p[0], {q}, 0.4 + 0 * p[0]]))"),
 ]
 PROBABILITIES = ["p[0]", "1 - p[1]", "p[0] * p[1]", "0.5 + 0.4 * np.sin({a} + p[0])"]
-STEPS = [(kind, text) for kind, texts in zip("avn", (SCALARS, VECTORS, INTEGERS), strict=True) for text in texts]
+STEPS = [
+    (kind, text)
+    for kind, texts in zip("avn", (SCALARS, VECTORS, INTEGERS), strict=True)
+    for text in texts
+]
 POINT = np.array([0.37, 0.61])
 MATRIX = np.sin(np.arange(9.0)).reshape(3, 3)
 

@@ -23,7 +23,9 @@ def rosenbrock(x):
 def test_reverse_agrees_with_forward(record):
     function, args = in_arguments(record, record.floats)
     argnums = tuple(range(len(args)))
-    forward, reverse = (sa.jacobian(function, argnums, mode)(*args) for mode in ("forward", "reverse"))
+    forward, reverse = (
+        sa.jacobian(function, argnums, mode)(*args) for mode in ("forward", "reverse")
+    )
     for a, b in zip(forward, reverse, strict=True):
         assert_allclose(b, a, rtol=1e-9, atol=1e-11)
 
@@ -138,7 +140,11 @@ def test_transforms_nest_to_any_order_and_with_vmap():
 
 def test_scipys_optimizers():
     found = optimize.minimize(
-        sa.value_and_grad(rosenbrock), np.zeros(5), jac=True, hessp=sa.hvp(rosenbrock), method="trust-ncg"
+        sa.value_and_grad(rosenbrock),
+        np.zeros(5),
+        jac=True,
+        hessp=sa.hvp(rosenbrock),
+        method="trust-ncg",
     )
     assert_allclose(found.x, 1, rtol=1e-4)
 
@@ -172,9 +178,9 @@ def test_remat_gives_the_same_gradient():
 
 def test_remat_notices_a_function_that_changes():
     rng = np.random.default_rng(0)
-    assert sa.grad(lambda x: sa.remat(lambda x, rng: x * rng.random())(x, rng))(1.0) == pytest.approx(
-        np.random.default_rng(0).random()
-    )
+    assert sa.grad(lambda x: sa.remat(lambda x, rng: x * rng.random())(x, rng))(
+        1.0
+    ) == pytest.approx(np.random.default_rng(0).random())
     with pytest.raises(sa.TraceError, match="remat"):
         sa.grad(sa.remat(lambda x: x * rng.random()))(1.0)
 
@@ -189,7 +195,9 @@ def small_graph():
 def test_inspecting_and_exporting_a_graph():
     graph = sa.Graph(small_graph()[2])
     assert [node.name for node in graph.roots] == ['x "in" \\ <b>', "w"]
-    assert [(node.name, node.operation, node.shape) for node in graph.outputs] == [("loss", "multiply", ())]
+    assert [(node.name, node.operation, node.shape) for node in graph.outputs] == [
+        ("loss", "multiply", ())
+    ]
     for node in graph.nodes:
         assert all(p < node.id and node.id in graph.nodes[p].children for p in node.parents)
     assert r'label="x \"in\" \\ <b>\n(2,)"' in graph.to_dot()

@@ -38,7 +38,9 @@ def run_chunk(problem: Problem, plan: Plan, start: int, stop: int) -> Chunk:
     while start < stop:
         count = min(plan.batch_size, stop - start) if plan.batched else 1
         try:
-            rows = (reverse_rows if plan.mode == "reverse" else forward_rows)(problem, plan, start, count)
+            rows = (reverse_rows if plan.mode == "reverse" else forward_rows)(
+                problem, plan, start, count
+            )
         except Replan as request:
             if not request.plan.continues(plan):
                 raise
@@ -66,5 +68,3 @@ def _summarize(plan: Plan, start: int, held: list[Rows]) -> Summary:
     if plan.method == "score":
         return ScoreSummary.of_scores(joined("values"), joined("estimates"), joined("controls"))
     return Summary.of(start, joined("values"), joined("estimates"), joined("controls"))
-
-

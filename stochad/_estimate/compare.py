@@ -35,7 +35,9 @@ class Comparison:
     @property
     def best(self) -> str:
         """The mode that reaches a given error sooner: by variance x time, and then by time."""
-        forward, reverse = ((c.variance * c.seconds, c.seconds) for c in (self.forward, self.reverse))
+        forward, reverse = (
+            (c.variance * c.seconds, c.seconds) for c in (self.forward, self.reverse)
+        )
         return "forward" if forward <= reverse else "reverse"
 
     def __repr__(self) -> str:

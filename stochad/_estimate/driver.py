@@ -219,7 +219,7 @@ def _estimate(problem: Problem, total: Chunk) -> Estimate:
             for x, dtype in zip(by_output(table), layout.dtypes, strict=True)
         )
 
-    mean, error = total.summary.derivative()
+    mean, error = total.summary.derivative(pooled=plan.mode == "reverse")
     if not np.isfinite(mean).all():
         plan = plan.but("The estimate is not finite: some outcome makes the output inf or NaN.")
     value, value_error = map(value_tree, total.summary.values.mean_and_error())

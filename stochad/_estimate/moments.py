@@ -98,13 +98,17 @@ class Summary:
             folds = [a + b for a, b in zip(self.folds, other.folds, strict=True)]
             return type(self)(self.values + other.values, folds)
 
-    def derivative(self) -> tuple[Any, Any]:
-        """Return the mean and standard error of estimate + β * residual."""
+    def derivative(self, pooled: bool) -> tuple[Any, Any]:
+        """Return the mean and standard error of estimate + β * residual.
+
+        With `pooled`, all directions share one β. Reverse mode needs that: a parameter's own
+        jumps survive too rarely to fit one on.
+        """
         total = Moments(0)
         with np.errstate(all="ignore"):
             for fold in self.folds:
                 others = sum((other for other in self.folds if other is not fold), Moments(0))
-                total += fold.combined(_coefficient(others) - 1)
+                total += fold.combined(_coefficient(others, pooled) - 1)
         return total.mean_and_error()
 
 
@@ -121,7 +125,7 @@ class ScoreSummary(Summary):
             paired = Moments.of(tangents + values[..., None] * scores, scores)
             return ScoreSummary(Moments.of(values), [paired, Moments.of(tangents)])
 
-    def derivative(self) -> tuple[Any, Any]:
+    def derivative(self, pooled: bool) -> tuple[Any, Any]:
         """Return the mean of t + (f - the other samples' mean of f)·s, and its standard error."""
         paired, tangents = self.folds
         if paired.count == 1:
@@ -133,9 +137,12 @@ class ScoreSummary(Summary):
             return tangents.a + factor * (mean - tangents.a), factor * error
 
 
-def _coefficient(samples: Moments) -> Any:
+def _coefficient(samples: Moments, pooled: bool) -> Any:
     """Fit β. It is clipped, or a residual that is mere rounding error would be blown up."""
     if samples.count < FEWEST_TO_FIT:
         return 0.0
-    best = 1 - np.divide(samples.ab, samples.bb)
+    ab, bb = samples.ab, samples.bb
+    if pooled and np.ndim(bb):
+        ab, bb = (np.nansum(x, axis=-1, keepdims=True) for x in (ab, bb))
+    best = 1 - np.divide(ab, bb)
     return np.clip(np.where(np.isfinite(best), best, 0), 0, 2)

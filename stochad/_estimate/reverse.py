@@ -96,7 +96,9 @@ class Tape(ReverseTrace):
     def keep(self, x: Traced) -> Array:
         if type(x) is BatchArray:
             inner = x._value
-            return batch(x._trace, self.keep(inner) if isinstance(inner, Traced) else inner, x._mapped)
+            return batch(
+                x._trace, self.keep(inner) if isinstance(inner, Traced) else inner, x._mapped
+            )
         return x._value if type(x) is TripleArray else x._clone()
 
     def process(self, op: Op, args: list[Array], params: dict[str, Any]) -> Array:
@@ -226,7 +228,9 @@ class ReverseTriples(Reverse):
                     d.smoothed = None
                 backward(roots, seeds, retain=True, needs=RANDOM)
                 effects = [
-                    None if s is None or d.smoothed is None else (1 - s) * d.step * _finite(d.smoothed)
+                    None
+                    if s is None or d.smoothed is None
+                    else (1 - s) * d.step * _finite(d.smoothed)
                     for d, s in zip(draws, scales, strict=True)
                 ]
                 residuals.append(_finite(self.through_draws(effects)))
@@ -270,14 +274,20 @@ class ReverseSmoothed(Reverse, SmoothedRun):
         return [self.gradient(roots, seeds) for _, _, roots, seeds in self.seeded(leaves)], []
 
 
-RUNS: dict[str, Any] = {"triple": ReverseTriples, "score": ReverseScore, "smoothed": ReverseSmoothed}
+RUNS: dict[str, Any] = {
+    "triple": ReverseTriples,
+    "score": ReverseScore,
+    "smoothed": ReverseSmoothed,
+}
 
 
 def _probe(problem: Problem) -> list[Any]:
     """Return a direction that no program is blind to, but by a chance of zero."""
     keys = sample_keys(0, 0, len(problem.leaves))
     return [
-        (0.5 + uniforms(keys[i : i + 1], 0, np.size(x))).reshape(np.shape(x)).astype(dtype_of(x))[()]
+        (0.5 + uniforms(keys[i : i + 1], 0, np.size(x)))
+        .reshape(np.shape(x))
+        .astype(dtype_of(x))[()]
         for i, x in enumerate(problem.leaves)
     ]
 

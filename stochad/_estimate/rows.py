@@ -52,5 +52,7 @@ class Rows:
 
 def side_by_side(parts: Sequence[Any], count: int) -> Any:
     """Join leaves that hold `count` samples each into one float64 table."""
-    columns = [np.asarray(x, np.float64).reshape(count, math.prod(np.shape(x)) // count) for x in parts]
+    columns = [
+        np.asarray(x, np.float64).reshape(count, math.prod(np.shape(x)) // count) for x in parts
+    ]
     return columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1)

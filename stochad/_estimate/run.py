@@ -141,7 +141,9 @@ class Run(TripleTrace):
 
     def forward_only(self, what: str) -> NoReturn:
         if self.problem.mode != "auto":
-            raise UnsupportedOperationError(f"reverse mode can't follow {what}. Use mode='forward'.")
+            raise UnsupportedOperationError(
+                f"reverse mode can't follow {what}. Use mode='forward'."
+            )
         self.abandon(self.plan.but(f"Reverse mode can't follow {what}.", mode="forward"))
 
     def may_jump(self, x: Any) -> bool:
@@ -176,7 +178,9 @@ class Run(TripleTrace):
 
     def evaluate(self, inputs: list[Any], rng: Generator, samples: Any) -> tuple[list[Any], Any]:
         problem = self.problem
-        return output_leaves(problem.program(problem.structure.unflatten(inputs), rng, *problem.args))
+        return output_leaves(
+            problem.program(problem.structure.unflatten(inputs), rng, *problem.args)
+        )
 
     def own(self, x: Array) -> Any:
         if not isinstance(x, Traced):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stochad._core import Traced, dtype_of, shape_of
+from stochad._core import Trace, Traced, dtype_of, shape_of
 from stochad._graph import Node, Recorder, Variable, outline, pull_back, variable
 from stochad._modes.forward import derivative_lost
 from stochad._ops.base import Array, Op, cast, chain, tangent_dtype
@@ -123,6 +123,8 @@ def fit(part: Any, like: Array) -> Any:
     return cast(part, tangent_dtype(like))
 
 
+# Slopes may be infinite or undefined where no cotangent comes through; that is no fault.
+@np.errstate(all="ignore")
 def backward(
     roots: Sequence[Node],
     seeds: Sequence[Any],
@@ -131,6 +133,5 @@ def backward(
     needs: int = DIRECT,
     since: int = 0,
 ) -> dict[Node, Any]:
-    # Slopes may be infinite or undefined where no cotangent comes through; that is no fault.
-    with np.errstate(all="ignore"):
+    with Trace():  # for its pool of buffers
         return pull_back(list(roots), list(seeds), Rules, needs, retain, since)

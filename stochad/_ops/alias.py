@@ -34,11 +34,8 @@ class Buffer:
         self.pieces, self.starts = [contents], [0, self.places.size]
         self.numbered = False
 
-    def refresh(self) -> None:
-        """Catch up with whatever this buffer is a copy of."""
-
     def written(self) -> None:
-        """Pass a write on to whatever this buffer is a copy of."""
+        self.trace.written(self)
 
     def number(self) -> None:
         """Fill in the places, which stay untouched until something needs them."""
@@ -103,11 +100,10 @@ class Alias:
 
     @property
     def stale(self) -> bool:
-        self.buffer.refresh()
         return self.version != self.buffer.version
 
     def read(self, _array: Traced) -> Traced:
-        if self.stale:
+        if self.version != self.buffer.version:
             self.contents, self.version = self.buffer.read(self.places), self.buffer.version
         return self.contents
 
@@ -151,6 +147,15 @@ def view(op: Op, x: Array, **params: Any) -> Array:
     return out
 
 
+def link(x: Traced, out: Traced, key: Any) -> Traced:
+    """Make `out`, which holds what x[key] holds now, a view of x."""
+    alias = x._alias or alias_of(x)
+    places = alias.places[key]
+    if places.ndim:
+        out._alias = Alias(alias.buffer, places, out._clone())
+    return out
+
+
 def read_at(x: Array, key: Any) -> Array | None:
     """Return x[key] for a plain key without joining the pieces of x; None if it has none."""
     if not isinstance(x, Traced) or x._alias is None or not x._alias.stale:
@@ -168,13 +173,11 @@ def write(x: Traced, key: Any, value: Array) -> None:
     if not buffer.trace.alive:
         operand(x)
     value = cast(value, x.dtype)
-    buffer.refresh()
     if alias.places is buffer.places and key is Ellipsis and shape_of(value) == x.shape:
         buffer.reset(held_by(buffer.trace, value))
         buffer.version += 1
     else:
         buffer.write(alias.places, key, value)
-    buffer.trace.written(buffer)
     buffer.written()
 
 
@@ -196,7 +199,7 @@ def _check_fit(target: Array, result: Array) -> None:
         )
 
 
-METHODS["update"] = update
+METHODS.update(update=update, link=link)
 
 
 def write_out(out: Array, result: Array, where: Array = True) -> Array:

@@ -83,7 +83,9 @@ class Patch(Mixing):
             for x, has_axis in zip(args, mapped, strict=True)
         ]
         keys = tuple((ALL, *key) for key in params["keys"])
-        return self(*rows, keys=keys, shape=(size, *params["shape"]), lead=params.get("lead", 0) + 1)
+        return self(
+            *rows, keys=keys, shape=(size, *params["shape"]), lead=params.get("lead", 0) + 1
+        )
 
     def cores(
         self, args: Sequence[Array], jumping: Sequence[bool], **params: Any

@@ -32,6 +32,8 @@ def with_arguments(
     f: Callable[..., Any], argnums: int | Sequence[int], args: Sequence[Any], kwargs: dict[str, Any]
 ) -> tuple[Callable[[Any], Any], Any]:
     """Return f as a function of the chosen arguments alone, and their present values."""
+    if type(argnums) is int and argnums == 0 and args:
+        return (lambda first: f(first, *args[1:], **kwargs)), args[0]
     single = isinstance(argnums, (int, np.integer))
     chosen: list[Any] = [argnums] if single else list(argnums)  # type: ignore[arg-type]
     if not all(isinstance(i, (int, np.integer)) and -len(args) <= i < len(args) for i in chosen):

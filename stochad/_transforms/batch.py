@@ -80,5 +80,3 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
         return out_structure.unflatten(map(trees.result, results))
 
     return mapped
-
-

@@ -65,5 +65,3 @@ def derivative(f: Callable[[Any], Any], x: Any) -> Any:
         if isinstance(out, Traced):
             return trace.slope(out)
         return trees.map_leaves(trace.slope, out)
-
-

@@ -108,7 +108,9 @@ class Graph:
         `leaves` gives new values by name. A leaf's `.value` can also be assigned beforehand. The
         output Variables take the new values, and `backward` then gives the new gradients.
         """
-        if not self._order or any(node.freed or isinstance(node.op, Recompute) for node in self._order):
+        if not self._order or any(
+            node.freed or isinstance(node.op, Recompute) for node in self._order
+        ):
             raise TraceError(
                 "this graph can't be evaluated: it was loaded from JSON, uses remat, or was freed. "
                 "Call backward() with retain_graph=True to keep it."
@@ -145,7 +147,9 @@ class Graph:
         for record in records:
             del record["id"], record["children"]
         outputs = [node.id for node in self.outputs]
-        return json.dumps({"format": FORMAT, "version": VERSION, "nodes": records, "outputs": outputs})
+        return json.dumps(
+            {"format": FORMAT, "version": VERSION, "nodes": records, "outputs": outputs}
+        )
 
     @classmethod
     def from_json(cls, text: str) -> Graph:
@@ -169,7 +173,9 @@ class Graph:
         lines = ["digraph stochad {"]
         for node in self.nodes:
             label = "\\n".join(part.translate(escapes) for part in node._label())
-            lines.append(f'  n{node.id} [label="{label}", shape={"box" if node.parents else "oval"}];')
+            lines.append(
+                f'  n{node.id} [label="{label}", shape={"box" if node.parents else "oval"}];'
+            )
             lines += [f"  n{parent} -> n{node.id};" for parent in node.parents]
         return "\n".join([*lines, "}"]) + "\n"
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stochad import _trees as trees
-from stochad._core import Trace, dtype_of, shape_of
+from stochad._core import dtype_of, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._modes.reverse import ReverseTrace, backward
 from stochad._ops.base import Array, tangent_dtype
@@ -41,8 +41,7 @@ class Recording:
     def pull(self, seeds: Sequence[Any], retain: bool = True) -> list[Array]:
         """Return the cotangent of each leaf, from a seed or None for each output."""
         pairs = [(n, g) for n, g in zip(self.roots, seeds, strict=True) if n and g is not None]
-        with Trace():  # for its pool of buffers
-            found = backward([n for n, _ in pairs], [g for _, g in pairs], retain=retain)
+        found = backward([n for n, _ in pairs], [g for _, g in pairs], retain=retain)
         results, taken = [], {id(seed) for seed in seeds}
         for leaf, node in zip(self.leaves, self.sources, strict=True):
             g = found[node] if node in found else np.zeros(shape_of(leaf), dtype_of(leaf))

@@ -130,9 +130,10 @@ def _backward(x: Variable, grad: Any, retain: bool) -> None:
             f"backward() on shape {x.shape} needs a seed of that shape, as in "
             "y.backward(np.ones(y.shape)). Or sum the array first."
         )
-    seed = np.ones(x.shape, tangent_dtype(x))[()] if grad is None else plain_copy(grad, "the seed", x)
-    with Trace():  # for its pool of buffers
-        found = backward([x._node], [seed], retain=retain)
+    seed = (
+        np.ones(x.shape, tangent_dtype(x))[()] if grad is None else plain_copy(grad, "the seed", x)
+    )
+    found = backward([x._node], [seed], retain=retain)
     with _accumulating:
         for node, g in found.items():
             total = g if node.grad is None else node.grad + g

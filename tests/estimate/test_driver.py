@@ -155,7 +155,9 @@ def test_the_table_of_weights_does_not_grow_with_the_steps():
         return total
 
     def table_size(steps):
-        problem = Problem(walk, (steps,), [0.4], flatten(0.4)[1], None, 0, 1, True, "auto", "auto", True)
+        problem = Problem(
+            walk, (steps,), [0.4], flatten(0.4)[1], None, 0, 1, True, "auto", "auto", True
+        )
         run = Run(problem, Plan("forward", "triple", True, 16), 0, 16)
         run.call([1.0])
         return len(run.table.weights)

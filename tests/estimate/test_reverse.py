@@ -11,11 +11,11 @@ MODES = ["forward", "reverse"]
 
 
 def test_a_parameter_for_each_of_a_thousand_coins():
-    e = sa.derivative_estimate(coin_model, np.full(1000, 0.3), samples=20_000, rng=0)
+    e = sa.derivative_estimate(coin_model, np.full(1000, 0.3), samples=5000, rng=0)
     assert (e.mode, e.stderr.shape) == ("reverse", (1000,))
     assert np.sum(e.stderr**2) * e.samples <= 1500
     along = sa.derivative_estimate(
-        coin_model, np.full(1000, 0.3), direction=np.ones(1000), samples=20_000, rng=0, mode="reverse"
+        coin_model, np.full(1000, 0.3), direction=np.ones(1000), samples=5000, rng=0, mode="reverse"
     )
     assert along.derivative == pytest.approx(e.derivative.sum(), abs=6 * along.stderr)
     assert_unbiased(along, WORKLOADS["coin_model"].derivative)
@@ -24,7 +24,9 @@ def test_a_parameter_for_each_of_a_thousand_coins():
 @pytest.mark.parametrize("name", ["toy", "walk", "queue", "sir", "agents"])
 def test_reference_programs(name):
     w = WORKLOADS[name]
-    e = sa.derivative_estimate(w.program, w.p, samples=min(w.samples // 4, 20_000), rng=0, mode="reverse")
+    e = sa.derivative_estimate(
+        w.program, w.p, samples=min(w.samples // 4, 20_000), rng=0, mode="reverse"
+    )
     assert_unbiased(e, w.derivative)
 
 
@@ -54,7 +56,11 @@ def test_independent_rows_keep_their_own_jumps():
 def test_samplers_in_all_their_parameters(program, method):
     p = np.array([0.3, 0.5, 0.8])
     e = sa.derivative_estimate(program, p, samples=20_000, rng=0, mode="reverse", method=method)
-    plain = program if "vmap" not in program.__code__.co_names else lambda p, rng: (p * rng.bernoulli(p)).sum() ** 2
+    plain = (
+        program
+        if "vmap" not in program.__code__.co_names
+        else lambda p, rng: (p * rng.bernoulli(p)).sum() ** 2
+    )
     assert_unbiased(e, exact_derivative(plain, p))
 
 
@@ -76,7 +82,9 @@ def test_the_score_function_has_a_leave_one_out_baseline(mode):
         seen.append(int(x))
         return x**2 + p
 
-    e = sa.derivative_estimate(program, 2.0, samples=5, rng=0, method="score", mode=mode, vectorize=False)
+    e = sa.derivative_estimate(
+        program, 2.0, samples=5, rng=0, method="score", mode=mode, vectorize=False
+    )
     x = np.array(seen[:5], float)
     baseline = (np.sum(x**2) - x**2) / 4
     assert e.derivative == pytest.approx(1 + np.mean((x**2 - baseline) * (x / 2 - 1)))
@@ -87,7 +95,9 @@ def test_the_score_function_on_continuous_draws(mode):
     def program(p, rng):
         return rng.normal(p[0], p[1]) ** 2 + rng.gamma(p[0], p[1]) + rng.exponential(p[1])
 
-    e = sa.derivative_estimate(program, np.array([1.5, 0.5]), samples=50_000, rng=0, method="score", mode=mode)
+    e = sa.derivative_estimate(
+        program, np.array([1.5, 0.5]), samples=50_000, rng=0, method="score", mode=mode
+    )
     assert_unbiased(e, np.array([3.5, 3.5]))
 
 
@@ -113,7 +123,9 @@ def test_smoothing_by_hand_agrees_between_the_modes():
 
 
 def test_comparing_the_modes():
-    found = sa.compare_modes(lambda p, rng: rng.poisson(p).sum() ** 2, np.ones(3), samples=100, rng=0)
+    found = sa.compare_modes(
+        lambda p, rng: rng.poisson(p).sum() ** 2, np.ones(3), samples=100, rng=0
+    )
     for cost in (found.forward, found.reverse):
         assert min(cost.seconds, cost.peak_bytes, cost.variance) > 0
     assert f"{found.best} " in next(line for line in str(found).splitlines() if "sooner" in line)

@@ -196,7 +196,9 @@ def test_smoothing_is_exact_for_a_quadratic_and_says_that_it_is_biased(mode):
     def program(p, rng):
         return (rng.binomial(5, p) + rng.poisson(p)) ** 2
 
-    estimate = sa.derivative_estimate(program, 0.3, samples=20_000, rng=0, method="smoothed", mode=mode)
+    estimate = sa.derivative_estimate(
+        program, 0.3, samples=20_000, rng=0, method="smoothed", mode=mode
+    )
     assert_unbiased(estimate, 72 * 0.3 + 5 * (1 - 0.6) + 1)
     assert "biased" in estimate.notes[0]
     assert "biased" in str(estimate)
