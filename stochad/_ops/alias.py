@@ -11,13 +11,51 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from stochad._core import METHODS, Trace, Traced, concrete, current, dtype_of, operand, shape_of
+from stochad._core import (
+    METHODS,
+    Trace,
+    Traced,
+    concrete,
+    current,
+    dtype_of,
+    operand,
+    primal,
+    shape_of,
+)
 from stochad._errors import InvalidTypeError, InvalidValueError
-from stochad._ops.base import OPERATIONS, Array, Op, cast
+from stochad._ops.base import OPERATIONS, Array, Axes, Op, cast
+
+
+def layout(x: Array) -> Axes | None:
+    """Return x's visible axes from the slowest in memory to the fastest, or None for C order."""
+    shape = shape_of(x)
+    if len(shape) < 2 or (plain := primal(x)).flags.c_contiguous:
+        return None
+    strides = [abs(stride) for stride in plain.strides[-len(shape) :]]
+    long = [strides[axis] for axis, length in enumerate(shape) if length > 1]
+    if 0 in long or long == sorted(long, reverse=True):  # A broadcast stands for a full array.
+        return None
+    return tuple(sorted(range(len(shape)), key=lambda axis: -strides[axis]))
+
+
+def _undo(x: Array, order: Axes) -> Array:
+    return OPERATIONS["transpose"](x, axes=tuple(map(order.index, range(len(order)))))
+
+
+def laid_out(x: Array, order: Axes | None) -> Array:
+    """Return x in the given `layout`, which decides whether a reshape of it is a view."""
+    if layout(x) == order:
+        return x
+    if order is not None:
+        x = OPERATIONS["transpose"](x, axes=order)
+    reshape, shape = OPERATIONS["reshape"], shape_of(x)
+    x = reshape(reshape(x, shape=(math.prod(shape),)), shape=shape)
+    return x if order is None else _undo(x, order)
 
 
 class Buffer:
@@ -25,7 +63,10 @@ class Buffer:
 
     def __init__(self, contents: Traced) -> None:
         self.trace, self.origin = contents._trace, getattr(contents, "_node", None)
-        self.places = np.empty(contents.shape, np.intp)
+        self.places, self.order = np.empty(contents.shape, np.intp), layout(contents)
+        if self.order is not None:
+            pattern = _undo(np.empty([contents.shape[k] for k in self.order], bool), self.order)
+            self.places = np.empty_like(pattern, np.intp)
         self.version = 0
         self.reset(contents)
 
@@ -34,13 +75,16 @@ class Buffer:
         self.pieces, self.starts = [contents], [0, self.places.size]
         self.numbered = False
 
+    def refresh(self) -> None:
+        """Bring the contents up to date, before a write."""
+
     def written(self) -> None:
         self.trace.written(self)
 
     def number(self) -> None:
         """Fill in the places, which stay untouched until something needs them."""
         if not self.numbered:
-            self.places.reshape(-1)[:] = np.arange(self.places.size)
+            self.places[...] = np.arange(self.places.size).reshape(self.places.shape)
             self.numbered = True
 
     def write(self, places: Any, key: Any, value: Array) -> None:
@@ -64,6 +108,8 @@ class Buffer:
         return self.whole
 
     def collect(self, places: Any) -> Array:
+        if (order := layout(places)) is not None:
+            return _undo(self.collect(places.transpose(order)), order)
         flat, shape = np.ravel(places), np.shape(places)
         first = bisect_right(self.starts, flat.min()) - 1 if flat.size else 0
         if not flat.size or flat.max() < self.starts[first + 1]:
@@ -77,6 +123,42 @@ class Buffer:
 
     def part(self, piece: int, places: Any, shape: tuple[int, ...]) -> Array:
         return _select(self.pieces[piece], places - self.starts[piece], shape)
+
+
+class Window(Buffer):
+    """The view `parent[key]` at a traced integer, whose places in the parent are not known.
+
+    It holds a copy, which it reads again when the parent has changed, and stores back when it is
+    written to. Asking for the version is what updates it, so that other buffers pay nothing.
+    """
+
+    def __init__(
+        self, contents: Traced, parent: Traced, key: Any, look_up: Callable[[Array, Any], Array]
+    ) -> None:
+        self.parent, self.key, self.look_up = parent, key, look_up
+        self.source = alias_of(parent).buffer
+        self.seen = self.source.version
+        super().__init__(contents)
+
+    @property
+    def version(self) -> int:
+        self.refresh()
+        return self.changes
+
+    @version.setter
+    def version(self, changes: int) -> None:
+        self.changes = changes
+
+    def refresh(self) -> None:
+        if self.seen != self.source.version:
+            self.reset(self.look_up(operand(self.parent), self.key))
+            self.seen = self.source.version
+            self.changes += 1
+
+    def written(self) -> None:
+        self.seen = -1  # If the parent refuses the write, it is undone here too.
+        self.parent[self.key] = self.read(self.places)
+        self.seen = self.source.version
 
 
 def _select(x: Array, offsets: Any, shape: tuple[int, ...]) -> Array:
@@ -156,6 +238,15 @@ def link(x: Traced, out: Traced, key: Any) -> Traced:
     return out
 
 
+def window(x: Traced, key: Any, look_up: Callable[[Array, Any], Array]) -> Array:
+    """Return `look_up(x, key)`, which is x[key] for a key with traced integers, as a view."""
+    out = look_up(operand(x), key)
+    if shape_of(out):
+        buffer = Window(out._clone(), x, key, look_up)
+        out._alias = Alias(buffer, buffer.places, buffer.whole)
+    return out
+
+
 def read_at(x: Array, key: Any) -> Array | None:
     """Return x[key] for a plain key without joining the pieces of x; None if it has none."""
     if not isinstance(x, Traced) or x._alias is None or not x._alias.stale:
@@ -173,7 +264,9 @@ def write(x: Traced, key: Any, value: Array) -> None:
     if not buffer.trace.alive:
         operand(x)
     value = cast(value, x.dtype)
-    if alias.places is buffer.places and key is Ellipsis and shape_of(value) == x.shape:
+    buffer.refresh()
+    whole = alias.places is buffer.places and key is Ellipsis and shape_of(value) == x.shape
+    if whole and layout(value) == buffer.order:
         buffer.reset(held_by(buffer.trace, value))
         buffer.version += 1
     else:
@@ -183,12 +276,13 @@ def write(x: Traced, key: Any, value: Array) -> None:
 
 def update(target: Traced, result: Array) -> Traced:
     """Store the result of an augmented assignment, or of `out=`, by NumPy's rules."""
-    _check_fit(target, result)
+    check_fit(target, result)
     write(target, ..., result)
     return target
 
 
-def _check_fit(target: Array, result: Array) -> None:
+def check_fit(target: Array, result: Array) -> None:
+    """Raise if NumPy would not store this result in place."""
     shape, given = shape_of(target), shape_of(result)
     if given != shape and np.broadcast_shapes(shape, given) != shape:
         raise InvalidValueError(f"a result of shape {given} can't be stored in shape {shape}")
@@ -212,6 +306,6 @@ def write_out(out: Array, result: Array, where: Array = True) -> Array:
         return result
     if isinstance(out, Traced):
         return update(out, result)
-    _check_fit(out, result)
+    check_fit(out, result)
     out[...] = concrete(current(result))
     return out

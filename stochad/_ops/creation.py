@@ -15,7 +15,15 @@ from stochad._core import FUNCTIONS, METHODS, Traced, concrete, dtype_of, operan
 from stochad._errors import InvalidValueError
 from stochad._ops import alias
 from stochad._ops.base import Array, convert
-from stochad._ops.dispatch import checked, fresh, implements, is_weak, method, outline
+from stochad._ops.dispatch import (
+    checked,
+    fresh,
+    implements,
+    is_weak,
+    method,
+    outline,
+    unsupported_option,
+)
 from stochad._ops.indexing import getitem
 from stochad._ops.shape import as_shape, cast_by_rule, flat, holds_traced, stretched, with_shape
 
@@ -77,7 +85,7 @@ def _asarray(a: Any, dtype: Any = None, *, copy: bool | None = None) -> Array:
 
 @_constructor(np.ascontiguousarray)
 def _ascontiguousarray(a: Any, dtype: Any = None) -> Array:
-    return _array(a, dtype, copy=None, ndmin=1)
+    return alias.laid_out(_array(a, dtype, copy=None, ndmin=1), None)
 
 
 # `empty` is zeroed, since a stray NaN in a part that is never read could still reach a rule.
@@ -101,7 +109,9 @@ def _full(shape: Any, fill_value: Array, dtype: Any = None) -> Array:
 @_constructor(np.full_like)
 def _full_like(a: Array, fill_value: Array, dtype: Any = None, *, shape: Any = None) -> Array:
     dtype = dtype_of(a) if dtype is None else dtype
-    return _full(shape_of(a) if shape is None else shape, fill_value, dtype)
+    if shape is not None:
+        return _full(shape, fill_value, dtype)
+    return alias.laid_out(_full(shape_of(a), fill_value, dtype), alias.layout(a))
 
 
 @_constructor(np.zeros_like, np.empty_like)
@@ -133,9 +143,15 @@ for _function in (
 
 
 @implements(np.copy)
+def _copy(a: Array, order: str | None = "K") -> Array:
+    if order not in ("C", "K", None):
+        raise unsupported_option("numpy.copy", "order")
+    return alias.laid_out(fresh(a), None) if order == "C" else fresh(a)
+
+
 @method("copy")
-def _copy(a: Array) -> Array:
-    return fresh(a)
+def _copy_method(a: Array, order: str | None = "C") -> Array:
+    return _copy(a, order or "C")
 
 
 @implements(np.astype)

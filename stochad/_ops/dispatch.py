@@ -57,7 +57,7 @@ def checked(
 ) -> Callable[..., Any]:
     """Return `wrapper` as an entry of `FUNCTIONS`, which refuses the options that it lacks."""
     spec = inspect.getfullargspec(wrapper)
-    known = frozenset(spec.args + spec.kwonlyargs)
+    accepted = frozenset(spec.args + spec.kwonlyargs)
     count = None if spec.varargs else len(spec.args)
 
     def call(_owner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -66,10 +66,10 @@ def checked(
             for i in range(count, len(args)):
                 _require_neutral(name, names.get(i, f"argument {i + 1}"), args[i])
             args = args[:count]
-        if kwargs and not known.issuperset(kwargs):
-            for option in kwargs.keys() - known:
+        if kwargs and not accepted.issuperset(kwargs):
+            for option in kwargs.keys() - accepted:
                 _require_neutral(name, option, kwargs[option])
-            kwargs = {option: kwargs[option] for option in kwargs.keys() & known}
+            kwargs = {option: kwargs[option] for option in kwargs.keys() & accepted}
         return wrapper(*args, **kwargs)
 
     return call
@@ -128,6 +128,80 @@ def is_weak(x: Array) -> bool:
     return type(x) is float or type(x) is int
 
 
+def known(x: Array) -> Array:
+    """Return x as a plain value if it is a constant of every trace, and otherwise x itself."""
+    value = operand(x) if isinstance(x, Traced) else x
+    while isinstance(value, Traced):
+        if not value._trace.is_constant(value):
+            return x
+        value = value._value
+    return value
+
+
+def _map_leaves(change: Callable[[Any], Any], x: Any) -> Any:
+    if isinstance(x, dict):
+        return {name: _map_leaves(change, item) for name, item in x.items()}
+    if isinstance(x, list | tuple):
+        items = [_map_leaves(change, item) for item in x]
+        return x._make(items) if hasattr(x, "_make") else items if type(x) is list else (*items,)
+    return change(x)
+
+
+def _ufunc_name(ufunc: np.ufunc) -> str:
+    name = ufunc.__name__
+    return f"numpy.{name}" if getattr(np, name, None) is ufunc else f"the ufunc {name}"
+
+
+def _no_rule(function: Any) -> UnsupportedOperationError:
+    owner, name = getattr(function, "__self__", None), function.__name__
+    if isinstance(owner, np.ufunc):
+        name = f"{_ufunc_name(owner)}.{name}"
+    elif isinstance(function, np.ufunc):
+        name = _ufunc_name(function)
+    else:
+        name = f"{function.__module__}.{name}"
+    return UnsupportedOperationError(
+        f"{name} has no rule for traced arrays. Write it with functions that do, run it on plain "
+        "values with `stochad.propagate`, or call it on `stochad.stop_gradient(x)` if its "
+        "derivative is not needed."
+    )
+
+
+def fallback(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Run a function that has no rule, if its traced arguments are constants."""
+    leaves: list[Any] = []
+    _map_leaves(leaves.append, (args, kwargs))
+    traced = [operand(x) for x in leaves if isinstance(x, Traced)]
+    if not traced or not all(x._trace.is_constant(x) for x in traced):
+        raise _no_rule(function)
+    trace = max((x._trace for x in traced), key=lambda trace: trace.level)
+    # ufunc.at ignores the flag that protects the values from every other writer.
+    if function.__name__ == "at" and isinstance(args[0], Traced):
+        raise _no_rule(function)
+
+    def peeled(x: Any) -> Any:
+        if not isinstance(x, Traced) or operand(x)._trace is not trace:
+            return x
+        value = operand(x)._value
+        if isinstance(value, np.ndarray):
+            value = value.view()
+            value.flags.writeable = False
+        return value
+
+    def lifted(x: Any) -> Any:
+        if type(x) is np.ndarray and x.dtype.kind in "fibu" and x.ndim:
+            return x if any(x is leaf for leaf in leaves) else trace.lift(np.array(x))
+        return trace.lift(x) if isinstance(x, Traced) and x._trace.level < trace.level else x
+
+    try:
+        result = function(*_map_leaves(peeled, args), **_map_leaves(peeled, kwargs))
+    except ValueError as error:
+        if "read-only" in str(error):
+            raise _no_rule(function) from None
+        raise
+    return _map_leaves(lifted, result)
+
+
 def _promotes_as(x: Array) -> Any:
     dtype = dtype_of(x)
     return (float if dtype.kind == "f" else int) if is_weak(x) else dtype
@@ -135,11 +209,6 @@ def _promotes_as(x: Array) -> Any:
 
 def _call_ufunc(ufunc: np.ufunc, inputs: list[Array], options: dict[str, Any]) -> Array:
     name = f"numpy.{ufunc.__name__}"
-    if ufunc not in UFUNCS:
-        raise UnsupportedOperationError(
-            f"the ufunc {ufunc.__name__} has no rule for traced arrays. Write it with functions "
-            "that do, or call it on `stochad.stop_gradient(x)` if its derivative is not needed."
-        )
     outs, where = options.pop("out", None), options.pop("where", True)
     dtype = options.pop("dtype", None)
     casting: Any = options.pop("casting", "same_kind") if outs is None else "same_kind"
@@ -170,17 +239,16 @@ def apply_ufunc(
 ) -> Array:
     """Handle a ufunc call with options, or one of a ufunc's methods."""
     options = dict(kwargs)
+    if name == "at":
+        return METHODS["at"](ufunc, *inputs)
+    if not (ufunc in UFUNCS if name in ("__call__", "outer") else (ufunc, name) in UFUNC_METHODS):
+        return fallback(ufunc if name == "__call__" else getattr(ufunc, name), inputs, kwargs)
     if name == "__call__":
         return _call_ufunc(ufunc, [operand(x) for x in inputs], options)
     if name == "outer":
         x, y = (operand(x) for x in inputs)
         x = OPERATIONS["reshape"](x, shape=shape_of(x) + (1,) * len(shape_of(y)))
         return _call_ufunc(ufunc, [x, OPERATIONS["reshape"](y, shape=shape_of(y))], options)
-    if (ufunc, name) not in UFUNC_METHODS:
-        raise UnsupportedOperationError(
-            f"numpy.{ufunc.__name__}.{name} has no rule for traced arrays. Write it with "
-            "functions that do, such as `np.sum`, `np.where` and indexing."
-        )
     if "out" in options:
         (options["out"],) = options["out"]
     options.setdefault("axis", 0 if shape_of(operand(inputs[0])) else None)
@@ -198,4 +266,4 @@ def ufunc_method(ufunc: np.ufunc, name: str) -> Callable[[Wrapper], Wrapper]:
     return register
 
 
-METHODS["ufunc"] = apply_ufunc
+METHODS["fallback"] = fallback

@@ -14,7 +14,7 @@ from stochad._core import METHODS, Traced, concrete, dtype_of, operand, shape_of
 from stochad._errors import InvalidIndexError, InvalidTypeError, InvalidValueError
 from stochad._ops import alias
 from stochad._ops.base import Array, Axes, Elementwise, Mixing, Shape, Structural, cast
-from stochad._ops.dispatch import deliver, implements, method
+from stochad._ops.dispatch import deliver, implements, known, method
 from stochad._ops.elementwise import add, clip, multiply, remainder, truth
 from stochad._ops.shape import broadcast, flat, inverse, reshape, with_axes, with_shape
 
@@ -240,12 +240,45 @@ def _parse(item: Any) -> Any:
         return slice(*[None if bound is None else operator.index(bound) for bound in bounds])
     if hasattr(item, "__index__") and not isinstance(item, Traced | np.ndarray | np.bool_ | bool):
         return operator.index(item)
-    index = _index_array(item)
-    # A mask sets the result's shape, so its values are needed.
-    return np.asarray(concrete(index)) if dtype_of(index).kind == "b" else index
+    index = known(_index_array(item))
+    if isinstance(index, Traced):
+        return index
+    if dtype_of(index).kind == "b":
+        return np.asarray(index)
+    return int(index) if isinstance(item, Traced) and not item.shape else index
 
 
-def _is_basic(item: Any) -> bool:
+def parse(key: Any) -> Key:
+    """Return a key as a tuple of checked items, in which constants are plain."""
+    return tuple(map(_parse, key)) if isinstance(key, tuple) else (_parse(key),)
+
+
+def plain_masks(key: Key) -> Key:
+    """Return a key with the values of its masks, which set the shape of the selection."""
+    return tuple(
+        np.asarray(concrete(item)) if isinstance(item, Traced) and item.dtype.kind == "b" else item
+        for item in key
+    )
+
+
+def narrowed(x: Traced, key: Key) -> tuple[Traced, Key]:
+    """Apply a key's leading integers as a view, so that a row of a history costs one row."""
+    count = next((place for place, item in enumerate(key) if type(item) is not int), 0)
+    # An integer counts as an index array in deciding where the arrays' axes go.
+    if 0 < count < x.ndim and (not is_basic(key[count]) or _makes_view(key)):
+        return alias.view(getitem, x, key=key[:count]), key[count:]
+    return x, key
+
+
+def _makes_view(key: Key) -> bool:
+    return all(
+        is_basic(item) or (isinstance(item, Traced) and not item.shape and item.dtype.kind != "b")
+        for item in key
+    )
+
+
+def is_basic(item: Any) -> bool:
+    """Return whether a parsed item of a key is anything but an array."""
     return type(item) is int or type(item) is slice or item is None or item is Ellipsis
 
 
@@ -257,7 +290,7 @@ def _axes_used(item: Any) -> int:
     return item.ndim if _is_mask(item) else 0 if item is None or item is Ellipsis else 1
 
 
-def _fancy(x: Array, key: Key) -> Array:
+def fancy(x: Array, key: Key) -> Array:
     """Apply the key's slices, and then look up its arrays and integers together."""
     shape = shape_of(x)
     spare = len(shape) - sum(map(_axes_used, key))
@@ -302,14 +335,15 @@ def read(x: Array, key: Any) -> Array:
     """Return x[key]."""
     if type(key) is int:
         return alias.view(getitem, x, key=(key,))
-    key = tuple(map(_parse, key)) if isinstance(key, tuple) else (_parse(key),)
-    if all(map(_is_basic, key)):
+    key = parse(key)
+    if all(map(is_basic, key)):
         return alias.view(getitem, x, key=key)
+    key = plain_masks(key)
     if not any(isinstance(item, Traced) for item in key):
         result = alias.read_at(x, key)
-        if result is not None:
-            return result
-    return _fancy(operand(x), key)
+        return fancy(operand(x), key) if result is None else result
+    x, key = narrowed(x, key)
+    return alias.window(x, key, fancy) if _makes_view(key) else fancy(operand(x), key)
 
 
 METHODS["getitem"] = read

@@ -1,0 +1,119 @@
+"""NumPy's namespace, in which arrays made during a derivative can hold traced values.
+
+Every name of NumPy's is here. Outside a derivative they all act as NumPy's do. Inside one, the
+constructors return traced arrays of real numbers, which can be written to with values that depend
+on the parameters, and indexed by random integers without leaving the batch. A plain array given
+to `asarray` is then copied, so that writes to the result don't reach it.
+
+Examples
+--------
+>>> import stochad.numpy as snp
+>>> def last(rate):
+...     history = snp.ones(3)
+...     for day in (1, 2):
+...         history[day] = rate * history[day - 1]
+...     return history[-1]
+>>> float(sa.grad(last)(3.0))
+6.0
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as _numpy
+
+from stochad._core import FUNCTIONS, Trace, Traced, active_trace
+from stochad._ops.shape import holds_traced
+
+__all__ = list(_numpy.__all__)
+
+
+def _running_trace() -> Any:
+    trace = active_trace()
+    while type(trace) is Trace:  # A bare one only holds a pool of buffers.
+        trace = trace.parent
+    return trace
+
+
+def _asks_for_real(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    place = _DTYPE_PLACES.get(function, len(args))
+    dtype = args[place] if place < len(args) else kwargs.get("dtype")
+    return _numpy.dtype(dtype).kind in "fibu"
+
+
+def _construct(trace: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    given = (*args, *kwargs.values())
+    if holds_traced(given) and function in FUNCTIONS and _asks_for_real(function, args, kwargs):
+        result = FUNCTIONS[function](trace.lift(0.0), args, kwargs)
+    else:
+        result = _ZEROED.get(function, function)(*args, **kwargs)
+    if type(result) is not _numpy.ndarray or result.dtype.kind not in "fibu":
+        return result
+    if function not in _FRESH:
+        if result is kwargs.get("out"):
+            return result
+        # A traced value never changes, so it can't share memory with the caller's array.
+        result = _numpy.array(result)
+    return trace.lift(result[()] if result.ndim == 0 else result)
+
+
+def _fromiter(trace: Any, iter: Any, dtype: Any, count: int = -1) -> Any:
+    items = list(iter) if count < 0 else [x for _, x in zip(range(count), iter, strict=False)]
+    if len(items) >= count and any(isinstance(item, Traced) for item in items):
+        return _construct(trace, _numpy.array, (items, dtype), {})
+    return _construct(trace, _numpy.fromiter, (items, dtype, count), {})
+
+
+def _constructor(function: Any) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def construct(*args: Any, **kwargs: Any) -> Any:
+        trace = _running_trace()
+        if trace is None or "like" in kwargs:
+            return function(*args, **kwargs)
+        if function is _numpy.fromiter:
+            return _fromiter(trace, *args, **kwargs)
+        return _construct(trace, function, args, kwargs)
+
+    construct.__module__ = __name__  # so that pickle finds it
+    return construct
+
+
+# A stray NaN in a part that is never read could still reach a derivative rule.
+_ZEROED: dict[Any, Any] = {_numpy.empty: _numpy.zeros, _numpy.empty_like: _numpy.zeros_like}
+_DTYPE_PLACES: dict[Any, int] = {
+    **dict.fromkeys((_numpy.array, _numpy.asarray, _numpy.asanyarray, _numpy.ascontiguousarray), 1),
+    **dict.fromkeys((_numpy.zeros, _numpy.ones, _numpy.empty), 1),
+    **dict.fromkeys((_numpy.full, _numpy.full_like), 2),
+}
+#: The constructors whose result never shares memory with an argument.
+_FRESH = (
+    *(_numpy.zeros, _numpy.ones, _numpy.empty, _numpy.full, _numpy.copy),
+    *(_numpy.zeros_like, _numpy.ones_like, _numpy.empty_like, _numpy.full_like),
+    *(_numpy.arange, _numpy.linspace, _numpy.logspace, _numpy.geomspace),
+    *(_numpy.eye, _numpy.identity, _numpy.tri, _numpy.fromiter),
+    *(_numpy.tile, _numpy.repeat, _numpy.append, _numpy.hstack, _numpy.vstack),
+)
+_CONSTRUCTORS = {
+    function.__name__: _constructor(function)  # type: ignore[attr-defined]
+    for function in (
+        *_FRESH,
+        *(_numpy.array, _numpy.asarray, _numpy.asanyarray, _numpy.ascontiguousarray),
+        *(_numpy.fromfunction, _numpy.diag, _numpy.concatenate, _numpy.stack, _numpy.take),
+    )
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _CONSTRUCTORS:
+        return _CONSTRUCTORS[name]
+    # With NumPy's `__path__`, an import would load its submodules a second time.
+    if name.startswith("__") and name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(_numpy, name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *(name for name in dir(_numpy) if not name.startswith("__"))})
