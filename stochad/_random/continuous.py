@@ -92,7 +92,7 @@ class Normal(Continuous):
         return loc + scale * special.ndtri(u)
 
     def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
-        loc, scale = params[0], _positive(params[1])
+        loc, scale = params[0], positive(params[1])
         z = (x - floats(loc)) / scale
         return z / scale, (z * z - 1) / scale
 
@@ -116,7 +116,7 @@ class Lognormal(Continuous):
         return np.exp(NORMAL.transform(u, *params))
 
     def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
-        return NORMAL.score(np.log(_positive(x)), *params)
+        return NORMAL.score(np.log(positive(x)), *params)
 
 
 class Exponential(Continuous):
@@ -128,7 +128,7 @@ class Exponential(Continuous):
         return params[0] * -np.log(1 - u)
 
     def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
-        scale = _positive(params[0])
+        scale = positive(params[0])
         return ((x / scale - 1) / scale,)
 
 
@@ -141,8 +141,8 @@ class Gamma(Continuous):
         return scale * np.exp(log_gamma_quantile(shape, u))
 
     def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
-        shape, scale = map(_positive, params)
-        return np.log(_positive(x) / scale) - special.digamma(shape), (x / scale - shape) / scale
+        shape, scale = map(positive, params)
+        return np.log(positive(x) / scale) - special.digamma(shape), (x / scale - shape) / scale
 
 
 class Beta(Continuous):
@@ -156,12 +156,13 @@ class Beta(Continuous):
         a, b = map(floats, params)
         both = special.digamma(a + b)
         return (
-            np.log(_positive(x)) - special.digamma(a) + both,
-            np.log(_positive(1 - x)) - special.digamma(b) + both,
+            np.log(positive(x)) - special.digamma(a) + both,
+            np.log(positive(1 - x)) - special.digamma(b) + both,
         )
 
 
-def _positive(x: Any) -> Any:
+def positive(x: Any) -> Any:
+    """Return x, with NaN where it is not above 0."""
     return interior(np.greater(x, 0), x)
 
 
@@ -184,7 +185,7 @@ def _logit_beta_quantile(a: Any, b: Any, u: Any) -> Any:
     return np.where(mirrored, -logit, logit)[()]
 
 
-def _shape_slope(quantile: Callable[[Array], Array], shape: Array) -> Array:
+def shape_slope(quantile: Callable[[Array], Array], shape: Array) -> Array:
     """Differentiate by four-point differences in log(shape). Being operations, they nest."""
     near, far = (
         quantile(shape * float(np.exp(step))) - quantile(shape * float(np.exp(-step)))
@@ -202,14 +203,14 @@ def _logit_beta_spread(a: Array, b: Array, logit: Array) -> Array:
 # On these scales a quantile neither underflows nor rounds to 1, so its differences stay accurate.
 log_gamma_quantile: Elementwise = Elementwise(
     _log_gamma_quantile,
-    lambda x, y: _shape_slope(lambda a: log_gamma_quantile(a, y), x),
+    lambda x, y: shape_slope(lambda a: log_gamma_quantile(a, y), x),
     lambda x, out: np.exp(np.exp(out) - x * out + special.gammaln(x)),
     built_in=False,
 )
 logit_beta_quantile: Elementwise = Elementwise(
     _logit_beta_quantile,
-    lambda x, y, z: _shape_slope(lambda a: logit_beta_quantile(a, y, z), x),
-    lambda x, y, z: _shape_slope(lambda b: logit_beta_quantile(x, b, z), y),
+    lambda x, y, z: shape_slope(lambda a: logit_beta_quantile(a, y, z), x),
+    lambda x, y, z: shape_slope(lambda b: logit_beta_quantile(x, b, z), y),
     lambda x, y, out: _logit_beta_spread(x, y, out),
     built_in=False,
 )

@@ -6,14 +6,16 @@ values are checked by the families, once the source has unwrapped them.
 
 from __future__ import annotations
 
+import copy
 import math
 import operator
+from collections.abc import MutableSequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from stochad._core import dtype_of, operand, shape_of
+from stochad._core import Traced, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._ops.base import Array, Shape, cast
 from stochad._random import continuous, discrete
@@ -29,17 +31,20 @@ from stochad._random.arguments import (
     population,
 )
 from stochad._random.categorical import CATEGORICAL, LEFTOVERS, multinomial
+from stochad._random.legacy import LegacyMethods
+from stochad._random.multivariate import MultivariateMethods
 from stochad._random.source import Source
+from stochad._random.univariate import UnivariateMethods
 
 BELOW_ONE = np.nextafter(np.float32(1), np.float32(0))
 
 
-class Generator:
+class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
     """Random draws that can be differentiated, with the methods of `numpy.random.Generator`.
 
     It works outside a derivative too. The distributions are NumPy's, but the numbers for a given
     seed are not: each draw here is the inverse CDF of one uniform. Counts and rates may be as
-    large as 1e15.
+    large as 1e15. It can be the `random_state` of `scipy.stats` and of scikit-learn.
 
     Parameters
     ----------
@@ -54,8 +59,6 @@ class Generator:
            [ 0, 10]])
     """
 
-    __slots__ = ("_source",)
-
     def __init__(self, seed: Any = None) -> None:
         self._source = Source.from_seed(seed)
 
@@ -68,15 +71,9 @@ class Generator:
     def __repr__(self) -> str:
         return "<stochad.Generator>"
 
-    def _discrete(self, family: discrete.Discrete, size: Size, *params: Array) -> Array:
-        params = tuple(map(operand, params))
-        shape = draw_shape(size, *map(shape_of, params))
-        return boxed(self._source.discrete(family, shape, *params), size)
-
-    def _continuous(self, family: continuous.Continuous, size: Size, *params: Array) -> Array:
-        params = tuple(map(operand, params))
-        shape = draw_shape(size, *map(shape_of, params))
-        return boxed(self._source.continuous(family, shape, *params), size)
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickle's default would ask `__class__`, and a copy must not share the count of draws.
+        return Generator._from_source, (copy.copy(self._source),)
 
     def bernoulli(self, p: Array, size: Size = None) -> Array:
         """Draw 1 with probability p, and otherwise 0.
@@ -248,6 +245,53 @@ class Generator:
             return self._source.permutation(max(operator.index(_length("permutation: x", x)), 0))
         axis = normalize_axis_index(axis, len(shape_of(x)))
         return pick(x, self._source.permutation(shape_of(x)[axis]), axis)
+
+    def shuffle(self, x: Any, axis: int = 0) -> None:
+        """Put a list, or an array along an axis, in a random order. Each has chance 1 / n!.
+
+        Examples
+        --------
+        >>> cards = ["ace", "king", "queen"]
+        >>> Generator(0).shuffle(cards)
+        >>> sorted(cards)
+        ['ace', 'king', 'queen']
+        """
+        if isinstance(x, (np.ndarray, Traced)) and shape_of(x):
+            x[...] = self.permutation(x, axis)
+        elif not isinstance(x, MutableSequence):
+            raise InvalidTypeError(
+                f"shuffle: x must be a list, or an array with an axis, not this {type(x).__name__}"
+            )
+        elif axis != 0:
+            raise InvalidValueError(f"shuffle: a list has only axis 0, and got axis {axis}")
+        else:
+            items = list(x)
+            for i, k in enumerate(np.asarray(self._source.permutation(len(items)))):
+                x[i] = items[k]
+
+    def permuted(self, x: Any, *, axis: int | None = None, out: Array = None) -> Array:
+        """Give each slice along an axis, or else all of x, its own order, of chance 1 / n!.
+
+        Examples
+        --------
+        >>> np.sort(Generator(0).permuted([[1, 2, 3], [4, 5, 6]], axis=1))
+        array([[1, 2, 3],
+               [4, 5, 6]])
+        """
+        x = population(x)
+        shape = shape_of(x)
+        out_size(shape, out)
+        if axis is None:
+            result = np.reshape(self.permutation(np.ravel(x)), shape)
+        else:
+            rows = np.moveaxis(x, axis, -1)
+            order = self._source.take(shape_of(rows), ranked=True)
+            order = order if rows.dtype.kind in "fibu" else np.asarray(order)
+            result = np.moveaxis(np.take_along_axis(rows, order, -1), -1, axis)
+        if out is None:
+            return result
+        out[...] = result
+        return out
 
     def random(self, size: Size = None, dtype: Any = np.float64, out: Array = None) -> Array:
         """Draw uniformly between 0 and 1, and never either end: f(x) = 1.

@@ -1,0 +1,301 @@
+"""The less common continuous distributions.
+
+No transform compares its uniform with a parameter: that would count as a threshold on noise.
+"""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from stochad._ops.base import Array, Elementwise, cast
+from stochad._random.continuous import (
+    GAMMA,
+    Continuous,
+    log_gamma_quantile,
+    logit_beta_quantile,
+    positive,
+    shape_slope,
+)
+from stochad._random.domain import FINITE, NON_NEGATIVE, POSITIVE, floats, require
+
+ROOT_TAU = float(np.sqrt(2 * np.pi))
+
+
+class LocationScale(Continuous):
+    """loc + scale · z, where z has a fixed density on the whole line."""
+
+    domains: ClassVar = {"loc": FINITE, "scale": NON_NEGATIVE}
+
+    def standard(self, u: Array) -> Array:
+        """Return z's quantile."""
+        raise NotImplementedError
+
+    def decay(self, z: Any) -> Any:
+        """Return minus the slope of z's log density."""
+        raise NotImplementedError
+
+    def transform(self, u: Array, *params: Array) -> Array:
+        loc, scale = params
+        return loc + scale * self.standard(u)
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        scale = positive(params[1])
+        z = (x - floats(params[0])) / scale
+        decay = self.decay(z)
+        return decay / scale, (z * decay - 1) / scale
+
+
+class Logistic(LocationScale):
+    name = "logistic"
+
+    def standard(self, u: Array) -> Array:
+        return special.logit(u)
+
+    def decay(self, z: Any) -> Any:
+        return np.tanh(z / 2)
+
+
+class Gumbel(LocationScale):
+    name = "gumbel"
+
+    def standard(self, u: Array) -> Array:
+        return -np.log(-np.log(u))
+
+    def decay(self, z: Any) -> Any:
+        return -np.expm1(-z)
+
+
+class Laplace(LocationScale):
+    name = "laplace"
+
+    def standard(self, u: Array) -> Array:
+        return np.log(np.minimum(u, 0.5) / np.minimum(1 - u, 0.5))
+
+    def decay(self, z: Any) -> Any:
+        return np.sign(z)
+
+
+class StandardCauchy(Continuous):
+    name = "standard_cauchy"
+    domains: ClassVar = {}
+
+    def transform(self, u: Array, *params: Array) -> Array:
+        # tan(π(u - 1/2)) would lose the tails' digits, next to its poles.
+        return np.sin(np.pi * (u - 0.5)) / np.sin(np.pi * np.minimum(u, 1 - u))
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        return ()
+
+
+class Weibull(Continuous):
+    name = "weibull"
+    domains: ClassVar = {"a": POSITIVE}
+
+    def transform(self, u: Array, *params: Array) -> Array:
+        return np.exp(np.log(-np.log1p(-u)) / params[0])
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        a = floats(params[0])
+        return (1 / a + np.log(positive(x)) * (1 - x**a),)
+
+
+class Pareto(Continuous):
+    name = "pareto"
+    domains: ClassVar = {"a": POSITIVE}
+
+    def transform(self, u: Array, *params: Array) -> Array:
+        return np.expm1(-np.log1p(-u) / params[0])
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        return (1 / floats(params[0]) - np.log1p(x),)
+
+
+class Power(Continuous):
+    name = "power"
+    domains: ClassVar = {"a": POSITIVE}
+
+    def transform(self, u: Array, *params: Array) -> Array:
+        return np.exp(np.log(u) / params[0])
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        return (1 / floats(params[0]) + np.log(positive(x)),)
+
+
+class Rayleigh(Continuous):
+    name = "rayleigh"
+    domains: ClassVar = {"scale": NON_NEGATIVE}
+
+    def transform(self, u: Array, *params: Array) -> Array:
+        return params[0] * np.sqrt(-2 * np.log1p(-u))
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        scale = positive(params[0])
+        return (((x / scale) ** 2 - 2) / scale,)
+
+
+class ChiSquare(Continuous):
+    name = "chisquare"
+    domains: ClassVar = {"df": POSITIVE}
+
+    def transform(self, u: Array, *params: Array) -> Array:
+        return GAMMA.transform(u, params[0] / 2, 2.0)
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        return (GAMMA.score(x, floats(params[0]) / 2, 2.0)[0] / 2,)
+
+
+class LogGamma(Continuous):
+    """The logarithm of a gamma draw, which a small shape can't make underflow."""
+
+    name = "dirichlet"
+    domains: ClassVar = {"alpha": NON_NEGATIVE}
+
+    def transform(self, u: Array, *params: Array) -> Array:
+        return log_gamma_quantile(params[0], u)
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        return (x - special.digamma(positive(params[0])),)
+
+
+class InteriorLogGamma(LogGamma):
+    """Refuses a shape of 0, where every tangent is 0 though the mean has a slope."""
+
+    domains: ClassVar = {"alpha": POSITIVE}
+
+
+class StandardT(Continuous):
+    name = "standard_t"
+    domains: ClassVar = {"df": POSITIVE}
+
+    def transform(self, u: Array, *params: Array) -> Array:
+        # t² / df is the odds of a beta(1/2, df/2) variable.
+        df, side = cast(params[0], np.float64), 2 * u - 1
+        log_odds = logit_beta_quantile(0.5, df / 2, np.abs(side))
+        return np.sign(side) * np.exp((np.log(df) + log_odds) / 2)
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        df = floats(params[0])
+        return (FISHER.score(x * x, 1.0, df)[1],)
+
+
+class Fisher(Continuous):
+    name = "f"
+    domains: ClassVar = {"dfnum": POSITIVE, "dfden": POSITIVE}
+
+    def transform(self, u: Array, *params: Array) -> Array:
+        m, n = params
+        return np.exp(logit_beta_quantile(m / 2, n / 2, u)) * n / m
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        m, n = map(floats, params)
+        both, pull = special.digamma((m + n) / 2), (1 - x) / (m * x + n)
+        return (
+            (both - special.digamma(m / 2) - np.log1p(n / (m * positive(x))) + n * pull) / 2,
+            (both - special.digamma(n / 2) - np.log1p(m * x / n) - m * pull) / 2,
+        )
+
+
+class Triangular(Continuous):
+    name = "triangular"
+    domains: ClassVar = dict.fromkeys(("left", "mode", "right"), FINITE)
+
+    def check(self, *params: Any) -> None:
+        super().check(*params)
+        left, mode, right = map(floats, params)
+        rule = "triangular: left, mode and right must be in that order, with left below right"
+        require((left <= mode) & (mode <= right) & (left < right), rule, *params)
+
+    def transform(self, u: Array, *params: Array) -> Array:
+        left, mode, right = (cast(x, np.float64) for x in params)
+        width = right - left
+        return left + width * triangular_quantile((mode - left) / width, u)
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        left, mode, right = map(floats, params)
+        rise, fall = positive(mode - left), positive(right - mode)
+        slope = np.where(np.isnan(rise + fall), np.nan, np.where(x < mode, -1 / rise, 1 / fall))
+        return np.full(np.shape(x), np.nan), slope, np.full(np.shape(x), np.nan)
+
+
+class Wald(Continuous):
+    name = "wald"
+    domains: ClassVar = {"mean": POSITIVE, "scale": POSITIVE}
+
+    def transform(self, u: Array, *params: Array) -> Array:
+        mean, scale = params
+        return mean * np.exp(log_wald_quantile(cast(scale, np.float64) / mean, u))
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        mean, scale = map(floats, params)
+        excess = x / mean - 1
+        return scale * excess / (mean * mean), (1 / scale - excess * excess / x) / 2
+
+
+def _triangular_quantile(mode: Any, u: Any) -> Any:
+    # The second branch is 1 - √((1 - u)(1 - mode)), without the cancellation.
+    falling = (u + mode * (1 - u)) / (1 + np.sqrt((1 - u) * (1 - mode)))
+    return np.where(u < mode, np.sqrt(u * mode), falling)[()]
+
+
+def _log_wald_density(shape: Array, t: Array) -> Array:
+    """Return the density of log x, for a Wald variable x of mean 1."""
+    return np.sqrt(shape) / ROOT_TAU * np.exp(-t / 2 - 2 * shape * np.sinh(t / 2) ** 2)
+
+
+def _log_wald_quantile(shape: Any, u: Any) -> Any:
+    """Solve Φ(a) + exp(2 shape) Φ(-b) = u for t; a and b are 2√shape (sinh, cosh)(t / 2)."""
+    root = np.sqrt(floats(shape))
+
+    def excess(t: Any) -> Any:
+        a, b = np.sqrt(2) * root * np.sinh(t / 2), np.sqrt(2) * root * np.cosh(t / 2)
+        near, far, factor = special.erfcx(np.abs(a)), special.erfcx(b), np.exp(-a * a) / 2
+        return np.where(a < 0, factor * (near + far) - u, (1 - u) - factor * (near - far))
+
+    # The CDF lies between Φ(a) and 2Φ(a).
+    low, high = (2 * np.arcsinh(special.ndtri(v) / (2 * root)) for v in (u / 2, u))
+    for _ in range(16):
+        t = (low + high) / 2
+        above = excess(t) > 0
+        low, high = np.where(above, low, t), np.where(above, t, high)
+    for _ in range(3):
+        t = np.clip(t - excess(t) / _log_wald_density(root * root, t), low, high)
+    return t[()]
+
+
+def _checked_df(df: Any) -> Any:
+    POSITIVE.check("a noncentral draw", "the degrees of freedom", df)
+    return df
+
+
+checked_df = Elementwise(_checked_df, 1, built_in=False)
+triangular_quantile: Elementwise = Elementwise(
+    _triangular_quantile,
+    lambda y, out: np.minimum(y / out, (1 - y) / (1 - out)) / 2,
+    lambda x, out: np.maximum(x / out, (1 - x) / (1 - out)) / 2,
+    built_in=False,
+)
+log_wald_quantile: Elementwise = Elementwise(
+    _log_wald_quantile,
+    lambda x, y: shape_slope(lambda shape: log_wald_quantile(shape, y), x),
+    lambda x, out: 1 / _log_wald_density(x, out),
+    built_in=False,
+)
+
+LOGISTIC = Logistic()
+GUMBEL = Gumbel()
+LAPLACE = Laplace()
+STANDARD_CAUCHY = StandardCauchy()
+WEIBULL = Weibull()
+PARETO = Pareto()
+POWER = Power()
+RAYLEIGH = Rayleigh()
+CHISQUARE = ChiSquare()
+LOG_GAMMA = LogGamma()
+INTERIOR_LOG_GAMMA = InteriorLogGamma()
+STANDARD_T = StandardT()
+FISHER = Fisher()
+TRIANGULAR = Triangular()
+WALD = Wald()
