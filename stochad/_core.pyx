@@ -214,13 +214,6 @@ cdef object operate(Traced owner, int code, x, y):
     return apply(code, x, y, True)
 
 
-cdef object unsupported(name):
-    return UnsupportedOperationError(
-        f"{name} has no rule for traced arrays. Write it with functions that do, or call it on "
-        "`stochad.stop_gradient(x)` if its derivative is not needed."
-    )
-
-
 @cython.trashcan(True)
 cdef class Traced:
     """What all traced arrays share: NumPy's hooks, the operators, and the conversions.
@@ -287,7 +280,7 @@ cdef class Traced:
         if code is not None:
             return apply(code, inputs[0], inputs[1] if len(inputs) > 1 else 0.0, False)
         if ufunc not in ufuncs:
-            raise unsupported(f"the ufunc {ufunc.__name__}")
+            return methods["fallback"](ufunc, inputs, {})
         return ufuncs[ufunc](*inputs)
 
     def __array_function__(self, function, _types, tuple args, dict kwargs):
@@ -296,7 +289,7 @@ cdef class Traced:
             if result is not None:
                 return result
         if function not in functions:
-            raise unsupported(f"{function.__module__}.{function.__name__}")
+            return methods["fallback"](function, args, kwargs)
         return functions[function](self, args, kwargs)
 
     def __getattr__(self, str name):
@@ -491,6 +484,13 @@ cdef class Forward(Traced):
         cdef double a = 0, b = 0, da = 0, db = 0
         cdef bint numbers = True, moves = False, noisy = False
         cdef kernel.Local local
+        if code >= kernel.LESS:
+            # A lone uniform, which the scalar draws make, compares itself with a plain dual.
+            if is_uniform(x) and as_dual(self, y, &b, &db):
+                return (<Forward>x)._uniform.compare(code, b, db, False)
+            if is_uniform(y) and as_dual(self, x, &a, &da):
+                return (<Forward>y)._uniform.compare(code, a, da, True)
+            a = b = da = db = 0
         if isinstance(x, Traced):
             if not fusable(self, x):
                 return None
@@ -579,6 +579,21 @@ cdef inline bint fusable(Forward owner, x) noexcept:
         and (<Forward>x)._jumps is None
         and (<Forward>x)._uniform is None
     )
+
+
+cdef inline bint is_uniform(x) noexcept:
+    return type(x) is TripleArray and (<Forward>x)._uniform is not None
+
+
+cdef bint as_dual(Forward owner, x, double* value, double* tangent) except -1:
+    """Read a plain number, or a scalar of the owner's trace that has no jumps."""
+    cdef bint weak = False
+    if not isinstance(x, Traced):
+        return as_number(x, value, &weak)
+    if not ((<Traced>x).is_number and fusable(owner, x)):
+        return False
+    value[0], tangent[0] = (<Forward>x).number, (<Forward>x).tangent_number
+    return True
 
 
 cdef bint compare(int code, double a, double b) noexcept:

@@ -31,6 +31,9 @@ class Enumerator:
         values = np.arange(int(family.isf(TAIL, *params)) + 1)
         return self.pick(values, family.pmf(values, *params))
 
+    def random(self, size=None):
+        return Uniform(self, size)
+
     def bernoulli(self, p, size=None):
         return self.each(lambda p: self.pick([0, 1], [1 - p, p]), size, p)
 
@@ -67,6 +70,16 @@ class Enumerator:
 
     def multinomial(self, n, p):
         return np.bincount([self.categorical(p) for _ in range(n)], minlength=len(p))
+
+
+class Uniform:
+    """Stands in for uniforms that meet one threshold each."""
+
+    def __init__(self, rng, size):
+        self.rng, self.size = rng, size
+
+    def __lt__(self, p):
+        return self.rng.bernoulli(np.clip(p, 0, 1), self.size) == 1
 
 
 def expectation(program, p):

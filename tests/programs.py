@@ -68,6 +68,21 @@ STEPS = [
     for kind, texts in zip("avn", (SCALARS, VECTORS, INTEGERS), strict=True)
     for text in texts
 ]
+# Steps that leave the array world. `$` is the new name.
+CONTROL_FLOW = [
+    ("a", "if {n} > {m}:\n    $ = {a} * p[1]\nelse:\n    $ = np.cos({b})"),
+    ("a", "$ = {a}\nfor _ in range(min({n}, 3)):\n    $ = np.sin($) + p[0]"),
+    ("a", "max({a}, {b} + 0.013)"),
+    ("a", "{v}[{w} > 0.57].sum()"),
+    ("a", "MATRIX[{n} % 3, {m} % 2]"),
+    ("a", "{{0: {a}, 1: {b}}}.get({n}, 0.5)"),
+    ("n", "$ = 0\nwhile $ < 2 and rng.random() < {q}:\n    $ += 1"),
+    ("n", "rng.binomial(1, {q}, size={n} % 2).sum()"),
+    ("n", "len(['a', 'bcd'][{n} % 2])"),
+    ("v", "$ = {v} * 1.0\n$[{w} > 0.57] = {a}"),
+    ("v", "$ = np.zeros(3)\n$[{n} % 3] = {m}"),
+    ("v", "$ = np.zeros(3, like=p)\n$[{n} % 3] = {a}\n$[1:] += {v}[:2]"),
+]
 POINT = np.array([0.37, 0.61])
 MATRIX = np.sin(np.arange(9.0)).reshape(3, 3)
 

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from stochad._estimate.foreign import REPEATED
 from stochad._estimate.forward import forward_rows
+from stochad._estimate.labels import labelled
 from stochad._estimate.moments import ScoreSummary, Summary
 from stochad._estimate.plan import Plan, Problem, Replan
 from stochad._estimate.reverse import reverse_rows
@@ -24,12 +26,14 @@ class Chunk:
     layout: Layout
     summary: Summary
     plan: Plan
+    first_values: Any
 
     def __add__(self, other: Chunk) -> Chunk:
         self.layout.require(other.layout)
-        return Chunk(self.layout, self.summary + other.summary, other.plan)
+        return Chunk(self.layout, self.summary + other.summary, other.plan, self.first_values)
 
 
+@labelled()
 def run_chunk(problem: Problem, plan: Plan, start: int, stop: int) -> Chunk:
     """Summarize the samples in [start, stop). The result depends on the arguments alone."""
     total: Chunk | None = None
@@ -46,6 +50,7 @@ def run_chunk(problem: Problem, plan: Plan, start: int, stop: int) -> Chunk:
                 raise
             plan = request.plan
             continue
+        plan = rows.plan
         held.append(rows)
         held[0].layout.require(rows.layout)
         start += count
@@ -54,7 +59,9 @@ def run_chunk(problem: Problem, plan: Plan, start: int, stop: int) -> Chunk:
             size = min(rows.batch_size, max(MOST_HELD // max(entries, 1), 1))
             plan = plan.but(batch_size=size, sized=plan.batched)
         if start == stop or (start - first) * entries >= MOST_HELD // 64:
-            chunk = Chunk(rows.layout, _summarize(plan, first, held), plan)
+            chunk = Chunk(
+                rows.layout, _summarize(plan, first, held), plan, held[0].values[:REPEATED].copy()
+            )
             total, held, first = chunk if total is None else total + chunk, [], start
     assert total is not None
     return total

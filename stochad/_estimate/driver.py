@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,8 +13,9 @@ import numpy as np
 from stochad import _trees as trees
 from stochad._config import positive_integer, settings
 from stochad._core import Traced, dtype_of
-from stochad._errors import InvalidTypeError, InvalidValueError
+from stochad._errors import BiasWarning, InvalidTypeError, InvalidValueError
 from stochad._estimate.chunks import MOST_HELD, Chunk, run_chunk
+from stochad._estimate.foreign import Watch
 from stochad._estimate.plan import Plan, Problem, Replan
 from stochad._estimate.result import Estimate
 from stochad._estimate.reverse import reverse_is_sooner
@@ -131,6 +133,8 @@ def derivative_estimate(
                 break
             except Replan as request:
                 plan = request.plan
+    for message in total.plan.biases:
+        warnings.warn(message, BiasWarning, stacklevel=2)
     return _estimate(problem, total)
 
 
@@ -161,13 +165,16 @@ def parameters(f: Any, p: Any, direction: Any) -> tuple[list[Any], trees.Structu
 
 
 def _running_totals(problem: Problem, plan: Plan, samples: int) -> Iterator[Chunk]:
+    watch = Watch(problem)
     total = run_chunk(problem, plan, 0, min(plan.batch_size, samples))
+    watch.repeat(total.plan, total.first_values)
     yield total
     while (start := total.summary.values.count) < samples:
         plan = total.plan
         size = max(plan.batch_size, UNBATCHED_CHUNK) if plan.batched else UNBATCHED_CHUNK
         total += run_chunk(problem, plan, start, min(start + size, samples))
         yield total
+    watch.finish()
 
 
 def _progress_bar(progress: bool | str, samples: int) -> Any:

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from stochad._estimate.plan import Plan, Problem
+from stochad._estimate.replay import EscapingRun
 from stochad._estimate.rows import Layout, Rows, side_by_side
-from stochad._estimate.run import Run, SmoothedRun
+from stochad._estimate.run import SmoothedRun
 from stochad._estimate.score import ScoreRun
 from stochad._transforms.arguments import unit_directions
 
-RUNS: dict[str, Any] = {"triple": Run, "score": ScoreRun, "smoothed": SmoothedRun}
+RUNS: dict[str, Any] = {"triple": EscapingRun, "score": ScoreRun, "smoothed": SmoothedRun}
 
 
 def forward_rows(problem: Problem, plan: Plan, start: int, count: int) -> Rows:
@@ -20,6 +21,7 @@ def forward_rows(problem: Problem, plan: Plan, start: int, count: int) -> Rows:
     for tangents in [problem.direction] if problem.direction else unit_directions(problem.leaves):
         run = RUNS[plan.method](problem, plan, start, count)
         leaves, structure = run.call(tangents)
+        plan = run.plan
         estimates.append(side_by_side([run.contribution(x) for x in leaves], count))
         if run.scoring:
             controls.append(np.broadcast_to(run.score, count)[:, None])
@@ -32,7 +34,12 @@ def forward_rows(problem: Problem, plan: Plan, start: int, count: int) -> Rows:
     return Rows(
         Layout.of(leaves, structure, plan.batched),
         side_by_side([x._value for x in leaves], count),
-        np.stack(estimates, axis=-1),
-        np.stack(controls, axis=-1) if controls else None,
+        _by_direction(estimates),
+        _by_direction(controls) if controls else None,
         run.batch_size,
+        plan,
     )
+
+
+def _by_direction(tables: list[Any]) -> Any:
+    return tables[0][..., None] if len(tables) == 1 else np.stack(tables, axis=-1)

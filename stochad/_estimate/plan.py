@@ -47,11 +47,16 @@ class Plan:
     batched: bool
     batch_size: int
     sized: bool = False  # whether `batch_size` is final
+    replays: bool = False  # whether jumps have escaped, so that births must be recorded
+    scalar_draws: bool = True  # whether unbatched scalar draws may escape at birth
+    coins: bool = True  # whether `rng.random() < p` may be read as a Bernoulli draw
     notes: tuple[str, ...] = ()
+    biases: tuple[str, ...] = ()  # notes that are also warnings
 
     def continues(self, earlier: Plan) -> bool:
         """Whether samples taken under the earlier plan still count."""
-        return (self.mode, self.method) == (earlier.mode, earlier.method)
+        names = ("mode", "method", "scalar_draws", "coins")
+        return all(getattr(self, name) == getattr(earlier, name) for name in names)
 
     def but(self, note: str | None = None, **changes: Any) -> Plan:
         notes = self.notes if note is None or note in self.notes else (*self.notes, note)

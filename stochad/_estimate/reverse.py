@@ -24,6 +24,7 @@ import numpy as np
 
 from stochad._core import BatchArray, Traced, TripleArray, batch, dtype_of, shape_of
 from stochad._estimate.plan import Plan, Problem, Replan
+from stochad._estimate.replay import EscapingRun
 from stochad._estimate.rows import Layout, Rows, side_by_side
 from stochad._estimate.run import Run, SmoothedRun
 from stochad._estimate.score import ScoreRun
@@ -170,7 +171,7 @@ class Reverse(Run):
                 yield leaf, (..., *index), *(([], []) if root is None else ([root], [seed[()]]))
 
 
-class ReverseTriples(Reverse):
+class ReverseTriples(Reverse, EscapingRun):
     reuse_ids = False
 
     def __init__(self, problem: Problem, plan: Plan, start: int, count: int) -> None:
@@ -265,8 +266,8 @@ class ReverseSmoothed(Reverse, SmoothedRun):
             units = np.eye(shape_of(values[0])[-1])
             slopes = [np.stack([family.smoothed(x, values, [unit]) for unit in units], axis=-1)]
         else:
-            units = [[1.0 if k == i else None for k in range(count)] for i in range(count)]
-            slopes = [family.smoothed(x, values, unit) for unit in units]
+            picks = [[1.0 if k == i else None for k in range(count)] for i in range(count)]
+            slopes = [family.smoothed(x, values, pick) for pick in picks]
         self.drawn = Drawn(family, slopes)
         return out
 
@@ -307,6 +308,7 @@ def reverse_rows(problem: Problem, plan: Plan, start: int, count: int) -> Rows:
         _by_output(estimates) if outputs else np.zeros((count, 0, problem.columns)),
         _by_output(controls) if controls else None,
         run.batch_size,
+        run.plan,
     )
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from stochad._errors import InvalidValueError
+from stochad._estimate.plan import Plan
 from stochad._trees import Structure
 
 
@@ -48,6 +49,7 @@ class Rows:
     estimates: Any
     controls: Any
     batch_size: int  # what would suit this program
+    plan: Plan  # with whatever the run has noted
 
 
 def side_by_side(parts: Sequence[Any], count: int) -> Any:

@@ -15,10 +15,12 @@ from stochad._errors import InvalidValueError, TraceError, UnsupportedOperationE
 from stochad._estimate.plan import Plan, Problem, Replan
 from stochad._modes.batch import BatchTrace
 from stochad._modes.jumps import merge
-from stochad._modes.triple import TripleTrace, nested_error
+from stochad._modes.triple import TripleTrace, nested_error, threshold_message
 from stochad._ops.base import Array, Elementwise, Op, Shape
+from stochad._random import coins  # noqa: F401 - takes over the comparisons
 from stochad._random.continuous import Scored
 from stochad._random.generator import Generator
+from stochad._random.scalar import Ledger, ScalarDraws
 from stochad._random.source import Source
 
 #: The elements that a batch's largest array should have: enough to hide Python's overhead, and
@@ -65,6 +67,22 @@ class RunSource(Source):
         )
 
 
+class ScalarSource(RunSource):
+    """Counts its draws together with the run's scalar ones."""
+
+    @property
+    def draws(self) -> int:
+        return self.triples.ledger.draws  # type: ignore[attr-defined]
+
+    @draws.setter
+    def draws(self, count: int) -> None:
+        self.triples.ledger.draws = count  # type: ignore[attr-defined]
+
+
+class ScalarGenerator(ScalarDraws, Generator):
+    pass
+
+
 class SampleTrace(BatchTrace):
     """Maps the program over samples, and asks for another plan where that can't be done."""
 
@@ -109,8 +127,8 @@ class SampleTrace(BatchTrace):
             return values[0]
         reason = (
             f"{user_line()} needs a random value as a plain one (in an `if`, as a size or an "
-            "index, or in a plain NumPy array). To batch it, use `np.where` for a branch, and "
-            "`like=` for an array."
+            "index, or in a plain NumPy array). To batch it, use `np.where` for a branch or a "
+            "mask, and `import stochad.numpy as np` or `like=` for an array."
         )
         if self.run.problem.vectorize is True:
             raise UnsupportedOperationError(f"vectorize=True, but {reason}")
@@ -129,6 +147,11 @@ class Run(TripleTrace):
         self.abandoned: Plan | None = None
         self.batch_size, self.births = plan.batch_size, 0
 
+        self.edited: list[Any] = []
+        self.ledger: Any = None
+        if plan.replays and plan.scalar_draws and not plan.batched and plan.mode == "forward":
+            self.ledger = Ledger(triple(self, 0.0), problem.key, start, plan.coins)
+
     def birth(self, family: Any, x: Any, values: Any, tangents: Any, spare: Any) -> Any:
         self.births += x.size
         if self.births > FEW_BIRTHS * self.count:
@@ -138,6 +161,45 @@ class Run(TripleTrace):
     def abandon(self, plan: Plan) -> NoReturn:
         self.abandoned = self.abandoned or plan
         raise Replan(self.abandoned)
+
+    def takes_as_coin(self, number: Any, moves: bool) -> bool:
+        return moves and self.plan.coins
+
+    def coin_reused(self) -> None:
+        note = (
+            f"{user_line()} uses a uniform that has met a threshold, so that is no Bernoulli draw."
+        )
+        self.abandon(self.plan.but(note, coins=False))
+
+    def note_edit(self, value: Any) -> None:
+        if self.plan.replays:
+            self.edited.append(np.array(value))
+
+    def threshold(self, op: Op) -> None:
+        if self.plan.method != "triple":
+            warning = (
+                f"{threshold_message(op)} The estimate may be biased. Put the parameter inside a "
+                "draw: `rng.normal(mu, sigma)` for `mu + sigma * rng.normal()`, `rng.exponential` "
+                "for a logarithm of a uniform, `rng.bernoulli` or `rng.choice` for an event."
+            )
+            if warning not in self.plan.biases:
+                self.plan = self.plan.but(warning, biases=(*self.plan.biases, warning))
+        elif self.problem.method == "auto":
+            self.use_score(threshold_message(op))
+        else:
+            super().threshold(op)
+
+    def use_score(self, reason: str) -> NoReturn:
+        self.abandon(
+            self.plan.but(f"{reason} The score function was used.", method="score", replays=False)
+        )
+
+    def release(self, x: Any) -> Array:
+        # Under the score function, noise carries no tangent, and may go anywhere.
+        undecided = self.plan.method == "triple" and self.problem.method == "auto"
+        if undecided and x._noisy and x._tangent is not None and np.any(x._tangent):
+            self.use_score(f"{user_line()} needs a continuous draw as a plain value.")
+        return super().release(x)
 
     def forward_only(self, what: str) -> NoReturn:
         if self.problem.mode != "auto":
@@ -174,7 +236,12 @@ class Run(TripleTrace):
             return rows, structure
 
     def generator(self, samples: SampleTrace | None) -> Generator:
-        return Generator._from_source(RunSource(self.problem.key, self, samples, self.start))
+        if self.ledger is None:
+            return Generator._from_source(RunSource(self.problem.key, self, samples, self.start))
+        rng: Any = ScalarGenerator.__new__(ScalarGenerator)
+        rng._source = ScalarSource(self.problem.key, self, None, self.start)
+        rng._use(self.ledger)
+        return rng
 
     def evaluate(self, inputs: list[Any], rng: Generator, samples: Any) -> tuple[list[Any], Any]:
         problem = self.problem

@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from stochad import _trees as trees
-from stochad._core import Traced, TripleArray, current, shape_of, triple
+from stochad._core import Traced, TripleArray, current, dtype_of, shape_of, triple
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._estimate.driver import parameters, slot_limit
+from stochad._estimate.labels import labelled
+from stochad._estimate.plan import Plan, Problem, Replan
+from stochad._estimate.replay import EscapingRun
 from stochad._estimate.run import RunSource, output_leaves
-from stochad._modes.triple import TripleTrace
+from stochad._modes.triple import NeedsFullRun, TripleTrace, running_triples
 from stochad._ops.alias import copy, held_by
-from stochad._ops.base import tangent_dtype
+from stochad._ops.base import Op, tangent_dtype
 from stochad._ops.derivative import detach, fold, weight
 from stochad._random.generator import Generator
 from stochad._random.source import seed_key
@@ -46,22 +49,63 @@ def stochastic_triple(
     if type(p) is float and direction is None:
         point: Any = triple(run, p, 1.0)
     else:
-        leaves, structure, tangents = parameters(f, p, direction)
-        if tangents is None:
-            if len(leaves) != 1 or shape_of(leaves[0]):
-                raise InvalidValueError(
-                    "a triple follows one direction, and p is not a single number. Pass "
-                    "`direction=`, or use `derivative_estimate` for the whole gradient."
-                )
-            tangents = [tangent_dtype(leaves[0]).type(1)]
+        leaves, structure, tangents = _along(f, p, direction)
         pairs = zip(leaves, tangents, strict=True)
         point = structure.unflatten(triple(run, copy(x), t) for x, t in pairs)
-    with run:
-        out = f(point, Generator._from_source(RunSource(run.key, run, None)), *args)
-        if type(out) is TripleArray and out._trace is run and out._alias is None:
-            return out
-        leaves, structure = output_leaves(out)
-        return structure.unflatten(held_by(run, copy(x)) for x in leaves)
+    try:
+        with run:
+            out = f(point, Generator._from_source(RunSource(run.key, run, None)), *args)
+            if run.outgrown:
+                raise NeedsFullRun
+            if type(out) is TripleArray and out._trace is run and out._alias is None:
+                return out
+            leaves, structure = output_leaves(out)
+            return structure.unflatten(held_by(run, copy(x)) for x in leaves)
+    except (NeedsFullRun, Exception):
+        if not run.outgrown:
+            raise
+    leaves, structure, tangents = _along(f, p, direction)
+    leaves = [copy(leaf) for leaf in leaves]
+    options = (run.key, run.limit, False, "forward", "triple", False)
+    return _with_replays(Problem(f, tuple(args), leaves, structure, tangents, *options))
+
+
+class _SingleRun(EscapingRun):
+    birth = TripleTrace.birth
+
+
+@labelled()
+def _with_replays(problem: Problem) -> Any:
+    plan = Plan("forward", "triple", False, 1, replays=True, scalar_draws=False)
+    while True:
+        try:
+            leaves, structure = _SingleRun(problem, plan, 0, 1).call(problem.direction or [])
+            return structure.unflatten(leaves)
+        except Replan as request:
+            plan = request.plan
+
+
+def _along(f: Any, p: Any, direction: Any) -> tuple[list[Any], trees.Structure, list[Any]]:
+    leaves, structure, tangents = parameters(f, p, direction)
+    if tangents is not None:
+        return leaves, structure, tangents
+    if len(leaves) != 1 or shape_of(leaves[0]):
+        raise InvalidValueError(
+            "a triple follows one direction, and p is not a single number. Pass `direction=`, or "
+            "use `derivative_estimate` for the whole gradient."
+        )
+    return leaves, structure, [tangent_dtype(leaves[0]).type(1)]
+
+
+def _edit(op: Op, leaf: Any) -> Any:
+    if isinstance(leaf, Traced):
+        return op(leaf)
+    # A plain value may still depend on draws, whose jumps have escaped.
+    if isinstance(leaf, (int, float, np.ndarray, np.generic)):
+        if (run := running_triples()) is not None and dtype_of(leaf).kind in "fibu":
+            run.note_edit(leaf)
+        return op(leaf) if op is fold else leaf
+    return leaf
 
 
 def derivative_contribution(t: Any) -> Any:
@@ -93,7 +137,7 @@ def stop_gradient(x: Any) -> Any:
     >>> sa.derivative(lambda x: x * sa.stop_gradient(x), 3.0)
     np.float64(3.0)
     """
-    return trees.map_leaves(lambda leaf: detach(leaf) if isinstance(leaf, Traced) else leaf, x)
+    return trees.map_leaves(lambda leaf: _edit(detach, leaf), x)
 
 
 def smooth(x: Any) -> Any:
@@ -107,7 +151,7 @@ def smooth(x: Any) -> Any:
     >>> sa.stochastic_triple(lambda p, rng: sa.smooth(rng.poisson(2 * p)), 0.0)
     0 + 2ε
     """
-    return trees.map_leaves(fold, x)
+    return trees.map_leaves(lambda leaf: _edit(fold, leaf), x)
 
 
 def new_weight(p: Any) -> Any:

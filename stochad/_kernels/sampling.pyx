@@ -126,6 +126,18 @@ cdef tuple run(kernel_t kernel, tuple args, bytes takes, bytes gives, int cost=1
     return tuple(results)
 
 
+cdef int64_t count_one(int family, double u, double a, double b) noexcept nogil:
+    """Return one draw of `count_sample`."""
+    cdef int64_t x = 0
+    cdef double lo = 0, hi = 0
+    cdef void* inputs[3]
+    cdef void* outputs[3]
+    inputs[0], inputs[1], inputs[2] = &u, &a, &b
+    outputs[0], outputs[1], outputs[2] = &x, &lo, &hi
+    count_sample_block(family, 1, inputs, outputs)
+    return x
+
+
 def sample_keys(uint64_t key, uint64_t start, Py_ssize_t count):
     """Return the keys of `count` samples, from number `start` on."""
     if count < 0:

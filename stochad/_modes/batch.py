@@ -42,6 +42,9 @@ class BatchTrace(Trace):
             raise InvalidValueError("out_axes is None for a result that differs between rows")
         return x._value
 
+    def is_constant(self, x: Any) -> bool:
+        return not x._mapped
+
     def release(self, x: Any) -> Array:
         if not x._mapped:
             return x._value

@@ -35,7 +35,8 @@ def derivative_lost() -> DerivativeLostError:
     return DerivativeLostError(
         "a value that depends on the parameters was turned into a Python number or stored in a "
         "plain NumPy array, which can't hold its derivative. Use NumPy's functions (`np.exp` "
-        "for `math.exp`, `np.stack` for `np.array`), make the array with `np.zeros(n, like=p)`, "
+        "for `math.exp`, `np.stack` for `np.array`), `import stochad.numpy as np` or make the "
+        "array with `np.zeros(n, like=p)`, "
         "or call `stochad.stop_gradient` (`.value` on a Variable) if the derivative is not needed."
     )
 
@@ -73,6 +74,9 @@ class DualTrace(Trace):
         """Return the tangent of one of the function's results, for the caller."""
         value, tangent = self.split(trees.real(x, "the function's result"))
         return trees.result(zeros(value, value) if tangent is None else tangent)
+
+    def is_constant(self, x: Any) -> bool:
+        return x._tangent is None
 
     def release(self, x: Any) -> Array:
         require_no_tangent(x._tangent)

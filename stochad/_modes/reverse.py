@@ -54,6 +54,9 @@ class ReverseTrace(Recorder):
             return out
         return self.record(op, args, values, out, params)
 
+    def is_constant(self, x: Any) -> bool:
+        return not (x.requires_grad or self.everything)
+
     def release(self, x: Any) -> Array:
         if x.requires_grad:
             raise derivative_lost()

@@ -9,17 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from stochad._core import Trace, Traced, TripleArray, dtype_of, shape_of, triple
-from stochad._errors import DerivativeLostError, TraceError
+from stochad._core import Trace, Traced, TripleArray, active_trace, dtype_of, shape_of, triple
+from stochad._errors import DerivativeLostError, TraceError, user_line
 from stochad._kernels.jumps import Table
 from stochad._kernels.sampling import sample_keys, uniforms
 from stochad._modes import draw_rules, jump_rules
+from stochad._modes.coins import COIN, USED, Uniforms, spend
 from stochad._modes.forward import push_tangent, require_no_tangent
 from stochad._modes.jumps import Jumps, merge
 from stochad._ops.base import Array, Elementwise, Op, Structural, cast, tangent_dtype
 from stochad._ops.derivative import Draw, Edit, Noise, fold
 
 NO_LIMIT = sys.maxsize // 4
+
+
+class NeedsFullRun(BaseException):
+    """A bare trace has met something that takes a replay, or a second attempt."""
 
 
 class TripleTrace(Trace):
@@ -31,6 +36,7 @@ class TripleTrace(Trace):
     limit = 1  # the most jumps that an element keeps through a nonlinear operation
     control = False  # whether arrays carry the control variate
     scoring = False  # whether continuous draws go through `draw`, and pass on no tangent
+    outgrown = False  # whether NeedsFullRun was raised, even if something swallowed it
     reuse_ids = True
     epoch = 0  # how many times jumps have escaped
     key = 0  # seeds pruning, and the choice of births: a stream apart from the draws'
@@ -54,20 +60,22 @@ class TripleTrace(Trace):
         return triple(self, value)
 
     def process(self, op: Op, args: list[Array], params: dict[str, Any]) -> Array:
-        values, noisy, jumping = list(args), False, False
+        values, noisy, jumping, tagged = list(args), False, False, False
         tangents: list[Any] = [None] * len(args)
         jumps: Any = [None] * len(args)
         for i, x in enumerate(args):
             if type(x) is TripleArray and x._trace is self:
                 values[i], tangents[i], jumps[i] = x._value, x._tangent, x._jumps
                 noisy, jumping = noisy or x._noisy, jumping or x._jumps is not None
+                tagged = tagged or x._uniform is not None
             elif isinstance(x, Traced):
                 raise nested_error()
+        tag = self.follow_uniforms(op, args, values, jumping, params) if tagged else None
         if jumping and self.epoch:
             self.settled(values, jumps)
         if isinstance(op, Draw):
             if type(op) is Noise:
-                return self.noise(op.impl(*values, **params), params["family"])
+                return self.noise(op.impl(*values, **params), **params)
             return self.draw(values[0], values[1:], tangents[1:], jumps[1:], **params)
         out = op.impl(*values, **params)
         if type(op) is Edit:
@@ -83,10 +91,39 @@ class TripleTrace(Trace):
                 result = _rule(op)(self, op, values, jumps, np.asarray(out), params)
             if not result.layers and result.running is None:
                 result = None
-        return triple(self, out, tangent, result, noisy and dtype_of(out).kind == "f")
+        answer = triple(self, out, tangent, result, noisy and dtype_of(out).kind == "f")
+        answer._uniform = tag
+        return answer
 
-    def noise(self, u: Any, family: Any) -> Traced:
-        return triple(self, u[()], None, None, True)
+    def follow_uniforms(
+        self, op: Op, args: list[Array], values: list[Any], jumping: bool, params: dict[str, Any]
+    ) -> Any:
+        """Mark the uniforms that an operation uses, or return the tag of those that it selects."""
+        tags = [x._uniform for x in args if type(x) is TripleArray and x._uniform is not None]
+        selects = isinstance(op, Structural) and len(op.moved(len(args))) == 1 and not jumping
+        tag = tags[0].selected(op, values[1:], params) if selects else None
+        for used in tags if tag is None else ():
+            self.use_uniforms(used, COIN if op is spend else USED)
+        return tag
+
+    def use_uniforms(self, tag: Any, mark: int) -> None:
+        if tag.worst() == COIN:
+            self.coin_reused()
+        tag.mark(mark)
+
+    def takes_as_coin(self, number: Any, moves: bool) -> bool:
+        """Say whether to read this comparison of a uniform as a draw; `moves` is its threshold."""
+        return moves
+
+    def coin_reused(self) -> None:
+        self.outgrown = True
+        raise NeedsFullRun
+
+    def noise(self, u: Any, family: Any, number: int) -> Traced:
+        out = triple(self, u[()], None, None, True)
+        if family.name == "random":
+            out._uniform = Uniforms(number, np.shape(u))
+        return out
 
     def draw(
         self, u: Any, values: Any, tangents: Any, jumps: Any, family: Any, number: int
@@ -123,6 +160,8 @@ class TripleTrace(Trace):
         """Learn which jumps a draw has made."""
 
     def edit(self, op: Op, out: Any, value: Any, tangent: Any, jumps: Any, noisy: bool) -> Traced:
+        if op is not spend:
+            self.note_edit(value)
         if op is not fold:
             return triple(self, out, None, None, noisy)
         if jumps is not None:
@@ -131,23 +170,20 @@ class TripleTrace(Trace):
         tangent = None if tangent is None else cast(tangent, tangent_dtype(out))[()]
         return triple(self, out, tangent, None, noisy)
 
+    def note_edit(self, value: Any) -> None:
+        """Learn that a value's derivative was dropped or smoothed."""
+
     def threshold(self, op: Op) -> None:
         raise DerivativeLostError(
-            f"{op.name} is a step function, and got continuous noise together with a value that "
-            "depends on the parameters: tangents miss what happens at the step. Draw the outcome "
-            "itself, with `rng.bernoulli`, `rng.poisson` or `rng.choice`."
+            f"{threshold_message(op)} Use method='auto' or 'score' in `derivative_estimate`."
         )
 
     def escape(self, ids: Any) -> bool:
         """Give up following the live jumps among `ids`, and return whether there were any."""
         if not self.table.weights[ids].any():
             return False
-        raise DerivativeLostError(
-            "a draw that came out differently would change a value that is needed as a plain one "
-            "(in an `if`, as a size or an index, or in a plain NumPy array), or that lies within "
-            "rounding error of a threshold. Use `np.where` for a branch, `like=` for an array, and "
-            "integers for a threshold on a count."
-        )
+        self.outgrown = True
+        raise NeedsFullRun
 
     def settled(self, values: Sequence[Any], jumps: Sequence[Any]) -> Sequence[Any]:
         """Take the jumps that have escaped off the operands, and return the operands' jumps."""
@@ -156,8 +192,13 @@ class TripleTrace(Trace):
     def residual(self, value: Any, jumps: Jumps) -> Any:
         return jumps.running - self.table.weighted(jumps.layers, shape_of(value), True)
 
+    def is_constant(self, x: Any) -> bool:
+        return x._tangent is None and x._jumps is None and not x._noisy
+
     def release(self, x: Any) -> Array:
         require_no_tangent(x._tangent)
+        if x._uniform is not None:
+            self.use_uniforms(x._uniform, USED)
         value, jumps = x._value, x._jumps
         if x._noisy:
             self.noise_escaped = True
@@ -215,6 +256,13 @@ def _rule(op: Op) -> Any:
     return jump_rules.summation if op.name == "sum" else jump_rules.mixing
 
 
+def threshold_message(op: Op) -> str:
+    return (
+        f"{user_line()}: the step function `{op.name}` got continuous noise and a value that "
+        "depends on the parameters, and tangents miss what happens at the step."
+    )
+
+
 def require_fixed_counts(family: Any, tangents: Any) -> None:
     """Raise if a count has a tangent, and otherwise forget the tangents of counts."""
     for i, is_count in enumerate(family.counts):
@@ -225,6 +273,14 @@ def require_fixed_counts(family: Any, tangents: Any) -> None:
                     "number. Draw the count, as with `rng.poisson`, or keep it out of `p`."
                 )
             tangents[i] = None
+
+
+def running_triples() -> Any:
+    """Return the innermost random run, or None."""
+    trace = active_trace()
+    while trace is not None and not isinstance(trace, TripleTrace):
+        trace = trace.parent
+    return trace
 
 
 def nested_error() -> TraceError:

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from stochad import _trees as trees
-from stochad._core import Traced, active_trace, current, primal
+from stochad._core import Traced, current, primal
 from stochad._errors import TraceError
 from stochad._graph import Node, Variable, now, outline, sort, variable
 from stochad._modes.reverse import DIRECT, backward
-from stochad._modes.triple import TripleTrace
+from stochad._modes.triple import running_triples
 from stochad._ops import alias
 from stochad._ops.base import Array, Op
 
@@ -87,7 +87,7 @@ def remat(f: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(f)
     def recomputed(*args: Any, **kwargs: Any) -> Any:
-        if in_random_run():
+        if running_triples() is not None:
             return f(*args, **kwargs)
         saved, since = trees.map_leaves(_frozen, (args, kwargs)), now()
         out = f(*args, **kwargs)
@@ -116,10 +116,3 @@ def remat(f: Callable[..., Any]) -> Callable[..., Any]:
         return structure.unflatten(leaves)
 
     return recomputed
-
-
-def in_random_run() -> bool:
-    trace = active_trace()
-    while trace is not None and not isinstance(trace, TripleTrace):
-        trace = trace.parent
-    return trace is not None

@@ -81,7 +81,7 @@ def plain_copy(value: Any, what: str, like: Any = None) -> Any:
     if isinstance(value, Traced):
         if value._trace is not EAGER:
             raise InvalidTypeError(
-                f"{what} belongs to a derivative or vmap call. Use `stochad.grad` there, not Variable."
+                f"{what} belongs to a derivative or vmap call. Use `stochad.grad` there."
             )
         value = value._value
     if like is not None and shape_of(value) != like.shape:

@@ -1,0 +1,4 @@
+from libc.stdint cimport int64_t
+
+
+cdef int64_t count_one(int family, double u, double a, double b) noexcept nogil
