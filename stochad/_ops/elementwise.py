@@ -12,7 +12,7 @@ from scipy import special
 from stochad._core import UFUNCS, dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError
 from stochad._ops.base import Array, Elementwise, cast, chain
-from stochad._ops.dispatch import deliver, implements, is_weak, method
+from stochad._ops.dispatch import deliver, fresh, implements, is_weak, method
 
 LN2, LN10, DEGREE = math.log(2), math.log(10), math.pi / 180
 ROOT_PI, ROOT_TAU = math.sqrt(math.pi), math.sqrt(math.tau)
@@ -86,6 +86,24 @@ radians = ufunc(np.radians, DEGREE)
 rad2deg = ufunc(np.rad2deg, 1 / DEGREE)
 degrees = ufunc(np.degrees, 1 / DEGREE)
 
+
+def _spherical_bessel(order: Any, x: Any) -> Any:
+    parity = np.where((x < 0) & (order % 2 == 1), -1, 1)
+    return (parity * special.spherical_jn(np.intp(order), np.abs(x))).astype(dtype_of(x))
+
+
+# sinc(x) is j0(πx). The recurrence of the j's gives every derivative with no division by x.
+spherical_bessel: Elementwise = Elementwise(
+    _spherical_bessel,
+    None,
+    lambda x, y: (
+        (x * spherical_bessel(abs(x - 1), y) - (x + 1) * spherical_bessel(x + 1, y)) / (2 * x + 1)
+    ),
+    name="spherical_bessel",
+)
+sinc = Elementwise(np.sinc, lambda x: -math.pi * spherical_bessel(1.0, math.pi * x))
+implements(np.sinc)(lambda x: sinc(x))
+
 # Special functions
 
 # Not out * (1 - out), which rounds to 0 from x = 37 on.
@@ -128,6 +146,10 @@ UFUNCS[np.divmod] = lambda x, y: (floor_divide(x, y), remainder(x, y))
 isnan = ufunc(np.isnan, None)
 isinf = ufunc(np.isinf, None)
 isfinite = ufunc(np.isfinite, None)
+isposinf = Elementwise(np.isposinf, None)
+isneginf = Elementwise(np.isneginf, None)
+implements(np.isposinf)(lambda x, out=None: deliver(isposinf(x), out))
+implements(np.isneginf)(lambda x, out=None: deliver(isneginf(x), out))
 
 
 @implements(np.round, np.around)
@@ -252,6 +274,59 @@ def _where(condition: Array, *choices: Array) -> Array:
 @method("conj", "conjugate")
 def _conjugate(a: Array) -> Array:
     return a
+
+
+def _replacing(test: Elementwise, name: str) -> Elementwise:
+    """Define y where x passes a test, else x. A `where` would have an infinite slope y - x."""
+    return Elementwise(
+        lambda x, y: _select(test.impl(x), y, x),
+        lambda x: cast(~test(x), dtype_of(x)),
+        lambda x: cast(test(x), dtype_of(x)),
+        name=name,
+    )
+
+
+replace_nan = _replacing(isnan, "replace_nan")
+replace_posinf = _replacing(isposinf, "replace_posinf")
+replace_neginf = _replacing(isneginf, "replace_neginf")
+
+
+@implements(np.nan_to_num)
+def _nan_to_num(
+    x: Array, copy: bool = True, nan: Array = 0.0, posinf: Array = None, neginf: Array = None
+) -> Array:
+    result, dtype = operand(x), dtype_of(x)
+    if dtype.kind != "f":
+        return fresh(x) if copy else x
+    limits = np.finfo(dtype)
+    for replace, value in (
+        (replace_posinf, limits.max if posinf is None else posinf),
+        (replace_neginf, limits.min if neginf is None else neginf),
+        (replace_nan, nan),
+    ):
+        result = replace(result, cast(operand(value), dtype))
+    return deliver(result, None if copy or not shape_of(x) else x)
+
+
+# Signs
+
+
+def _copysign(x: Array, y: Array) -> Array:
+    """Only the sign's source meets a step: the result is continuous in x."""
+    x, y = operand(x), operand(y)
+    stand_ins = [dtype_of(v).type(0).item() if is_weak(v) else dtype_of(v).type(0) for v in (x, y)]
+    size = fabs(cast(x, np.copysign(*stand_ins).dtype))
+    return where(signbit(y), -size, size)
+
+
+UFUNCS[np.copysign] = _copysign
+implements(np.real_if_close)(lambda a, tol=100: a)
+
+
+@implements(np.angle)
+def _angle(z: Array, deg: bool = False) -> Array:
+    dtype = np.angle(dtype_of(z).type(0)).dtype
+    return where(signbit(z), dtype.type(180 if deg else math.pi), dtype.type(0))
 
 
 # Closeness. The answers stay traced, since a jump may change them.

@@ -63,6 +63,23 @@ def _fliplr(m: Array) -> Array:
     return _flip(m, 1)
 
 
+@implements(np.rot90)
+def _rot90(m: Array, k: int = 1, axes: Any = (0, 1)) -> Array:
+    pair = normalize_axis_tuple(axes, len(shape_of(m)))
+    if len(pair) != 2:
+        raise InvalidValueError(f"a rotation needs two axes, and got {axes}")
+    turns = operator.index(k) % 4
+    flipped = _flip(m, ((), pair[1], pair, pair[0])[turns])
+    return np.swapaxes(flipped, *pair) if turns % 2 else flipped
+
+
+@implements(np.rollaxis)
+def _rollaxis(a: Array, axis: int, start: int = 0) -> Array:
+    # With each axis as long as its own number, the rolled shape spells out the permutation.
+    numbered = np.empty(tuple(range(len(shape_of(a)))))
+    return view(transpose, a, axes=np.rollaxis(numbered, axis, start).shape)
+
+
 @implements(np.roll)
 def _roll(a: Array, shift: Any, axis: Any = None) -> Array:
     x, shift = operand(a), operand(shift)
@@ -216,6 +233,14 @@ def _diff(
     return x
 
 
+@implements(np.ediff1d)
+def _ediff1d(ary: Array, to_end: Array = None, to_begin: Array = None) -> Array:
+    x = flat(operand(ary))
+    steps = subtract(_part(x, 0, 1, None), _part(x, 0, None, -1))
+    parts = [part for part in (to_begin, steps, to_end) if part is not None]
+    return join(parts, None, dtype=dtype_of(x))
+
+
 # Diagonals and triangles
 
 
@@ -261,6 +286,11 @@ def _diag(v: Array, k: int = 0) -> Array:
     size = shape[0] + abs(k)
     laid_out = embed(v, key=_diagonal_key(size, size, k), shape=(size * size,))
     return reshape(laid_out, shape=(size, size))
+
+
+@implements(np.diagflat)
+def _diagflat(v: Array, k: int = 0) -> Array:
+    return _diag(flat(operand(v)), k)
 
 
 @implements(np.trace)
