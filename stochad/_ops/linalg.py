@@ -15,9 +15,11 @@ from stochad._ops.base import Array, Axes, Mixing, cast, match_ranks
 from stochad._ops.dispatch import deliver, implements, method, outline
 from stochad._ops.elementwise import multiply
 from stochad._ops.shape import flat, reshape, transpose, with_axes, with_shape
+from stochad._ops.sparse import is_sparse, sparse_matmul
 
 
-def _swap(x: Array) -> Array:
+def swap(x: Array) -> Array:
+    """Return each matrix of a stack transposed."""
     rank = len(shape_of(x))
     return transpose(x, axes=(*range(rank - 2), rank - 1, rank - 2))
 
@@ -57,10 +59,10 @@ class MatMul(Mixing):
     def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
         a, b = args
         if len(shape_of(args[i])) > 2 or len(shape_of(g)) == 2:
-            return self(g, _swap(b)) if i == 0 else self(_swap(a), g)
+            return self(g, swap(b)) if i == 0 else self(swap(a), g)
         # One matrix met a whole stack: let the product do the sum over the stack.
-        left, right = (_swap(g), _swap(b)) if i == 0 else (a, g)
-        return self(_swap(_all_rows(left)), _all_rows(right))
+        left, right = (swap(g), swap(b)) if i == 0 else (a, g)
+        return self(swap(_all_rows(left)), _all_rows(right))
 
     def reads(self, i: int, count: int) -> Sequence[int]:
         return (1 - i,)
@@ -91,6 +93,8 @@ def _mismatch(a: Array, b: Array) -> InvalidValueError:
 
 
 def _matmul(a: Array, b: Array) -> Array:
+    if is_sparse(a) or is_sparse(b):
+        return sparse_matmul(a, b)
     a, b = operand(a), operand(b)
     left, right = shape_of(a), shape_of(b)
     if not (left and right) or left[-1] != right[-2:][0]:

@@ -7,6 +7,9 @@ from tests.ops import records_structure  # noqa: F401
 from tests.ops import records_reductions  # noqa: F401
 from tests.ops import records_creation  # noqa: F401
 from tests.ops import records_nn  # noqa: F401
+from tests.ops import records_numerics  # noqa: F401
+from tests.ops import records_linalg  # noqa: F401
+from tests.ops import records_assignment  # noqa: F401
 from tests.ops.records_base import RECORDS, Record
 
 __all__ = ["RECORDS", "Record"]

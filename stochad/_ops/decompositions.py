@@ -1,0 +1,342 @@
+"""Matrix decompositions, and the pseudoinverse.
+
+An operation has one result, so the factors are stacked as the rows of one matrix. As in NumPy,
+`cholesky` and `eigh` read one triangle; the derivative in the other is therefore zero.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stochad._core import dtype_of, shape_of
+from stochad._errors import InvalidTypeError, InvalidValueError, UnsupportedOperationError
+from stochad._ops.base import Array, Elementwise, chain
+from stochad._ops.dispatch import implements, unsupported_option
+from stochad._ops.elementwise import where
+from stochad._ops.linalg import swap
+from stochad._ops.matrices import MatrixFunction, matrices, solve
+
+
+def _eye(a: Array) -> Any:
+    return np.eye(shape_of(a)[-1], dtype=bool)
+
+
+def _rows(*blocks: Array) -> Array:
+    return np.concatenate(blocks, -2)
+
+
+def _diagonal_row(a: Array) -> Array:
+    return np.diagonal(a, 0, -2, -1)[..., None, :]
+
+
+def _mirrored(a: Array) -> Array:
+    """Return the symmetric matrix with a's lower triangle."""
+    return where(np.tri(shape_of(a)[-1], dtype=bool), a, swap(a))
+
+
+def _folded(g: Array) -> Array:
+    """Apply the adjoint of `_mirrored`."""
+    return np.tril(g) + np.tril(swap(g), -1)
+
+
+# Cholesky
+
+
+def _lower_half(a: Array) -> Array:
+    return where(_eye(a), 0.5 * a, np.tril(a))
+
+
+def _between_inverses(factor: Array, a: Array) -> Array:
+    """Return inv(factor) @ a @ inv(factor).T."""
+    return solve(factor, swap(solve(factor, swap(a))))
+
+
+cholesky = MatrixFunction(
+    "cholesky",
+    np.linalg.cholesky,
+    lambda a, out, da: out @ _lower_half(_between_inverses(out, _mirrored(da))),
+    lambda a, out, g: _folded(_between_inverses(swap(out), _lower_half(swap(out) @ np.tril(g)))),
+)
+
+
+@implements(np.linalg.cholesky)
+def _cholesky(a: Array, *, upper: bool = False) -> Array:
+    a = matrices(a)
+    return swap(cholesky(swap(a))) if upper else cholesky(a)
+
+
+# Eigenvalues
+
+# The vectors of a repeated value have no derivative. NaN says so without a warning, which would
+# also reach callers who use the values alone.
+over_gap = Elementwise(
+    lambda x: 1 / np.where(x == 0, np.nan, x)[()], lambda out: -out * out, name="over_gap"
+)
+
+
+def _across(gaps: Array, a: Array) -> Array:
+    """Return a / gaps off the diagonal, and zero on it."""
+    return chain(where(_eye(a), 0, over_gap(gaps)), a)
+
+
+def _eigen_parts(packed: Array) -> tuple[Array, Array]:
+    return packed[..., :1, :], packed[..., 1:, :]
+
+
+def _packed_eigen(values: Any, vectors: Any) -> Any:
+    if values.dtype.kind == "c":
+        raise InvalidTypeError(
+            "this matrix has complex eigenvalues, and complex numbers are not supported. "
+            "For a symmetric matrix, use np.linalg.eigh."
+        )
+    return _rows(values[..., None, :], vectors)
+
+
+def _push_eigh(a: Array, out: Array, da: Array) -> Array:
+    w, v = _eigen_parts(out)
+    turned = swap(v) @ _mirrored(da) @ v
+    return _rows(_diagonal_row(turned), v @ _across(w - swap(w), turned))
+
+
+def _pull_eigh(a: Array, out: Array, g: Array) -> Array:
+    (w, v), (gw, gv) = _eigen_parts(out), _eigen_parts(g)
+    return _folded(v @ where(_eye(v), gw, _across(w - swap(w), swap(v) @ gv)) @ swap(v))
+
+
+def _push_eigvalsh(a: Array, out: Array, da: Array) -> Array:
+    _, v = _eigen_parts(eigh(a))
+    return np.sum(v * (_mirrored(da) @ v), -2)
+
+
+def _pull_eigvalsh(a: Array, out: Array, g: Array) -> Array:
+    _, v = _eigen_parts(eigh(a))
+    return _folded((v * g[..., None, :]) @ swap(v))
+
+
+def _keeping_length(v: Array, change: Array) -> Array:
+    """Remove from each column of `change` its part along that column of v."""
+    return change - v * np.sum(v * change, -2, keepdims=True)
+
+
+def _push_eig(a: Array, out: Array, da: Array) -> Array:
+    w, v = _eigen_parts(out)
+    turned = solve(v, da @ v)
+    return _rows(_diagonal_row(turned), _keeping_length(v, v @ _across(w - swap(w), turned)))
+
+
+def _pull_eig(a: Array, out: Array, g: Array) -> Array:
+    (w, v), (gw, gv) = _eigen_parts(out), _eigen_parts(g)
+    turned = where(_eye(v), gw, _across(w - swap(w), swap(v) @ _keeping_length(v, gv)))
+    return solve(swap(v), turned @ swap(v))
+
+
+eigh = MatrixFunction("eigh", lambda a: _packed_eigen(*np.linalg.eigh(a)), _push_eigh, _pull_eigh)
+eigvalsh = MatrixFunction("eigvalsh", np.linalg.eigvalsh, _push_eigvalsh, _pull_eigvalsh, rank=1)
+eig = MatrixFunction("eig", lambda a: _packed_eigen(*np.linalg.eig(a)), _push_eig, _pull_eig)
+
+
+class EigResult(NamedTuple):
+    eigenvalues: Array
+    eigenvectors: Array
+
+
+def _as_lower(a: Array, triangle: str) -> Array:
+    if triangle.upper() not in ("L", "U"):
+        raise InvalidValueError(f"UPLO must be 'L' or 'U', and got {triangle!r}")
+    return matrices(a) if triangle.upper() == "L" else swap(matrices(a))
+
+
+@implements(np.linalg.eigh)
+def _eigh(a: Array, UPLO: str = "L") -> EigResult:
+    # LAPACK gives the vectors other signs for the other triangle, so it must get the same call.
+    lower = _as_lower(a, UPLO)
+    packed = eigh(lower) if UPLO.upper() == "L" else eigh_upper(lower)
+    return EigResult(packed[..., 0, :], packed[..., 1:, :])
+
+
+eigh_upper = MatrixFunction(
+    "eigh_upper", lambda a: _packed_eigen(*np.linalg.eigh(a.mT, "U")), _push_eigh, _pull_eigh
+)
+
+
+@implements(np.linalg.eigvalsh)
+def _eigvalsh(a: Array, UPLO: str = "L") -> Array:
+    return eigvalsh(_as_lower(a, UPLO))
+
+
+@implements(np.linalg.eig)
+def _eig(a: Array) -> EigResult:
+    packed = eig(matrices(a))
+    return EigResult(packed[..., 0, :], packed[..., 1:, :])
+
+
+@implements(np.linalg.eigvals)
+def _eigvals(a: Array) -> Array:
+    return _eig(a).eigenvalues
+
+
+# Singular values
+
+
+def _packed_svd(a: Any) -> Any:
+    u, s, vh = np.linalg.svd(a, full_matrices=False)
+    return _rows(u, s[..., None, :], vh.mT)
+
+
+def _svd_parts(a: Array, packed: Array) -> tuple[Array, Array, Array]:
+    m = shape_of(a)[-2]
+    return packed[..., :m, :], packed[..., m : m + 1, :], packed[..., m + 1 :, :]
+
+
+def _beyond(basis: Array, x: Array, s: Array) -> Array:
+    """Return the part of x outside the span of `basis`, with its columns divided by s."""
+    return chain(over_gap(s), x - basis @ (swap(basis) @ x))
+
+
+def _push_svd(a: Array, out: Array, da: Array) -> Array:
+    (u, s, v), (m, n) = _svd_parts(a, out), shape_of(a)[-2:]
+    turned = swap(u) @ da @ v
+    together = _across(s - swap(s), 0.5 * (turned + swap(turned)))
+    apart = _across(s + swap(s), 0.5 * (turned - swap(turned)))
+    du, dv = u @ (together + apart), v @ (together - apart)
+    if m > n:
+        du = du + _beyond(u, da @ v, s)
+    if n > m:
+        dv = dv + _beyond(v, swap(da) @ u, s)
+    return _rows(du, _diagonal_row(turned), dv)
+
+
+def _pull_svd(a: Array, out: Array, g: Array) -> Array:
+    (u, s, v), (gu, gs, gv), (m, n) = _svd_parts(a, out), _svd_parts(a, g), shape_of(a)[-2:]
+    left, right = swap(u) @ gu, swap(v) @ gv
+    both, either = left + right, left - right
+    turned = _across(s - swap(s), both - swap(both)) + _across(s + swap(s), either - swap(either))
+    total = u @ where(_eye(turned), gs, 0.5 * turned) @ swap(v)
+    if m > n:
+        return total + _beyond(u, gu, s) @ swap(v)
+    return total + u @ swap(_beyond(v, gv, s)) if n > m else total
+
+
+def _push_svdvals(a: Array, out: Array, da: Array) -> Array:
+    u, _, v = _svd_parts(a, svd(a))
+    return np.sign(out) * np.sum(u * (da @ v), -2)
+
+
+def _pull_svdvals(a: Array, out: Array, g: Array) -> Array:
+    u, _, v = _svd_parts(a, svd(a))
+    return (u * (np.sign(out) * g)[..., None, :]) @ swap(v)
+
+
+svd = MatrixFunction("svd", _packed_svd, _push_svd, _pull_svd)
+# A singular value of zero is a kink, with slope 0 like that of `abs`.
+svdvals = MatrixFunction("svdvals", np.linalg.svdvals, _push_svdvals, _pull_svdvals, rank=1)
+
+
+class SVDResult(NamedTuple):
+    U: Array
+    S: Array
+    Vh: Array
+
+
+def _not_unique(name: str, remedy: str) -> UnsupportedOperationError:
+    return UnsupportedOperationError(
+        f"the extra vectors of numpy.linalg.{name} are not unique for a matrix of this shape, so "
+        f"they have no derivative. Pass {remedy}."
+    )
+
+
+@implements(np.linalg.svd)
+def _svd(
+    a: Array, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
+    a = matrices(a, square=hermitian)
+    if not compute_uv:
+        return svdvals(_mirrored(a) if hermitian else a)
+    if hermitian:
+        raise unsupported_option("numpy.linalg.svd", "hermitian")
+    if full_matrices and a.shape[-1] != a.shape[-2]:
+        raise _not_unique("svd", "full_matrices=False")
+    u, s, v = _svd_parts(a, svd(a))
+    return SVDResult(u, s[..., 0, :], swap(v))
+
+
+@implements(np.linalg.svdvals)
+def _svdvals(x: Array) -> Array:
+    return svdvals(matrices(x, square=False))
+
+
+def _push_pinv(a: Array, out: Array, da: Array) -> Array:
+    left, right = swap(out) @ swap(da), swap(da) @ swap(out)
+    left, right = out @ left, right @ out
+    return left - left @ a @ out + right - out @ (a @ right) - out @ da @ out
+
+
+def _pull_pinv(a: Array, out: Array, g: Array) -> Array:
+    left, right = swap(g) @ out @ swap(out), swap(out) @ out @ swap(g)
+    return left - a @ (out @ left) + right - right @ out @ a - swap(out) @ g @ swap(out)
+
+
+# These rules hold along changes that keep the rank, and need no gaps between singular values.
+pinv = MatrixFunction("pinv", np.linalg.pinv, _push_pinv, _pull_pinv)
+#: Up to this cutoff, the singular values that `pinv` drops are taken for rounding errors.
+NEGLIGIBLE = 1e-6
+
+
+@implements(np.linalg.pinv)
+def _pinv(a: Array, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...) -> Array:
+    a = matrices(a, square=hermitian)
+    a = _mirrored(a) if hermitian else a
+    if rcond is not None and rtol is not ...:
+        raise InvalidValueError("give pinv's cutoff as rcond or as rtol, not both")
+    if rtol is None:
+        return pinv(a, rcond=max(a.shape[-2:]) * float(np.finfo(dtype_of(a)).eps))
+    cutoff = np.asarray(rtol if rtol is not ... else 1e-15 if rcond is None else rcond)
+    if not cutoff.ndim and cutoff <= NEGLIGIBLE:
+        return pinv(a, rcond=float(cutoff))
+    u, s, v = _svd_parts(a, svd(a))
+    kept = s > cutoff[..., None, None] * s[..., :1]
+    return (v * where(kept, over_gap(s), 0)) @ swap(u)
+
+
+# QR, of a matrix that is not wider than it is tall
+
+
+def _qr_parts(a: Array, packed: Array) -> tuple[Array, Array]:
+    m = shape_of(a)[-2]
+    return packed[..., :m, :], packed[..., m:, :]
+
+
+def _push_qr(a: Array, out: Array, da: Array) -> Array:
+    q, r = _qr_parts(a, out)
+    scaled = swap(solve(swap(r), swap(da)))
+    upper = swap(_folded(swap(scaled) @ q))
+    return _rows(scaled - q @ upper, upper @ r)
+
+
+def _pull_qr(a: Array, out: Array, g: Array) -> Array:
+    (q, r), (gq, gr) = _qr_parts(a, out), _qr_parts(a, g)
+    return swap(solve(r, swap(gq + q @ _mirrored(r @ swap(gr) - swap(gq) @ q))))
+
+
+qr = MatrixFunction("qr", lambda a: _rows(*np.linalg.qr(a)), _push_qr, _pull_qr)
+
+
+class QRResult(NamedTuple):
+    Q: Array
+    R: Array
+
+
+@implements(np.linalg.qr)
+def _qr(a: Array, mode: str = "reduced") -> Any:
+    a = matrices(a, square=False)
+    m, n = a.shape[-2:]
+    if mode not in ("reduced", "complete", "r"):
+        raise unsupported_option("numpy.linalg.qr", "mode")
+    if mode == "complete" and m > n:
+        raise _not_unique("qr", "mode='reduced'")
+    q, r = _qr_parts(a, qr(a[..., :m]))
+    if n > m:
+        r = np.concatenate([r, swap(q) @ a[..., m:]], -1)
+    return r if mode == "r" else QRResult(q, r)

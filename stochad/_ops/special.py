@@ -1,0 +1,138 @@
+"""More of SciPy's special functions: gamma and beta, error, entropy and Bessel functions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from stochad._core import UFUNCS
+from stochad._errors import UnsupportedOperationError
+from stochad._ops.base import Array, Elementwise, chain
+from stochad._ops.elementwise import ROOT_PI, digamma, expit, ufunc, where
+
+
+class Fixed(Elementwise):
+    """Passes on a parameter that has no rule. Jumps go through, and a derivative raises."""
+
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+        raise self._refusal()
+
+    def admit(self, derivatives: Sequence[Any]) -> None:
+        # Reverse mode would never reach `vjp`, since no cotangent comes this way.
+        if derivatives[0] is not None:
+            raise self._refusal()
+
+    def _refusal(self) -> UnsupportedOperationError:
+        return UnsupportedOperationError(
+            f"{self.name} has a derivative in its last argument alone. Keep its other parameters "
+            "constant, or pass them through `stochad.stop_gradient`."
+        )
+
+
+def family(function: Any, slope: Any) -> Elementwise:
+    """Define a ufunc whose last operand alone has a slope. The others pick one of a family."""
+    op = Elementwise(function, *[None] * (function.nin - 1), slope)
+    fixed = Fixed(lambda x: x, 1, name=f"scipy.special.{op.name}", built_in=False)
+    UFUNCS[function] = lambda *args: op(*map(fixed, args[:-1]), args[-1])
+    return op
+
+
+def _ratio(x: Array, y: Array) -> Array:
+    """Return x / y, with 0 / 0 = 0."""
+    return x / where((x == 0) & (y == 0), 1, y)
+
+
+# Gamma and beta functions
+
+
+def _rgamma_slope(x: Array, out: Array) -> Array:
+    # At gamma's poles -out * digamma(x) is 0 × ∞, so the left half is reflected to the right.
+    left = x < 0.5
+    y = where(left, 1 - x, x)
+    turn = math.pi * (1 - y)
+    reflected = gamma(where(left, y, 1)) * (np.cos(turn) - np.sin(turn) * digamma(y) / math.pi)
+    return where(left, reflected, -out * digamma(y))
+
+
+def _gamma_density(x: Array, y: Array) -> Array:
+    return np.exp(xlogy(x - 1, y) - y - special.gammaln(x))
+
+
+def _beta_density(x: Array, y: Array, z: Array) -> Array:
+    return np.exp(xlogy(x - 1, z) + xlog1py(y - 1, -z) - betaln(x, y))
+
+
+gamma = ufunc(special.gamma, lambda x, out: out * digamma(x))
+rgamma = ufunc(special.rgamma, _rgamma_slope)
+beta = ufunc(
+    special.beta,
+    lambda x, y, out: out * (digamma(x) - digamma(x + y)),
+    lambda x, y, out: out * (digamma(y) - digamma(x + y)),
+)
+betaln = ufunc(
+    special.betaln,
+    lambda x, y: digamma(x) - digamma(x + y),
+    lambda x, y: digamma(y) - digamma(x + y),
+)
+gammainc = family(special.gammainc, _gamma_density)
+gammaincc = family(special.gammaincc, lambda x, y: -_gamma_density(x, y))
+betainc = family(special.betainc, _beta_density)
+
+# Error functions and log-probabilities
+
+
+def _erfcx_slope(x: Array, out: Array) -> Array:
+    # Far out, the two terms of the formula cancel; the asymptotic series has no such loss.
+    far = x > 50
+    t = 0.5 / np.square(where(far, x, 50))
+    series = -t * (1 - 3 * t * (1 - 5 * t * (1 - 7 * t * (1 - 9 * t))))
+    return 2 / ROOT_PI * where(far, series, ROOT_PI * where(far, 0, x) * out - 1)
+
+
+erfinv = ufunc(special.erfinv, lambda out: ROOT_PI / 2 * np.exp(out * out))
+erfcinv = ufunc(special.erfcinv, lambda out: -ROOT_PI / 2 * np.exp(out * out))
+erfcx = ufunc(special.erfcx, _erfcx_slope)
+# The density over the distribution function, in a form where neither underflows.
+log_ndtr = ufunc(special.log_ndtr, lambda x: math.sqrt(2 / math.pi) / erfcx(-math.sqrt(0.5) * x))
+log_expit = ufunc(special.log_expit, lambda x: expit(-x))
+
+# Entropies. Where x is 0, the term is flat in y, even at y = 0.
+
+xlogy = ufunc(special.xlogy, lambda y: np.log(y), lambda x, y: _ratio(x, y))
+xlog1py = ufunc(special.xlog1py, lambda y: np.log1p(y), lambda x, y: _ratio(x, 1 + y))
+entr = ufunc(special.entr, lambda x: -1 - np.log(x))
+rel_entr = ufunc(
+    special.rel_entr, lambda x, y: 1 + np.log(_ratio(x, y)), lambda x, y: -_ratio(x, y)
+)
+kl_div = ufunc(special.kl_div, lambda x, y: np.log(_ratio(x, y)), lambda x, y: 1 - _ratio(x, y))
+
+# The derivative of exprel of order x: the integral of t**x * exp(t * y) over [0, 1].
+exp_moment: Elementwise = Elementwise(
+    lambda x, y: special.hyp1f1(x + 1, x + 2, y) / (x + 1),
+    None,
+    lambda x, y: exp_moment(x + 1, y),
+    name="exp_moment",
+)
+exprel = ufunc(special.exprel, lambda x: exp_moment(1.0, x))
+
+# Bessel functions. Recurrences in the order divide by nothing, so they hold at 0.
+
+iv: Elementwise = family(special.iv, lambda x, y: 0.5 * (iv(x - 1, y) + iv(x + 1, y)))
+ive: Elementwise = family(
+    special.ive, lambda x, y, out: 0.5 * (ive(x - 1, y) + ive(x + 1, y)) - chain(np.sign(y), out)
+)
+jv: Elementwise = family(special.jv, lambda x, y: 0.5 * (jv(x - 1, y) - jv(x + 1, y)))
+i0 = ufunc(special.i0, lambda x: i1(x))
+i1: Elementwise = ufunc(special.i1, lambda x: 0.5 * (i0(x) + iv(2.0, x)))
+i0e = ufunc(special.i0e, lambda x, out: i1e(x) - np.sign(x) * out)
+i1e: Elementwise = ufunc(
+    special.i1e, lambda x, out: 0.5 * (i0e(x) + ive(2.0, x)) - np.sign(x) * out
+)
+j0 = ufunc(special.j0, lambda x: -j1(x))
+j1: Elementwise = ufunc(special.j1, lambda x: 0.5 * (j0(x) - jv(2.0, x)))
+y0 = ufunc(special.y0, lambda x: -y1(x))
+y1: Elementwise = ufunc(special.y1, lambda x, out: y0(x) - out / x)
