@@ -89,7 +89,7 @@ _DTYPE_PLACES: dict[Any, int] = {
     **dict.fromkeys((_numpy.full, _numpy.full_like), 2),
 }
 #: The constructors whose result never shares memory with an argument.
-_FRESH = (
+_FRESH: tuple[Any, ...] = (
     *(_numpy.zeros, _numpy.ones, _numpy.empty, _numpy.full, _numpy.copy),
     *(_numpy.zeros_like, _numpy.ones_like, _numpy.empty_like, _numpy.full_like),
     *(_numpy.arange, _numpy.linspace, _numpy.logspace, _numpy.geomspace),
@@ -97,7 +97,7 @@ _FRESH = (
     *(_numpy.tile, _numpy.repeat, _numpy.append, _numpy.hstack, _numpy.vstack),
 )
 _CONSTRUCTORS = {
-    function.__name__: _constructor(function)  # type: ignore[attr-defined]
+    function.__name__: _constructor(function)
     for function in (
         *_FRESH,
         *(_numpy.array, _numpy.asarray, _numpy.asanyarray, _numpy.ascontiguousarray),

@@ -108,8 +108,8 @@ class Buffer:
         return self.whole
 
     def collect(self, places: Any) -> Array:
-        if (order := layout(places)) is not None:
-            return _undo(self.collect(places.transpose(order)), order)
+        if (axes := layout(places)) is not None:
+            return _undo(self.collect(places.transpose(axes)), axes)
         flat, shape = np.ravel(places), np.shape(places)
         first = bisect_right(self.starts, flat.min()) - 1 if flat.size else 0
         if not flat.size or flat.max() < self.starts[first + 1]:

@@ -230,9 +230,9 @@ def _repeated(values: Array, count: int) -> Array:
 
 @implements(np.put)
 @method("put")
-def _put(a: Array, ind: Array, v: Array, mode: str = "raise") -> None:
+def _put(a: Array, ind: Array, v: Array, mode: Any = "raise") -> None:
     if not isinstance(a, Traced):
-        return np.put(a, _plain(ind), _plain(v), mode)  # type: ignore[call-overload]
+        return np.put(a, _plain(ind), _plain(v), mode)
     index, values = flat(known(operand(ind))), cast(operand(v), a.dtype)
     if not (len(index) and outline(values).size):
         return None

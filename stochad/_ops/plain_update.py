@@ -24,7 +24,7 @@ _BINARY_OP = dis.opmap["BINARY_OP"]
 _IN_PLACE = frozenset(
     instruction.arg
     for symbol in ("+", "-", "*", "/", "//", "%", "**", "&", "|", "^", "<<", ">>")
-    for instruction in dis.get_instructions(f"x {symbol}= y")
+    for instruction in dis.get_instructions(compile(f"x {symbol}= y", "", "exec"))
     if instruction.opcode == _BINARY_OP
 )
 
