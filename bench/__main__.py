@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-NAMES = ["forward", "workloads", "scaling", "control_flow", "reverse", "modes"]
+NAMES = ["forward", "workloads", "scaling", "control_flow", "primitives", "reverse", "modes"]
 
 for name in sys.argv[1:] or NAMES:
     if name not in NAMES:

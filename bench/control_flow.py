@@ -47,4 +47,6 @@ def main() -> None:
             lambda program=program: sa.derivative_estimate(program, 0.4, samples=SAMPLES, rng=0),
         )
         rows.append([program.__name__, estimate / SAMPLES / plain, 5])
-    table("100 steps with an `if` in each: plain runs a sample", ["program", "time", "target"], rows)
+    table(
+        "100 steps with an `if` in each: plain runs a sample", ["program", "time", "target"], rows
+    )

@@ -10,8 +10,10 @@ except ModuleNotFoundError as _error:
         "Run `pip install -e .` in the checkout, or `make test`."
     ) from _error
 
-from stochad import _ops, nn  # noqa: F401 - _ops fills the table of operations
+from stochad import _ops, nn, testing  # noqa: F401 - _ops fills the table of operations
 from stochad._config import config
+from stochad._custom.distributions import continuous_distribution, discrete_distribution
+from stochad._custom.primitive import primitive, propagate
 from stochad._errors import (
     BiasWarning,
     DerivativeLostError,
@@ -33,6 +35,7 @@ from stochad._estimate.single import (
     stop_gradient,
 )
 from stochad._graph import Variable
+from stochad._ops.sparse import sparse_matmul
 from stochad._random.generator import Generator
 from stochad._transforms.batch import vmap
 from stochad._transforms.forward import derivative, jvp
@@ -61,9 +64,11 @@ __all__ = [
     "Variable",
     "compare_modes",
     "config",
+    "continuous_distribution",
     "derivative",
     "derivative_contribution",
     "derivative_estimate",
+    "discrete_distribution",
     "grad",
     "hessian",
     "hvp",
@@ -72,10 +77,14 @@ __all__ = [
     "new_weight",
     "nn",
     "no_grad",
+    "primitive",
+    "propagate",
     "remat",
     "smooth",
+    "sparse_matmul",
     "stochastic_triple",
     "stop_gradient",
+    "testing",
     "value_and_grad",
     "vjp",
     "vmap",

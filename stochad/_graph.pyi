@@ -31,6 +31,7 @@ class Recorder(Trace):
     everything: bool
     pausable: bool
     counts: bool
+    paused: Any  # a function that a pausable trace supplies
     def record(
         self, op: Any, operands: list[Any], values: list[Any], out: Any, params: dict[str, Any]
     ) -> Variable: ...

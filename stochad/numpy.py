@@ -33,9 +33,7 @@ __all__ = list(_numpy.__all__)
 
 def _running_trace() -> Any:
     trace = active_trace()
-    while type(trace) is Trace:  # A bare one only holds a pool of buffers.
-        trace = trace.parent
-    return trace
+    return None if type(trace) is Trace else trace  # A bare one means plain values.
 
 
 def _asks_for_real(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

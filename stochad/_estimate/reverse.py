@@ -90,6 +90,8 @@ class DrawRule(Op):
 class Tape(ReverseTrace):
     """The graph of a random run. It saves values alone, and counts take part in it."""
 
+    probing = True  # tells primitives that tangents only mark what depends on the parameters
+
     def __init__(self, run: Reverse) -> None:
         self.counts, self.run = True, run
         self.draws: list[Node] = []

@@ -120,10 +120,10 @@ class SampleTrace(BatchTrace):
     def release(self, x: Any) -> Array:
         if not x._mapped:
             return x._value
-        # A check that passes in every sample, under every jump, need not end the batch.
+        # A check or a length that is the same in every sample, under every jump, is no obstacle.
         rows = x._value
         values = primal(rows)
-        if values.dtype == bool and (values == values[0]).all() and not self.run.may_jump(rows):
+        if values.dtype.kind != "f" and (values == values[0]).all() and not self.run.may_jump(rows):
             return values[0]
         reason = (
             f"{user_line()} needs a random value as a plain one (in an `if`, as a size or an "

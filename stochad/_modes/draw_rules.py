@@ -11,7 +11,7 @@ from stochad._core import shape_of
 from stochad._errors import InvalidValueError
 from stochad._kernels.elementwise import all_finite
 from stochad._kernels.jumps import Layer, weighted_sum
-from stochad._modes.jump_rules import ALTERNATIVE
+from stochad._modes.jump_rules import under_alternatives
 from stochad._modes.jumps import Jumps, align, align_cores, spread
 
 if TYPE_CHECKING:
@@ -35,11 +35,8 @@ def inherit(
     deltas, means = [], []
     for k in range(len(ids)):
         alternative = [v if alt is None else alt[k] for v, alt in zip(values, alts, strict=True)]
-        try:
+        with under_alternatives():
             family.check(*alternative)
-        except InvalidValueError as error:
-            error.add_note(ALTERNATIVE)
-            raise
         delta, mean = family.couple(u, x, state, live[k], *alternative)
         deltas.append(delta)
         means.append(mean)

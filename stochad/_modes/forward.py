@@ -38,6 +38,7 @@ def derivative_lost() -> DerivativeLostError:
         "for `math.exp`, `np.stack` for `np.array`), `import stochad.numpy as np` or make the "
         "array with `np.zeros(n, like=p)`, "
         "or call `stochad.stop_gradient` (`.value` on a Variable) if the derivative is not needed."
+        " For a SciPy sparse matrix, use `stochad.sparse_matmul(A, x)`."
     )
 
 

@@ -6,8 +6,9 @@ Every other operation aligns its operands, and is evaluated on each alternative 
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -200,8 +201,14 @@ def _evaluate(
 
 
 def _on_alternatives(op: Op, alts: Operands, params: Params) -> Any:
-    try:
+    with under_alternatives():
         return op.impl(*alts, **params)
+
+
+@contextlib.contextmanager
+def under_alternatives() -> Iterator[None]:
+    try:
+        yield
     except Exception as error:
         error.add_note(ALTERNATIVE)
         raise
@@ -282,7 +289,12 @@ def mixing(
     alts = [x if a is None else a.values() for x, a in zip(values, found, strict=True)]
     if op.discontinuous and _escape_ties(run, op, ids, found, alts, params, core):
         return mixing(run, op, values, run.settled(values, jumps), out, params)
-    alt = _each_alternative(op, alts, found, params) if len(ids) else None
+    alt = None
+    if len(ids) and op.alternatives:
+        with under_alternatives():
+            alt = op.alternatives(alts, [a is not None for a in found], ids != 0, out, **params)
+    elif len(ids):
+        alt = _each_alternative(op, alts, found, params)
     ids = np.expand_dims(ids, tuple(axis + 1 for axis in core))
     result = _from_alternatives(run, op, ids, alt, out, jumps)
     if run.control:
@@ -290,7 +302,7 @@ def mixing(
             None if j is None else run.residual(x, j).astype(tangent_dtype(x), copy=False)
             for x, j in zip(values, jumps, strict=True)
         ]
-        carried = op.jvp(values, residuals, out, **params)
+        carried = op.carry(values, residuals, out, **params)
         result.running = table.weighted(result.layers, out.shape, True)
         if carried is not None:
             carry(result.running, carried, 1.0)

@@ -48,7 +48,8 @@ class ReverseTrace(Recorder):
         values, nodes = list(args), [None] * len(args)
         for i, x in enumerate(args):
             values[i], nodes[i] = self.split(x)
-        op.admit(nodes)
+        if not (self.pausable and self.paused()):
+            op.admit(nodes)
         out = op(*values, **params)
         if not (op.moves or self.everything or dtype_of(out).kind == "f"):
             return out

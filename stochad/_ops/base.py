@@ -138,6 +138,16 @@ class Mixing(Op):
         """
         raise NotImplementedError
 
+    #: Optionally `(alts, jumping, live, out, **params)`: the results under all chosen jumps at
+    #: once, for an operation that is costly enough to skip the rows that are not `live`.
+    alternatives: Any = None
+
+    def carry(
+        self, args: Sequence[Array], residuals: Sequence[Any], out: Array, **params: Any
+    ) -> Any:
+        """Pass on the control variate. Any linear map of the residuals keeps it unbiased."""
+        return self.jvp(args, residuals, out, **params)
+
 
 class Elementwise(Op):
     """Acts on each element, with broadcasting.

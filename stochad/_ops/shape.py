@@ -169,7 +169,10 @@ def _reshape_method(a: Array, *shape: Any, order: str = "C", copy: bool | None =
 def _ravel(a: Array, order: str = "C") -> Array:
     if order not in ("C", "F", None):
         raise unsupported_option("numpy.ravel", "order")
-    return _reshape(a, (outline(a).size,), order)
+    out = _reshape(a, (outline(a).size,), order)
+    # Unlike reshape, ravel copies whatever is not contiguous.
+    alias = getattr(out, "_alias", None)
+    return out if alias is None or alias.places.flags.c_contiguous else fresh(out)
 
 
 @method("flatten")

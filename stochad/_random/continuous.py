@@ -8,6 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
+from stochad._core import primal
+from stochad._errors import InvalidValueError
 from stochad._ops.base import Array, Elementwise, cast
 from stochad._random.domain import (
     FINITE,
@@ -138,7 +140,7 @@ class Gamma(Continuous):
 
     def transform(self, u: Array, *params: Array) -> Array:
         shape, scale = params
-        return scale * np.exp(log_gamma_quantile(shape, u))
+        return scale * np.exp(log_gamma_quantile(inner_shape(shape), u))
 
     def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
         shape, scale = map(positive, params)
@@ -199,6 +201,17 @@ def _logit_beta_spread(a: Array, b: Array, logit: Array) -> Array:
     log_beta = special.gammaln(a) + special.gammaln(b) - special.gammaln(a + b)
     return np.exp(log_beta + a * np.logaddexp(0, -logit) + b * np.logaddexp(0, logit))
 
+
+class _InnerShape(Elementwise):
+    """Passes a gamma's shape on, and refuses to differentiate it at 0, where every draw is 0."""
+
+    def jvp(self, args: Any, tangents: Any, out: Array, **params: Any) -> Any:
+        if np.any(primal((args[0] == 0) & (tangents[0] != 0))):
+            raise InvalidValueError("gamma can't be differentiated in a shape of 0. Use one above.")
+        return tangents[0]
+
+
+inner_shape = _InnerShape(lambda x: x, 1, name="gamma_shape", built_in=False)
 
 # On these scales a quantile neither underflows nor rounds to 1, so its differences stay accurate.
 log_gamma_quantile: Elementwise = Elementwise(

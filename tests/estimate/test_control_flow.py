@@ -25,7 +25,9 @@ def estimate(program, p, mode="auto", samples=2000, **options):
 def test_random_programs(program):
     truth = exact_derivative(program, POINT)
     direction = np.array([1.0, -0.5])
-    assert_unbiased(estimate(program, POINT, "forward", 300, direction=direction), truth @ direction)
+    assert_unbiased(
+        estimate(program, POINT, "forward", 300, direction=direction), truth @ direction
+    )
     assert_unbiased(estimate(program, POINT, "reverse", 300, alternatives=2), truth)
 
 
@@ -82,7 +84,9 @@ def test_a_single_triple_follows_a_branch():
     ],
 )
 def test_a_threshold_on_uniforms_is_a_batched_draw(heads, mode):
-    e = estimate(lambda p, rng: heads(p, rng).sum() ** 2, 0.3, mode, vectorize=True, method="triple")
+    e = estimate(
+        lambda p, rng: heads(p, rng).sum() ** 2, 0.3, mode, vectorize=True, method="triple"
+    )
     assert_unbiased(e, 4 + 24 * 0.3)
 
 

@@ -195,6 +195,7 @@ def test_a_branch_on_a_draw_without_jumps_names_its_line():
         (lambda p, rng: rng.poisson(np.sqrt(p)), 0.0, {}, ValueError, "infinite"),
         (lambda p, rng: rng.binomial(p, 0.5), 4, {}, TypeError, "count"),
         (lambda p, rng: rng.bernoulli(2 * rng.bernoulli(p)), 0.0, {}, ValueError, "alternative"),
+        (lambda p, rng: rng.gamma(p), 0.0, {}, ValueError, "shape of 0"),
         (count, 0.4, {"samples": 0}, ValueError, "samples"),
         (count, 0.4, {"samples": 2.5}, ValueError, "samples"),
         (count, 0.4, {"alternatives": 0}, ValueError, "alternatives"),

@@ -309,3 +309,15 @@ def test_random_keys_stay_batched_and_unbiased(program, mode):
     )
     assert_unbiased(estimate, truth)
     assert estimate.stderr < 0.05 * abs(truth)
+
+
+def test_ravel_copies_what_is_not_contiguous():
+    def f(x):
+        y = x * 1
+        y[::2].ravel()[0] = 9
+        y[1:].ravel()[0] = 7
+        return y
+
+    np.testing.assert_array_equal(
+        sa.jvp(f, (np.ones(4),), (np.ones(4),)), [[1, 7, 1, 1], [1, 0, 1, 1]]
+    )

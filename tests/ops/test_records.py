@@ -175,7 +175,8 @@ def test_a_change_stays_within_its_core(record):
             cores, out_core = op.cores(args, [k in jumping for k in range(len(args))], **params)
             for i in (k for k in jumping if np.size(args[k])):
                 changed = np.array(args[i])
-                changed.flat[-1] = 0 if changed.flat[-1] else 1
+                definite = op.name == "cholesky"
+                changed.flat[-1] = changed.flat[-1] + 1 if definite else not changed.flat[-1]
                 other = op(*args[:i], changed, *args[i + 1 :], **params)
                 moved = without(out_core, ~np.isclose(other, out, rtol=1e-12, atol=1e-12))
                 allowed = np.broadcast_to(without(cores[i], changed != args[i]), moved.shape)

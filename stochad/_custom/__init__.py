@@ -1,0 +1,1 @@
+"""What users register: whole functions as operations, and distributions."""

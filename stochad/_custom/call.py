@@ -1,0 +1,218 @@
+"""One call of a user's function, as an operation on the arrays among its arguments."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from stochad import _trees as trees
+from stochad._core import Trace, Traced, dtype_of, primal, shape_of
+from stochad._custom.rows import over_rows
+from stochad._errors import DerivativeLostError, InvalidValueError, TraceError
+from stochad._ops.base import Array, Axes, Mixing, convert
+from stochad._ops.shape import with_shape
+
+if TYPE_CHECKING:
+    from stochad._custom.primitive import Primitive
+
+NUMBERS = (Traced, np.ndarray, np.generic, float, int)
+
+
+def is_real(x: Any) -> bool:
+    return isinstance(x, NUMBERS) and dtype_of(x).kind in "fibu"
+
+
+class Call:
+    """Translates between an operation's flat arrays and the function's trees.
+
+    An operation has one result, so several are packed side by side into a float64 array.
+    """
+
+    def __init__(self, owner: Primitive, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.owner, self.name = owner, owner.title
+        self.leaves, self.structure = trees.flatten((args, kwargs))
+        kinds = NUMBERS if owner.cores else (Traced, np.ndarray)
+        self.positional = len(trees.flatten(args)[0])
+        self.places = [
+            i
+            for i, x in enumerate(self.leaves)
+            if isinstance(x, kinds if i < self.positional else Traced) and is_real(x)
+        ]
+        self.operands = [self.leaves[i] for i in self.places]
+        self.constant = [not isinstance(x, Traced) for x in self.operands]
+        for i in self.places:
+            self.leaves[i] = None
+        self.only_arrays = not kwargs and len(self.places) == len(args) and all(map(is_real, args))
+        self.lone: Any = None  # the type, dtype and shape of a result that has passed the checks
+        self.results: list[Any] = []  # the result's leaves; None where they are arrays
+        self.layout: Any = None  # its structure, and the shapes of those arrays
+        self.dtypes: list[Any] = []
+
+    def arguments(self, arrays: Sequence[Any], others: Sequence[Any] | None = None) -> Any:
+        leaves = list(self.leaves if others is None else others)
+        for i, x in zip(self.places, arrays, strict=True):
+            leaves[i] = x
+        return self.structure.unflatten(leaves)
+
+    def protected(self, arrays: Sequence[Any]) -> list[Any]:
+        """Return the arrays in a form through which the user's code can change nothing."""
+        safe = []
+        for x, constant in zip(arrays, self.constant, strict=True):
+            if isinstance(x, Traced):
+                x = x._clone()
+            elif type(x) is np.ndarray:
+                x = x.view() if constant else x.copy()
+                x.flags.writeable = not constant
+            safe.append(x)
+        return safe
+
+    def evaluate(self, arrays: list[Any], rows: int = 0) -> list[Any]:
+        """Call the function on plain values; `rows` is 1 if they have a leading axis."""
+        safe = self.protected(arrays)
+        args, kwargs = (safe, {}) if self.only_arrays else self.arguments(safe)
+        try:
+            with Trace():  # hides the derivative, so that `stochad.numpy` is plain in there
+                out = self.owner.function(*args, **kwargs)
+        except Exception as error:
+            error.add_note(f"Raised in {self.name}, to which constant arrays are read-only.")
+            raise
+        if not rows and self.lone == (
+            type(out),
+            getattr(out, "dtype", None),
+            getattr(out, "shape", ()),
+        ):
+            return [np.array(out)]
+        leaves, structure = trees.flatten(out)
+        if any(isinstance(x, Traced) for x in leaves):
+            raise TraceError(
+                f"{self.name} used a traced value, or `rng`, that is not among its arguments. "
+                "Pass it as an argument, not through a closure, and draw outside the function."
+            )
+        found = [np.array(x) for x in leaves if is_real(x)]
+        layout = structure, [x.shape[rows:] for x in found]
+        others = [None if is_real(x) else x for x in leaves]
+        if self.layout is None:
+            self.layout, self.results, self.dtypes = layout, others, [x.dtype for x in found]
+        elif layout != self.layout or any(
+            a is not b and not np.array_equal(a, b)
+            for a, b in zip(others, self.results, strict=True)
+        ):
+            raise InvalidValueError(
+                f"{self.name} must keep its result's structure, shapes and non-numeric parts for "
+                f"every input, but gave {self.layout} and then {layout}."
+            )
+        if not found:
+            raise InvalidValueError(f"{self.name} must return real numbers, and gave {out!r}")
+        for x, dtype in zip(found, self.dtypes, strict=True):
+            if x.dtype.kind == "f" and dtype.kind != "f" and np.any(x != np.round(x)):
+                raise InvalidValueError(
+                    f"{self.name} returned {dtype} for one input and fractions for another. Make "
+                    "it return floats always."
+                )
+        if structure.is_leaf() and not rows:
+            self.lone = type(out), getattr(out, "dtype", None), getattr(out, "shape", ())
+        return [self.pack(found)]
+
+    def pack(self, parts: Sequence[Array]) -> Array:
+        if len(parts) == 1:
+            return parts[0]
+        columns = []
+        for x, shape in zip(parts, self.layout[1], strict=True):
+            lead = shape_of(x)[: len(shape_of(x)) - len(shape)]
+            columns.append(with_shape(convert(x, dtype=np.dtype(float)), (*lead, math.prod(shape))))
+        return np.concatenate(columns, axis=-1)
+
+    def unpack(self, packed: Array, *, cotangent: bool = False) -> Any:
+        """Return the function's tree from the operation's result, or from its cotangent."""
+        structure, shapes = self.layout
+        parts, start = [packed], 0
+        if len(shapes) > 1:
+            parts = []
+            for shape, dtype in zip(shapes, self.dtypes, strict=True):
+                part = packed[..., start : (start := start + math.prod(shape))]
+                dtype = dtype_of(part) if cotangent and dtype.kind != "f" else dtype
+                parts.append(convert(with_shape(part, shape_of(part)[:-1] + shape), dtype=dtype))
+        arrays = iter(parts)
+        return structure.unflatten(
+            next(arrays) if x is None else None if cotangent else x for x in self.results
+        )
+
+
+class Opaque(Mixing):
+    """The operation behind a primitive. Each operand has `lead` axes of rows, then its core."""
+
+    def __init__(self, owner: Primitive) -> None:
+        super().__init__(owner.__name__, built_in=False)
+        self.owner = owner
+
+    def impl(self, *arrays: Any, call: Call, lead: int) -> Any:
+        if not lead:
+            return call.evaluate(list(arrays))[0][()]
+        ranks = [np.ndim(x) - lead for x in arrays]
+
+        def function(parts: list[Any]) -> list[Any]:
+            return call.evaluate(
+                parts, max(np.ndim(x) - n for x, n in zip(parts, ranks, strict=True))
+            )
+
+        return over_rows(call.name, function, arrays, lead, self.owner.vectorized, call.constant)[0]
+
+    def alternatives(
+        self, alts: Sequence[Any], jumping: Sequence[bool], live: Any, out: Any, **params: Any
+    ) -> Any:
+        """Call the function only for the rows that some jump changes."""
+        lead, picks = params["lead"], np.nonzero(live)
+        rows = []
+        for x, jumps in zip(alts, jumping, strict=True):
+            x = np.asarray(x) if jumps else np.asarray(x)[None]
+            core = x.shape[1 + lead :]
+            alone = math.prod(x.shape[: 1 + lead]) == 1
+            rows.append(
+                x.reshape(1, *core) if alone else np.broadcast_to(x, live.shape + core)[picks]
+            )
+        found = self.impl(*rows, call=params["call"], lead=1)
+        result = np.array(np.broadcast_to(out, (len(live), *out.shape)))
+        result[picks] = found
+        return result
+
+    def cores(
+        self, args: Sequence[Array], jumping: Sequence[bool], **params: Any
+    ) -> tuple[Sequence[Axes], Axes]:
+        lead, shapes = params["lead"], params["call"].layout[1]
+        rank = len(shapes[0]) if len(shapes) == 1 else 1
+        return [tuple(range(lead, np.ndim(x))) for x in args], tuple(range(lead, lead + rank))
+
+    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
+        pairs = zip(args, mapped, strict=True)
+        rows = [x if has_axis else with_shape(x, (1, *shape_of(x))) for x, has_axis in pairs]
+        return self(*rows, call=params["call"], lead=params["lead"] + 1)
+
+    def admit(self, derivatives: Sequence[Any]) -> None:
+        if not self.owner.differentiable and any(d is not None for d in derivatives):
+            raise DerivativeLostError(
+                f"{self.owner.title} got a value that depends continuously on the parameters, and "
+                "has no derivative rule. Add one with `.jvp_rule` or `.vjp_rule` on a primitive, "
+                "or pass finite_difference=True."
+            )
+
+    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
+        if not self.owner.differentiable:
+            self.admit([t for t in tangents if t is not None and np.any(primal(t))])
+            return None
+        return self.owner.rules.push(args, tangents, out, **params)
+
+    def carry(
+        self, args: Sequence[Array], residuals: Sequence[Any], out: Array, **params: Any
+    ) -> Any:
+        return self.owner.rules.carry(args, residuals, out, **params)
+
+    def cotangents(
+        self, wanted: Sequence[int], g: Array, args: Sequence[Array], out: Array, **params: Any
+    ) -> Sequence[Any]:
+        # Without a rule, only the control variate's pass can come here: `admit` stops the others.
+        if not self.owner.differentiable:
+            return [None] * len(wanted)
+        return self.owner.rules.pull(wanted, g, args, out, **params)

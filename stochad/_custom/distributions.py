@@ -1,0 +1,229 @@
+"""Distributions that users define."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from stochad._core import operand, shape_of
+from stochad._errors import InvalidTypeError, InvalidValueError, UnsupportedOperationError
+from stochad._ops.base import Array
+from stochad._random.arguments import boxed, draw_shape
+from stochad._random.continuous import Continuous
+from stochad._random.discrete import Discrete, Values, filled
+from stochad._random.generator import Generator
+from stochad._transforms.forward import jvp
+
+#: The relative step of the differences of a CDF, which leaves errors near 1e-10.
+STEP = 1e-5
+
+
+class FromCDF(Discrete):
+    """A jump goes up to the next possible outcome, with the signed weight -Ḟ(x) / f(x)."""
+
+    def __init__(
+        self, name: str, cdf: Any, quantile: Any, whole: Sequence[int], count: int
+    ) -> None:
+        self.name, self.cdf, self.quantile = name, cdf, quantile
+        self.counts = tuple(i in whole for i in range(count))
+
+    def check(self, *params: Any) -> None:
+        with np.errstate(all="ignore"):
+            if not np.all(np.isfinite(self.quantile(0.5, *params))):
+                raise InvalidValueError(f"{self.name}: the parameters {params} are not valid")
+
+    def outcome(self, u: Any, params: Values) -> Any:
+        x = np.broadcast_to(self.quantile(u, *params), np.shape(u))
+        if not np.all((np.abs(x) < 2.0**53) & (x == np.round(x))):
+            raise InvalidValueError(f"the quantile function of {self.name} must give whole numbers")
+        return x.astype(np.int64)
+
+    def sample(self, u: Any, *params: Any) -> tuple[Any, Any]:
+        return self.outcome(u, params), None
+
+    def couple(self, u: Any, x: Any, state: Any, live: Any, *params: Any) -> tuple[Any, Any]:
+        delta = filled(x, np.where(live != 0, self.outcome(u, params) - x, 0))
+        return delta, delta
+
+    def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
+        return (None,) * len(params)
+
+    def cdf_slope(self, x: Any, params: Values, i: int) -> Any:
+        """Return ∂F(x) in parameter i, from one side where the other is out of the domain."""
+        value = np.asarray(params[i], float)
+        h = STEP * np.maximum(np.abs(value), 1e-2)
+        behind, here, ahead = (
+            self.cdf(x, *params[:i], value + k * h, *params[i + 1 :]) for k in (-1, 0, 1)
+        )
+        sides = np.stack(np.broadcast_arrays(ahead - here, here - behind)) / h
+        return np.nansum(sides, axis=0) / np.isfinite(sides).sum(axis=0)
+
+    def mass(self, x: Any, params: Values) -> Any:
+        return self.cdf(x, *params) - self.cdf(x - 1, *params)
+
+    def _up(self, x: Any, params: Values, tangents: Values) -> Any:
+        weight: Any = 0.0
+        for i, tangent in enumerate(tangents):
+            if tangent is not None:
+                below, slope = self.cdf_slope(x - 1, params, i), self.cdf_slope(x, params, i)
+                above = self.cdf_slope(x + 1, params, i)
+                # An outcome of no mass that gains some would have to send jumps of its own.
+                gains = (self.mass(x + 1, params) == 0) & (np.abs(above - slope) > 1e-3)
+                gains |= (self.cdf(x - 1, *params) == 0) & (np.abs(below) > 1e-3)
+                if np.any(gains & (tangent != 0)):
+                    raise InvalidValueError(
+                        f"{self.name} can't be differentiated on the edge of its domain, where "
+                        "impossible outcomes become possible. Move the parameter inside."
+                    )
+                weight = weight - slope / self.mass(x, params) * tangent
+        return weight
+
+    def next_outcome(self, x: Any, params: Values) -> Any:
+        """Return the step up, which skips outcomes that have no mass."""
+        level = np.broadcast_to(self.cdf(x, *params), np.shape(x))
+        gap = (self.mass(x + 1, params) == 0) & (level < 1 - 1e-9)
+        beyond = self.outcome(np.where(gap, level + 1e-12, 0.5), params) if gap.any() else x
+        return filled(x, np.where(gap, beyond - x, 1))
+
+    def birth(
+        self, x: Any, params: Values, tangents: Values, spare: Any, one_sided: bool = False
+    ) -> Any:
+        step, weight = self.next_outcome(x, params), filled(x, self._up(x, params, tangents))
+        return step, weight, step * weight
+
+    def proposal(self, x: Any, params: Values, spare: Any) -> tuple[Any, Any]:
+        units = np.eye(len(params)).tolist()
+        coefficients = [
+            None if whole else filled(x, self._up(x, params, [k or None for k in unit]))
+            for unit, whole in zip(units, self.counts, strict=True)
+        ]
+        return self.next_outcome(x, params), tuple(coefficients)
+
+    def smoothed(self, x: Any, params: Values, tangents: Values) -> Any:
+        return self.birth(x, params, tangents, None)[2]
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        self.proposal(x, params, None)  # for its check of the domain
+        return tuple(
+            None
+            if whole
+            else (self.cdf_slope(x, params, i) - self.cdf_slope(x - 1, params, i))
+            / self.mass(x, params)
+            for i, whole in enumerate(self.counts)
+        )
+
+
+class FromSampler(Continuous):
+    def __init__(self, name: str, sampler: Any, log_density: Any, count: int) -> None:
+        self.name, self.sampler, self.log_density = name, sampler, log_density
+        self.domains = dict.fromkeys(range(count))  # type: ignore[misc, arg-type, assignment]
+
+    def check(self, *params: Any) -> None:
+        if not all(np.all(np.isfinite(x)) for x in params):
+            raise InvalidValueError(f"{self.name}: the parameters must be finite")
+
+    def transform(self, u: Array, *params: Array) -> Array:
+        return self.sampler(u, *params)
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        if self.log_density is None:
+            raise UnsupportedOperationError(
+                f"the score function needs the density of {self.name}. Pass `log_density=`."
+            )
+
+        def slope(i: int) -> Any:
+            def at(value: Array) -> Array:
+                return self.log_density(x, *params[:i], value, *params[i + 1 :])
+
+            return jvp(at, (params[i],), (np.ones(np.shape(params[i])),))[1]
+
+        return tuple(map(slope, range(len(params))))
+
+
+class Distribution:
+    """Draws when called as ``distribution(rng, *parameters, size=None)``."""
+
+    def __init__(self, family: Any, *parts: Any) -> None:
+        self._family, self._parts = family, parts
+
+    def __call__(self, rng: Any, *params: Array, size: Any = None) -> Array:
+        family, params = self._family(*self._parts, len(params)), tuple(map(operand, params))
+        shape, discrete = draw_shape(size, *map(shape_of, params)), self._family is FromCDF
+        if not (hasattr(rng, "_source") or isinstance(rng, np.random.Generator)):
+            raise InvalidTypeError(f"the first argument must be a generator, not {rng!r}")
+        source = (rng if hasattr(rng, "_source") else Generator(rng))._source
+        return boxed(
+            (source.discrete if discrete else source.continuous)(family, shape, *params), size
+        )
+
+    def __repr__(self) -> str:
+        return f"<distribution {self._parts[0]}>"
+
+
+def discrete_distribution(
+    cdf: Any, quantile: Callable[..., Any] | None = None, *, counts: Sequence[int] = ()
+) -> Distribution:
+    """Define a distribution on the integers, whose draws can be differentiated.
+
+    Parameters
+    ----------
+    cdf, quantile : callable
+        ``cdf(k, *parameters)`` and its inverse ``quantile(u, *parameters)``, on plain arrays with
+        broadcasting. The CDF is differentiated numerically, and should be NaN for invalid
+        parameters. In place of both, `cdf` may be a discrete family of `scipy.stats`.
+    counts : sequence of int
+        The positions of parameters that must be whole numbers. SciPy's families say so themselves.
+
+    Returns
+    -------
+    A function ``(rng, *parameters, size=None)`` that draws.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> skellam = sa.discrete_distribution(stats.skellam)
+    >>> estimate = sa.derivative_estimate(lambda mu, rng: skellam(rng, mu, 1.0), 2.0, samples=20)
+    >>> round(float(estimate.derivative), 6)
+    1.0
+    """
+    if quantile is None and hasattr(cdf, "pmf") and hasattr(cdf, "ppf"):
+        shapes = cdf._shape_info() if getattr(cdf, "shapes", None) else ()
+        counts = counts or [i for i, shape in enumerate(shapes) if shape.integrality] + [
+            len(shapes)
+        ]
+        return Distribution(FromCDF, getattr(cdf, "name", "discrete"), cdf.cdf, cdf.ppf, counts)
+    if not (callable(cdf) and callable(quantile)):
+        raise InvalidTypeError("give a CDF and a quantile function, or a discrete SciPy family")
+    return Distribution(FromCDF, getattr(quantile, "__name__", "discrete"), cdf, quantile, counts)
+
+
+def continuous_distribution(
+    sampler: Callable[..., Any], log_density: Callable[..., Any] | None = None
+) -> Distribution:
+    """Define a continuous distribution, whose draws can be differentiated.
+
+    Parameters
+    ----------
+    sampler : callable
+        ``sampler(u, *parameters)`` turns uniforms into draws, smoothly, with NumPy operations or
+        primitives.
+    log_density : callable, optional
+        ``log_density(x, *parameters)``, likewise. The score function needs it, and is right only
+        if the parameters do not move the support.
+
+    Returns
+    -------
+    A function ``(rng, *parameters, size=None)`` that draws.
+
+    Examples
+    --------
+    >>> power_law = sa.continuous_distribution(lambda u, a: u ** (1 / a))
+    >>> power_law(np.random.default_rng(0), 2.0, size=3).shape
+    (3,)
+    """
+    if not callable(sampler):
+        raise InvalidTypeError(f"the sampler must be a function (u, *parameters), not {sampler!r}")
+    name = getattr(sampler, "__name__", "continuous")
+    return Distribution(FromSampler, name, sampler, log_density)
