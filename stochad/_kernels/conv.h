@@ -1,0 +1,103 @@
+/* Convolution, cut into tasks that write disjoint memory. Every problem has three spatial axes
+   here: missing ones come first, with length 1. */
+#ifndef STOCHAD_CONV_H
+#define STOCHAD_CONV_H
+
+#include "simd.h"
+
+/* The direct kernels keep this many bytes of sums in registers: four AVX-512 vectors. */
+#define CHUNK_BYTES 256
+
+enum { FORWARD, INPUT_GRADIENT, KERNEL_GRADIENT };
+enum { OVERWRITE, ADD, GATHER };
+
+typedef struct {
+    int kind, direct, pointwise, accumulate;
+    ptrdiff_t batch, groups, channels, filters; /* channels and filters are per group */
+    ptrdiff_t in[3], kernel[3], out[3], stride[3], dilation[3], before[3];
+    ptrdiff_t in_size, taps, out_size;
+    ptrdiff_t tiles; /* per image and group */
+    ptrdiff_t parts; /* partial sums of the kernel gradient, stored one after another in w */
+
+    /* By GEMM: a tile is some whole output rows, or a piece of one. */
+    ptrdiff_t tile_rows, tile_width, block_channels, blocks;
+
+    /* Direct: a tile is a box, copied with its halo into a `frame` of `region` elements. A
+       strided input takes one frame for each phase (position modulo the stride), which makes every
+       tap a constant offset. Taps are listed by phase, from phase_start[phase] on. */
+    ptrdiff_t box[3], boxes[3], frame[3], phases, region, span;
+    const ptrdiff_t *tap_index, *tap_offset, *phase_start;
+
+    void *x, *w, *y, *gemm;
+} plan_t;
+
+typedef struct {
+    ptrdiff_t row, rows, column, width, start, size;
+} tile_t;
+
+typedef struct {
+    ptrdiff_t first, count;
+} range_t;
+
+INLINE ptrdiff_t least(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
+
+/* The i in [0, count) for which origin + i * step is in [0, length). */
+INLINE range_t inside(ptrdiff_t origin, ptrdiff_t step, ptrdiff_t count, ptrdiff_t length) {
+    ptrdiff_t first = origin < 0 ? -origin : 0, stop = length - origin;
+    if (step > 1) {
+        first = (first + step - 1) / step;
+        stop = (stop + step - 1) / step;
+    }
+    stop = least(stop, count);
+    return (range_t){first, stop > first ? stop - first : 0};
+}
+
+INLINE tile_t tile_at(const plan_t *p, ptrdiff_t index) {
+    ptrdiff_t pieces = (p->out[2] + p->tile_width - 1) / p->tile_width;
+    tile_t tile;
+    tile.row = index / pieces * p->tile_rows;
+    tile.rows = least(p->tile_rows, p->out[0] * p->out[1] - tile.row);
+    tile.column = index % pieces * p->tile_width;
+    tile.width = least(p->tile_width, p->out[2] - tile.column);
+    tile.start = tile.row * p->out[2] + tile.column;
+    tile.size = tile.rows * tile.width;
+    return tile;
+}
+
+INLINE void box_corner(const plan_t *p, ptrdiff_t index, ptrdiff_t *corner) {
+    for (int axis = 2; axis >= 0; axis--) {
+        corner[axis] = index % p->boxes[axis] * p->box[axis];
+        index /= p->boxes[axis];
+    }
+}
+
+/* Where in the unpadded input one phase of the box at `corner` starts. */
+INLINE void phase_origin(const plan_t *p, const ptrdiff_t *corner, ptrdiff_t phase,
+                         ptrdiff_t *origin) {
+    for (int axis = 2; axis >= 0; axis--) {
+        origin[axis] = corner[axis] * p->stride[axis] + phase % p->stride[axis] - p->before[axis];
+        phase /= p->stride[axis];
+    }
+}
+
+/* The (image, tile) pairs that one partial sum owns. */
+INLINE range_t share_of(const plan_t *p, ptrdiff_t part) {
+    ptrdiff_t each = p->batch * p->tiles / p->parts, extra = p->batch * p->tiles % p->parts;
+    return (range_t){part * each + least(part, extra), each + (part < extra)};
+}
+
+static const ptrdiff_t UNIT_STEP[3] = {1, 1, 1};
+
+#define REAL float
+#define TYPED(name) name##_float
+#include "conv_tasks.h"
+#undef REAL
+#undef TYPED
+
+#define REAL double
+#define TYPED(name) name##_double
+#include "conv_tasks.h"
+#undef REAL
+#undef TYPED
+
+#endif

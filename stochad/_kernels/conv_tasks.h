@@ -1,0 +1,329 @@
+/* The tasks of a convolution. conv.h includes this once for each REAL. */
+
+#define CHUNK ((ptrdiff_t)(CHUNK_BYTES / sizeof(REAL)))
+#define LANES (CHUNK / 4)
+
+/* ---- Moving rows ---- */
+
+/* Rows are often a vector or two long, so a call to memcpy or a scalar tail would cost more than
+   the copy. The last piece overlaps the one before it instead. */
+INLINE void TYPED(copy_pieces)(REAL *ONLY to, const REAL *ONLY from, ptrdiff_t n, ptrdiff_t piece) {
+    for (ptrdiff_t i = 0; i < n; i += piece) {
+        ptrdiff_t at = least(i, n - piece);
+        memcpy(to + at, from + at, piece * sizeof(REAL));
+    }
+}
+
+INLINE void TYPED(add_row)(REAL *ONLY to, const REAL *ONLY from, ptrdiff_t n) {
+    EACH(i, n) to[i] += from[i];
+}
+
+/* Moves rows between `dense` and every step-th element of `plane`: into `dense` for GATHER, and
+   otherwise out of it. */
+SIMD void TYPED(move_rows)(int mode, REAL *ONLY dense, ptrdiff_t dense_pitch, REAL *ONLY plane,
+                           ptrdiff_t plane_pitch, ptrdiff_t step, ptrdiff_t rows, ptrdiff_t n) {
+#define ROWS for (; rows > 0; rows--, dense += dense_pitch, plane += plane_pitch)
+    if (step == 1 && mode == ADD) {
+        ROWS TYPED(add_row)(plane, dense, n);
+    } else if (step == 1 && n >= LANES / 4) {
+#define COPY(piece) \
+    ROWS TYPED(copy_pieces)(mode == GATHER ? dense : plane, mode == GATHER ? plane : dense, n, piece)
+        if (n > 2 * CHUNK) COPY(n);
+        else if (n >= LANES) COPY(LANES);
+        else COPY(LANES / 4);
+#undef COPY
+    } else if (mode == GATHER) {
+        /* A constant step lets the compiler use shuffles. */
+        if (step == 2) ROWS EACH(i, n) dense[i] = plane[2 * i];
+        else ROWS EACH(i, n) dense[i] = plane[step * i];
+    } else if (mode == ADD) {
+        if (step == 2) ROWS EACH(i, n) plane[2 * i] += dense[i];
+        else ROWS EACH(i, n) plane[step * i] += dense[i];
+    } else {
+        ROWS EACH(i, n) plane[step * i] = dense[i];
+    }
+#undef ROWS
+}
+
+INLINE void TYPED(clear)(REAL *to, ptrdiff_t n) {
+    if (n > 0) memset(to, 0, n * sizeof(REAL));
+}
+
+/* Clears what lies between `rows` rows of n elements. */
+INLINE void TYPED(clear_gaps)(REAL *to, ptrdiff_t pitch, ptrdiff_t rows, ptrdiff_t n) {
+    if (pitch - n > 4) EACH(row, rows - 1) TYPED(clear)(to + row * pitch + n, pitch - n);
+    else EACH(i, pitch - n) EACH(row, rows - 1) to[row * pitch + n + i] = 0;
+}
+
+/* ---- By GEMM ---- */
+
+/* Row-major c (m by n) = a b, or += if `add`. BLAS is column-major, so it is asked for b' a'. */
+static void TYPED(gemm)(const plan_t *p, char a_form, char b_form, int m, int n, int k, REAL *a,
+                        int a_pitch, REAL *b, int b_pitch, int add, REAL *c, int c_pitch) {
+    typedef void gemm_t(char *, char *, int *, int *, int *, REAL *, REAL *, int *, REAL *, int *,
+                        REAL *, REAL *, int *);
+    REAL alpha = 1, beta = add ? 1 : 0;
+    ((gemm_t *)p->gemm)(&b_form, &a_form, &n, &m, &k, &alpha, b, &b_pitch, a, &a_pitch, &beta, c,
+                        &c_pitch);
+}
+
+/* im2col for GATHER, and col2im for ADD, which spoils `columns`. The matrix has a row for each
+   channel and tap, and a column for each output of the tile. */
+static void TYPED(move_columns)(const plan_t *p, int mode, REAL *columns, REAL *x,
+                                ptrdiff_t channels, tile_t tile) {
+    const ptrdiff_t *s = p->stride, *d = p->dilation, *in = p->in, pitch = s[1] * in[2];
+    /* With equal pitches all rows move as one run, and the gaps stand for the padding. */
+    const int flat = s[2] == 1 && pitch == tile.width;
+    for (ptrdiff_t done = 0, rows; done < tile.rows; done += rows) {
+        ptrdiff_t slice = (tile.row + done) / p->out[1], row = (tile.row + done) % p->out[1];
+        rows = least(tile.rows - done, p->out[1] - row);
+        ptrdiff_t tap = 0, size = rows * tile.width;
+        EACH(i, p->kernel[0]) EACH(j, p->kernel[1]) EACH(k, p->kernel[2]) {
+            ptrdiff_t depth = slice * s[0] + i * d[0] - p->before[0];
+            ptrdiff_t top = row * s[1] + j * d[1] - p->before[1];
+            ptrdiff_t left = tile.column * s[2] + k * d[2] - p->before[2];
+            range_t down = inside(top, s[1], rows, in[1]);
+            range_t across = inside(left, s[2], tile.width, in[2]);
+            REAL *line = columns + tap++ * tile.size + done * tile.width;
+            if (depth < 0 || depth >= in[0] || !down.count || !across.count) {
+                if (mode == GATHER)
+                    EACH(c, channels) TYPED(clear)(line + c * p->taps * tile.size, size);
+                continue;
+            }
+            ptrdiff_t head = down.first * tile.width + across.first;
+            ptrdiff_t run = (down.count - 1) * tile.width + across.count;
+            REAL *source =
+                x + (depth * in[1] + top + down.first * s[1]) * in[2] + left + across.first * s[2];
+            EACH(c, channels) {
+                REAL *dense = line + c * p->taps * tile.size + head;
+                REAL *plane = source + c * p->in_size;
+                if (flat && mode == ADD)
+                    TYPED(clear_gaps)(dense, tile.width, down.count, across.count);
+                TYPED(move_rows)(mode, dense, tile.width, plane, pitch, s[2],
+                                 flat ? 1 : down.count, flat ? run : across.count);
+                if (mode == GATHER) {
+                    TYPED(clear)(dense - head, head);
+                    TYPED(clear_gaps)(dense, tile.width, down.count, across.count);
+                    TYPED(clear)(dense + run, size - head - run);
+                }
+            }
+        }
+    }
+}
+
+/* Returns the tile's column matrix. For a pointwise kernel that is the input itself. */
+INLINE REAL *TYPED(columns_of)(const plan_t *p, REAL *x, ptrdiff_t channels, tile_t tile,
+                               REAL *scratch) {
+    if (p->pointwise) return x + tile.start;
+    TYPED(move_columns)(p, GATHER, scratch, x, channels, tile);
+    return scratch;
+}
+
+/* A task is (image, group, tile). Here and below, a `stack` is one group of one image. */
+static void TYPED(forward_gemm)(const plan_t *p, ptrdiff_t task, REAL *scratch) {
+    ptrdiff_t stack = task / p->tiles, depth = p->channels * p->taps;
+    tile_t tile = tile_at(p, task % p->tiles);
+    REAL *w = (REAL *)p->w + stack % p->groups * p->filters * depth;
+    REAL *y = (REAL *)p->y + stack * p->filters * p->out_size + tile.start;
+    for (ptrdiff_t first = 0; first < p->channels; first += p->block_channels) {
+        ptrdiff_t channels = least(p->block_channels, p->channels - first);
+        REAL *x = (REAL *)p->x + (stack * p->channels + first) * p->in_size;
+        TYPED(gemm)(p, 'N', 'N', p->filters, tile.size, channels * p->taps, w + first * p->taps,
+                    depth, TYPED(columns_of)(p, x, channels, tile, scratch),
+                    p->pointwise ? p->in_size : tile.size, p->accumulate || first, y, p->out_size);
+    }
+}
+
+/* A task is (image, group, block of channels), since tiles overlap in the input. */
+static void TYPED(input_gradient_gemm)(const plan_t *p, ptrdiff_t task, REAL *scratch) {
+    ptrdiff_t stack = task / p->blocks, first = task % p->blocks * p->block_channels;
+    ptrdiff_t channels = least(p->block_channels, p->channels - first);
+    ptrdiff_t depth = p->channels * p->taps;
+    REAL *x = (REAL *)p->x + (stack * p->channels + first) * p->in_size;
+    REAL *w = (REAL *)p->w + stack % p->groups * p->filters * depth + first * p->taps;
+    REAL *y = (REAL *)p->y + stack * p->filters * p->out_size;
+    if (!p->accumulate && !p->pointwise) TYPED(clear)(x, channels * p->in_size);
+    EACH(index, p->tiles) {
+        tile_t tile = tile_at(p, index);
+        TYPED(gemm)(p, 'T', 'N', channels * p->taps, tile.size, p->filters, w, depth,
+                    y + tile.start, p->out_size, p->pointwise && p->accumulate,
+                    p->pointwise ? x + tile.start : scratch, p->pointwise ? p->in_size : tile.size);
+        if (!p->pointwise) TYPED(move_columns)(p, ADD, scratch, x, channels, tile);
+    }
+}
+
+/* A task is (partial sum, group, block of channels). */
+static void TYPED(kernel_gradient_gemm)(const plan_t *p, ptrdiff_t task, REAL *scratch) {
+    ptrdiff_t slot = task / p->blocks, first = task % p->blocks * p->block_channels;
+    ptrdiff_t channels = least(p->block_channels, p->channels - first);
+    ptrdiff_t depth = p->channels * p->taps;
+    REAL *w = (REAL *)p->w + slot * p->filters * depth + first * p->taps;
+    range_t share = share_of(p, slot / p->groups);
+    EACH(i, share.count) {
+        ptrdiff_t stack = (share.first + i) / p->tiles * p->groups + slot % p->groups;
+        tile_t tile = tile_at(p, (share.first + i) % p->tiles);
+        REAL *x = (REAL *)p->x + (stack * p->channels + first) * p->in_size;
+        REAL *y = (REAL *)p->y + stack * p->filters * p->out_size + tile.start;
+        TYPED(gemm)(p, 'N', 'T', p->filters, channels * p->taps, tile.size, y, p->out_size,
+                    TYPED(columns_of)(p, x, channels, tile, scratch),
+                    p->pointwise ? p->in_size : tile.size, i > 0, w, depth);
+    }
+}
+
+/* ---- Direct, for one channel per group ----
+
+   Frames of inputs and of outputs have the same pitches, so the loops run over one flat span. They
+   also compute the halo's columns, and run on to the end of a chunk; those results are dropped. */
+
+/* Moves `count` elements along each axis between a frame and plane[origin + index * step]. Those
+   outside the plane are skipped, and GATHER leaves zeros everywhere else in the frame. */
+static void TYPED(move_box)(const plan_t *p, int mode, REAL *frame, const ptrdiff_t *count,
+                            REAL *plane, const ptrdiff_t *shape, const ptrdiff_t *origin,
+                            const ptrdiff_t *step) {
+    range_t range[3];
+    ptrdiff_t in_frame = 0, in_plane = 0;
+    if (mode == GATHER) TYPED(clear)(frame, p->region);
+    EACH(axis, 3) {
+        range[axis] = inside(origin[axis], step[axis], count[axis], shape[axis]);
+        if (!range[axis].count) return;
+        in_frame = in_frame * p->frame[axis] + range[axis].first;
+        in_plane = in_plane * shape[axis] + origin[axis] + range[axis].first * step[axis];
+    }
+    EACH(i, range[0].count)
+        TYPED(move_rows)(mode, frame + in_frame + i * p->frame[1] * p->frame[2], p->frame[2],
+                         plane + in_plane + i * step[0] * shape[1] * shape[2], step[1] * shape[2],
+                         step[2], range[1].count, range[2].count);
+}
+
+static void TYPED(gather_phases)(const plan_t *p, REAL *frames, ptrdiff_t stack,
+                                 const ptrdiff_t *corner) {
+    ptrdiff_t origin[3];
+    EACH(phase, p->phases) {
+        if (p->phase_start[phase] == p->phase_start[phase + 1]) continue;
+        phase_origin(p, corner, phase, origin);
+        TYPED(move_box)(p, GATHER, frames + phase * p->region, p->frame,
+                        (REAL *)p->x + stack * p->in_size, p->in, origin, p->stride);
+    }
+}
+
+/* Four separate vectors of sums, which compilers keep in registers, hide the latency of adding. */
+#define FOUR_SUMS REAL sum0[LANES] = {0}, sum1[LANES] = {0}, sum2[LANES] = {0}, sum3[LANES] = {0}
+#if defined(__GNUC__) && !defined(__clang__)
+/* GCC would unroll these loops first, and then fail to vectorize what is left. */
+#define EACH_LANE _Pragma("GCC unroll 1") EACH(lane, LANES)
+#else
+#define EACH_LANE EACH(lane, LANES)
+#endif
+
+/* to[i] = the sum over taps t of w[index[t]] * from[i + offset[t]]. */
+SIMD void TYPED(correlate)(REAL *ONLY to, const REAL *ONLY from, ptrdiff_t span, const REAL *ONLY w,
+                           const ptrdiff_t *index, const ptrdiff_t *offset, ptrdiff_t taps) {
+    for (ptrdiff_t i = 0; i < span; i += CHUNK) {
+        FOUR_SUMS;
+        EACH(t, taps) {
+            const REAL weight = w[index[t]], *at = from + i + offset[t];
+            EACH_LANE {
+                sum0[lane] += weight * at[lane];
+                sum1[lane] += weight * at[lane + LANES];
+                sum2[lane] += weight * at[lane + 2 * LANES];
+                sum3[lane] += weight * at[lane + 3 * LANES];
+            }
+        }
+        EACH_LANE {
+            to[i + lane] = sum0[lane];
+            to[i + lane + LANES] = sum1[lane];
+            to[i + lane + 2 * LANES] = sum2[lane];
+            to[i + lane + 3 * LANES] = sum3[lane];
+        }
+    }
+}
+
+SIMD REAL TYPED(dot)(const REAL *ONLY a, const REAL *ONLY b, ptrdiff_t span) {
+    FOUR_SUMS;
+    for (ptrdiff_t i = 0; i < span; i += CHUNK) {
+        EACH_LANE {
+            sum0[lane] += a[i + lane] * b[i + lane];
+            sum1[lane] += a[i + lane + LANES] * b[i + lane + LANES];
+            sum2[lane] += a[i + lane + 2 * LANES] * b[i + lane + 2 * LANES];
+            sum3[lane] += a[i + lane + 3 * LANES] * b[i + lane + 3 * LANES];
+        }
+    }
+    REAL lanes[LANES], total = 0;
+    EACH_LANE lanes[lane] = (sum0[lane] + sum1[lane]) + (sum2[lane] + sum3[lane]);
+    EACH(lane, LANES) total += lanes[lane];
+    return total;
+}
+
+/* A task is (image, group, box of outputs). */
+static void TYPED(forward_direct)(const plan_t *p, ptrdiff_t task, REAL *scratch) {
+    ptrdiff_t stack = task / p->tiles, corner[3];
+    REAL *frames = scratch + p->region;
+    box_corner(p, task % p->tiles, corner);
+    TYPED(gather_phases)(p, frames, stack, corner);
+    EACH(filter, p->filters) {
+        REAL *w = (REAL *)p->w + (stack % p->groups * p->filters + filter) * p->taps;
+        REAL *y = (REAL *)p->y + (stack * p->filters + filter) * p->out_size;
+        TYPED(correlate)(scratch, frames, p->span, w, p->tap_index, p->tap_offset, p->taps);
+        TYPED(move_box)(p, p->accumulate ? ADD : OVERWRITE, scratch, p->box, y, p->out, corner,
+                        UNIT_STEP);
+    }
+}
+
+/* A task is (image, group, box of inputs). Each phase of the box is a correlation of the output's
+   gradient with that phase's taps, mirrored. */
+static void TYPED(input_gradient_direct)(const plan_t *p, ptrdiff_t task, REAL *scratch) {
+    ptrdiff_t stack = task / p->tiles, corner[3], halo_corner[3], origin[3];
+    REAL *frame = scratch + p->region, *x = (REAL *)p->x + stack * p->in_size;
+    box_corner(p, task % p->tiles, corner);
+    EACH(axis, 3) {
+        corner[axis] += p->before[axis] / p->stride[axis];
+        halo_corner[axis] = corner[axis] - (p->frame[axis] - p->box[axis]);
+    }
+    EACH(filter, p->filters) {
+        REAL *w = (REAL *)p->w + (stack % p->groups * p->filters + filter) * p->taps;
+        REAL *y = (REAL *)p->y + (stack * p->filters + filter) * p->out_size;
+        TYPED(move_box)(p, GATHER, frame, p->frame, y, p->out, halo_corner, UNIT_STEP);
+        EACH(phase, p->phases) {
+            ptrdiff_t first = p->phase_start[phase];
+            TYPED(correlate)(scratch, frame, p->span, w, p->tap_index + first,
+                             p->tap_offset + first, p->phase_start[phase + 1] - first);
+            phase_origin(p, corner, phase, origin);
+            TYPED(move_box)(p, p->accumulate || filter ? ADD : OVERWRITE, scratch, p->box, x, p->in,
+                            origin, p->stride);
+        }
+    }
+}
+
+/* A task is (partial sum, group). */
+static void TYPED(kernel_gradient_direct)(const plan_t *p, ptrdiff_t task, REAL *scratch) {
+    ptrdiff_t corner[3];
+    REAL *frames = scratch + p->region, *w = (REAL *)p->w + task * p->filters * p->taps;
+    range_t share = share_of(p, task / p->groups);
+    TYPED(clear)(w, p->filters * p->taps);
+    EACH(i, share.count) {
+        ptrdiff_t stack = (share.first + i) / p->tiles * p->groups + task % p->groups;
+        box_corner(p, (share.first + i) % p->tiles, corner);
+        TYPED(gather_phases)(p, frames, stack, corner);
+        EACH(filter, p->filters) {
+            REAL *y = (REAL *)p->y + (stack * p->filters + filter) * p->out_size;
+            TYPED(move_box)(p, GATHER, scratch, p->box, y, p->out, corner, UNIT_STEP);
+            EACH(t, p->taps)
+                w[filter * p->taps + p->tap_index[t]] +=
+                    TYPED(dot)(scratch, frames + p->tap_offset[t], p->span);
+        }
+    }
+}
+
+static void TYPED(run_task)(const plan_t *p, ptrdiff_t task, void *scratch) {
+    static void (*const tasks[3][2])(const plan_t *, ptrdiff_t, REAL *) = {
+        {TYPED(forward_gemm), TYPED(forward_direct)},
+        {TYPED(input_gradient_gemm), TYPED(input_gradient_direct)},
+        {TYPED(kernel_gradient_gemm), TYPED(kernel_gradient_direct)},
+    };
+    tasks[p->kind][p->direct](p, task, (REAL *)scratch);
+}
+
+#undef CHUNK
+#undef LANES
+#undef FOUR_SUMS
+#undef EACH_LANE
