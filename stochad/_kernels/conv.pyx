@@ -310,6 +310,7 @@ cdef class _Job:
         cdef plan_t* p = &self.plan
         cdef ptrdiff_t[3] halo, extent
         cdef ptrdiff_t chunk = CHUNK_BYTES // self.itemsize
+        cdef ptrdiff_t largest_frame = FRAME_BYTES // self.itemsize
         cdef int axis
         if p.channels > 1 or p.filters > DIRECT_FILTERS:
             return False
@@ -325,7 +326,7 @@ cdef class _Job:
         p.tiles = 1
         for axis in range(3):
             # Outer axes are cut first, to keep rows long, and only while the halo stays small.
-            while volume(p.frame) * self.itemsize > FRAME_BYTES and p.box[axis] > 6 * halo[axis] + 1:
+            while volume(p.frame) > largest_frame and p.box[axis] > 6 * halo[axis] + 1:
                 p.box[axis] = ceil_div(p.box[axis], 2)
                 p.frame[axis] = p.box[axis] + halo[axis]
             p.boxes[axis] = ceil_div(extent[axis], p.box[axis])

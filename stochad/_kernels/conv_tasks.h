@@ -26,8 +26,9 @@ SIMD void TYPED(move_rows)(int mode, REAL *ONLY dense, ptrdiff_t dense_pitch, RE
     if (step == 1 && mode == ADD) {
         ROWS TYPED(add_row)(plane, dense, n);
     } else if (step == 1 && n >= LANES / 4) {
-#define COPY(piece) \
-    ROWS TYPED(copy_pieces)(mode == GATHER ? dense : plane, mode == GATHER ? plane : dense, n, piece)
+#define COPY(piece)                                                                             \
+    ROWS TYPED(copy_pieces)(mode == GATHER ? dense : plane, mode == GATHER ? plane : dense, n, \
+                            piece)
         if (n > 2 * CHUNK) COPY(n);
         else if (n >= LANES) COPY(LANES);
         else COPY(LANES / 4);
@@ -211,8 +212,11 @@ static void TYPED(gather_phases)(const plan_t *p, REAL *frames, ptrdiff_t stack,
 #if defined(__GNUC__) && !defined(__clang__)
 /* GCC would unroll these loops first, and then fail to vectorize what is left. */
 #define EACH_LANE _Pragma("GCC unroll 1") EACH(lane, LANES)
+/* Nor does it vectorize them once it has merged two passes of the loop around them. */
+#define NO_MERGING __asm__ volatile("")
 #else
 #define EACH_LANE EACH(lane, LANES)
+#define NO_MERGING
 #endif
 
 /* to[i] = the sum over taps t of w[index[t]] * from[i + offset[t]]. */
@@ -222,6 +226,7 @@ SIMD void TYPED(correlate)(REAL *ONLY to, const REAL *ONLY from, ptrdiff_t span,
         FOUR_SUMS;
         EACH(t, taps) {
             const REAL weight = w[index[t]], *at = from + i + offset[t];
+            NO_MERGING;
             EACH_LANE {
                 sum0[lane] += weight * at[lane];
                 sum1[lane] += weight * at[lane + LANES];
@@ -241,6 +246,7 @@ SIMD void TYPED(correlate)(REAL *ONLY to, const REAL *ONLY from, ptrdiff_t span,
 SIMD REAL TYPED(dot)(const REAL *ONLY a, const REAL *ONLY b, ptrdiff_t span) {
     FOUR_SUMS;
     for (ptrdiff_t i = 0; i < span; i += CHUNK) {
+        NO_MERGING;
         EACH_LANE {
             sum0[lane] += a[i + lane] * b[i + lane];
             sum1[lane] += a[i + lane + LANES] * b[i + lane + LANES];
@@ -327,3 +333,4 @@ static void TYPED(run_task)(const plan_t *p, ptrdiff_t task, void *scratch) {
 #undef LANES
 #undef FOUR_SUMS
 #undef EACH_LANE
+#undef NO_MERGING
