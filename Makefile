@@ -3,13 +3,28 @@ BIN := .venv/bin
 COMPILED := $(wildcard stochad/*.pyx stochad/*.pxd stochad/_kernels/*.pyx stochad/_kernels/*.pxd \
 	stochad/_kernels/*.h)
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test asan lint bench clean
 
 demo: .venv/.built
 	$(BIN)/python examples/influenza.py
 
 test: .venv/.built .venv/.extra-test
 	$(BIN)/python -m pytest -q
+
+# The kernels' tests under AddressSanitizer, on a copy of the package. Needs GCC on Linux. Python
+# does not free everything at exit, so leaks are not reported. --capture=sys lets a report through.
+# The flag is part of CC so that the probe for OpenMP links with it too.
+ASAN_TESTS ?= tests/kernels
+asan: .venv/.built .venv/.extra-test
+	$(BIN)/python -m pip install --quiet setuptools Cython
+	mkdir -p build/asan
+	tar -c --exclude='*.so' --exclude=__pycache__ stochad tests conftest.py setup.py pyproject.toml \
+	README.md | tar -x -C build/asan
+	cd build/asan && CC='$(CC) -fsanitize=address -fno-omit-frame-pointer' \
+	../../$(BIN)/python setup.py --quiet build_ext --inplace
+	cd build/asan && ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
+	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
+	../../$(BIN)/python -m pytest -q --capture=sys $(ASAN_TESTS)
 
 lint: .venv/.built .venv/.extra-lint
 	$(BIN)/ruff check .
