@@ -3,7 +3,17 @@
 import importlib
 import sys
 
-NAMES = ["forward", "workloads", "scaling", "control_flow", "primitives", "reverse", "modes"]
+NAMES = [
+    "forward",
+    "workloads",
+    "scaling",
+    "threads",
+    "control_flow",
+    "primitives",
+    "reverse",
+    "conv",
+    "modes",
+]
 
 for name in sys.argv[1:] or NAMES:
     if name not in NAMES:

@@ -1,7 +1,7 @@
 """Building blocks of neural networks, for plain and traced arrays, in every mode.
 
 A result has the precision of the first argument. Integers and booleans are read as float64.
-No function changes an array that it is given.
+No function changes an array that it is given, other than `out`.
 """
 
 from __future__ import annotations
@@ -14,22 +14,31 @@ import numpy as np
 
 from stochad._core import dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
+from stochad._nn.arguments import floats, widened
+from stochad._nn.convolution import conv, conv_input_gradient, conv_kernel_gradient, conv_transpose
+from stochad._nn.pooling import avg_pool, max_pool
 from stochad._ops import elementwise as each
 from stochad._ops import network
-from stochad._ops.base import Array, Axes, Shape, cast, chain, tangent_dtype
+from stochad._ops.base import Array, Axes, Shape, cast, chain
 from stochad._ops.indexing import take_along_axis
 from stochad._ops.reductions import axes_of, kept_shape, summation
 from stochad._ops.shape import with_shape
 
 __all__ = [
     "RunningStats",
+    "avg_pool",
     "batch_norm",
+    "conv",
+    "conv_input_gradient",
+    "conv_kernel_gradient",
+    "conv_transpose",
     "cross_entropy",
     "dropout",
     "layer_norm",
     "leaky_relu",
     "log_softmax",
     "logsumexp",
+    "max_pool",
     "relu",
     "sigmoid",
     "softmax",
@@ -48,7 +57,7 @@ def sigmoid(x: Array) -> Array:
     >>> sigmoid([-1e4, 0, 1e4])
     array([0. , 0.5, 1. ])
     """
-    return network.sigmoid(_floats(x))
+    return network.sigmoid(floats(x))
 
 
 def tanh(x: Array) -> Array:
@@ -59,7 +68,7 @@ def tanh(x: Array) -> Array:
     >>> tanh([-1e4, 0, 1e4])
     array([-1.,  0.,  1.])
     """
-    return each.tanh(_floats(x))
+    return each.tanh(floats(x))
 
 
 def relu(x: Array) -> Array:
@@ -70,7 +79,7 @@ def relu(x: Array) -> Array:
     >>> sa.jvp(relu, (np.array([-2.0, 0.0, 3.0]),), (np.ones(3),))
     (array([0., 0., 3.]), array([0., 0., 1.]))
     """
-    return network.relu(_floats(x))
+    return network.relu(floats(x))
 
 
 def leaky_relu(x: Array, negative_slope: Array = 0.01) -> Array:
@@ -87,7 +96,7 @@ def leaky_relu(x: Array, negative_slope: Array = 0.01) -> Array:
     >>> leaky_relu([-2, 3], 0.25)
     array([-0.5,  3. ])
     """
-    x = _floats(x)
+    x = floats(x)
     if isinstance(negative_slope, int | float) and negative_slope >= 0:
         return network.leaky_relu(x, float(negative_slope))
     slope = _broadcastable("leaky_relu", "negative_slope", negative_slope, x)
@@ -102,7 +111,7 @@ def softplus(x: Array) -> Array:
     >>> softplus([-1e4, 0, 1e4]).round(3).tolist()
     [0.0, 0.693, 10000.0]
     """
-    return network.softplus(_floats(x))
+    return network.softplus(floats(x))
 
 
 def softmax(x: Array, axis: Axis = -1) -> Array:
@@ -120,7 +129,7 @@ def softmax(x: Array, axis: Axis = -1) -> Array:
     >>> softmax([1e4, 1e4, -np.inf])
     array([0.5, 0.5, 0. ])
     """
-    x = _floats(x)
+    x = floats(x)
     return network.softmax(x, axes=_axes("softmax", x, axis))
 
 
@@ -132,7 +141,7 @@ def log_softmax(x: Array, axis: Axis = -1) -> Array:
     >>> log_softmax([0, 1e4]).tolist()
     [-10000.0, 0.0]
     """
-    x = _floats(x)
+    x = floats(x)
     return network.log_softmax(x, axes=_axes("log_softmax", x, axis))
 
 
@@ -153,7 +162,7 @@ def logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
     >>> print(logsumexp([1e4, 1e4, -np.inf]).round(3))
     10000.693
     """
-    x = _floats(x)
+    x = floats(x)
     axes = _axes("logsumexp", x, axis)
     result = network.logsumexp(x, axes=axes)
     return with_shape(result, kept_shape(x, axes)) if keepdims else result
@@ -186,7 +195,7 @@ def cross_entropy(logits: Array, targets: Array, axis: int = -1, reduction: str 
         raise InvalidValueError(
             f'cross_entropy: reduction must be "mean", "sum" or "none", and got {reduction!r}'
         )
-    logits, targets = _floats(logits), operand(targets)
+    logits, targets = floats(logits), operand(targets)
     shape, axes = shape_of(logits), _axes("cross_entropy", logits, axis)
     if len(axes) != 1:
         raise InvalidValueError(
@@ -237,9 +246,9 @@ def layer_norm(
     array([[-1.,  6.],
            [ 1.,  4.]])
     """
-    x = _floats(x)
+    x = floats(x)
     axes, eps = _axes("layer_norm", x, axis), _setting("layer_norm", "eps", eps)
-    result = network.standardize(_widened(x), axes=axes, eps=eps)
+    result = network.standardize(widened(x), axes=axes, eps=eps)
     return cast(_affine("layer_norm", result, weight, bias, axes), dtype_of(x))
 
 
@@ -291,8 +300,8 @@ def batch_norm(
     >>> batch_norm([[0.2]], running=running, training=False)[0]
     array([[0.]])
     """
-    x = _floats(x)
-    shape, wide = shape_of(x), _widened(x)
+    x = floats(x)
+    shape, wide = shape_of(x), widened(x)
     eps, momentum = (
         _setting("batch_norm", "eps", eps),
         _setting("batch_norm", "momentum", momentum, 1),
@@ -353,8 +362,8 @@ def dropout(x: Array, rate: Array, rng: Any, training: bool = True) -> Array:
     >>> print(sa.derivative_estimate(power, 0.5, rng=0).derivative.round(1))
     4.0
     """
-    x = _floats(x)
-    keep = network.keep_probability(_floats(_broadcastable("dropout", "rate", rate, x)))
+    x = floats(x)
+    keep = network.keep_probability(floats(_broadcastable("dropout", "rate", rate, x)))
     if not training:
         return each.positive(x)
     if not hasattr(rng, "binomial"):
@@ -365,16 +374,6 @@ def dropout(x: Array, rate: Array, rng: Any, training: bool = True) -> Array:
     mask = cast(rng.binomial(1, keep, shape_of(x)), dtype_of(x))
     with np.errstate(invalid="ignore"):  # `chain` drops an infinity too
         return chain(mask * cast(network.dropout_scale(keep), dtype_of(x)), x)
-
-
-def _floats(x: Array) -> Array:
-    x = operand(x)
-    return cast(x, tangent_dtype(x))
-
-
-def _widened(x: Array) -> Array:
-    """Return x in at least single precision: half precision can't square 256."""
-    return cast(x, np.promote_types(dtype_of(x), np.float32))
 
 
 def _axes(function: str, x: Array, axis: Axis) -> Axes:

@@ -1,0 +1,1 @@
+"""The parts of `stochad.nn` that slide a window over an array."""
