@@ -36,6 +36,7 @@ from stochad._estimate.single import (
 )
 from stochad._graph import Variable
 from stochad._ops.sparse import sparse_matmul
+from stochad._profile import profile
 from stochad._random.generator import Generator
 from stochad._transforms.batch import vmap
 from stochad._transforms.forward import derivative, jvp
@@ -78,6 +79,7 @@ __all__ = [
     "nn",
     "no_grad",
     "primitive",
+    "profile",
     "propagate",
     "remat",
     "smooth",

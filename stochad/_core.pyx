@@ -34,6 +34,7 @@ cdef extern from *:
 cdef dict ufuncs = {}, functions = {}, methods = {}
 UFUNCS, FUNCTIONS, METHODS = ufuncs, functions, methods
 
+cdef object profiler = None
 cdef object active = PyContextVar_New("stochad.trace", NULL)
 cdef object float64 = np.float64, int64 = np.int64, np_sum = np.sum
 cdef object FLOAT64 = np.dtype(np.float64), TRUE = np.True_, FALSE = np.False_
@@ -141,7 +142,24 @@ def bind(op, tuple args, dict params):
                 )
     if top is None:
         return op.impl(*operands, **params)
+    if profiler is not None:
+        return profiler(op.name, top.process, op, operands, params)
     return top.process(op, operands, params)
+
+
+def set_profiler(measure):
+    """Have `measure(name, function, *args)` make the calls of operations. Return the last one."""
+    global profiler
+    previous, profiler = profiler, measure
+    return previous
+
+
+cdef object current_profiler():
+    return profiler
+
+
+def fused(Traced owner not None, int code, x, y, bint weak):
+    return owner.shortcut(code, x, y, weak)
 
 
 cpdef object concrete(x):
@@ -195,7 +213,10 @@ cdef object apply(int code, x, y, bint weak):
     x, y = current(x), current(y)
     cdef Traced owner = x if isinstance(x, Traced) else y
     if owner._trace.alive:
-        result = owner.shortcut(code, x, y, weak)
+        if profiler is None:
+            result = owner.shortcut(code, x, y, weak)
+        else:
+            result = profiler(CODED[code].__name__, fused, owner, code, x, y, weak)
         if result is not None:
             return result
     if kernel.NEGATIVE <= code < kernel.LESS:
@@ -284,7 +305,7 @@ cdef class Traced:
         return ufuncs[ufunc](*inputs)
 
     def __array_function__(self, function, _types, tuple args, dict kwargs):
-        if function is np_sum and not kwargs and len(args) == 1:
+        if function is np_sum and not kwargs and len(args) == 1 and profiler is None:
             result = (<Traced>current(self)).total() if self._trace.alive else None
             if result is not None:
                 return result
@@ -378,7 +399,8 @@ cdef class Traced:
         return bool(np.any(self == item))
 
     def __getitem__(self, key):
-        if is_simple(key) and self._trace.alive and not (self._alias and self._alias.stale):
+        stale = self._alias is not None and self._alias.stale
+        if is_simple(key) and self._trace.alive and not stale and profiler is None:
             out = (<Traced>current(self)).part(key)
             if out is not None:
                 return out if (<Traced>out).is_number else methods["link"](self, out, key)

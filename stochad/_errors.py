@@ -6,7 +6,7 @@ from types import FrameType
 
 import numpy as np
 
-_LIBRARIES = tuple(f"{Path(file).parent}{Path('/')}" for file in (__file__, np.__file__))
+LIBRARY_FOLDERS = tuple(f"{Path(file).parent}{Path('/')}" for file in (__file__, np.__file__))
 
 
 class StochadError(Exception):
@@ -44,6 +44,6 @@ class BiasWarning(UserWarning):
 def user_line() -> str:
     """Return ``file:line`` of the innermost running code that is not stochad's or NumPy's."""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
+    while frame is not None and frame.f_code.co_filename.startswith(LIBRARY_FOLDERS):
         frame = frame.f_back
     return "unknown line" if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno}"

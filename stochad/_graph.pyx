@@ -4,7 +4,9 @@ cimport cython
 cimport numpy as cnp
 from libc.stdlib cimport calloc, free
 
-from stochad._core cimport Trace, Traced, as_number, compare, current, dtype_of, shape_of
+from stochad._core cimport (
+    Trace, Traced, as_number, compare, current, current_profiler, dtype_of, shape_of
+)
 from stochad._kernels cimport elementwise as kernel
 
 import numpy as np
@@ -22,6 +24,7 @@ cdef extern from "numpy/arrayobject.h":
 cdef tuple coded = CODED_UFUNCS
 cdef enum:  # codes beyond those of the ufuncs
     PART = 100, TOTAL = 101
+    LARGE = 1 << 16  # Past this many elements, the general rules save memory, and use threads.
 
 cdef object add_up = np.add.reduce
 cdef dict operations = OPERATIONS, methods = METHODS, ufuncs = UFUNCS, no_params = {}
@@ -377,6 +380,8 @@ cdef object fused_cotangent(Node node, Py_ssize_t i, g):
         return -g if i and node.code == kernel.SUBTRACT else g
     if node.code == TOTAL:
         like = node.saved[0]
+        if cnp.PyArray_SIZE(like) > LARGE:
+            return None
         product = cnp.PyArray_EMPTY(like.ndim, cnp.PyArray_DIMS(like), cnp.PyArray_TYPE(like), 0)
         product.fill(g)
         return product
@@ -437,6 +442,7 @@ def pull_back(list roots, list seeds, rules, int needs, bint retain, Py_ssize_t 
     cdef char* owned = has_number + count  # whether the held cotangent may be written to
     cdef Py_ssize_t* targets = <Py_ssize_t*>calloc(edges + len(roots) + 1, sizeof(Py_ssize_t))
     cdef double slope
+    profiler = current_profiler()
     try:
         if numbers == NULL or has_number == NULL or targets == NULL:
             raise MemoryError
@@ -483,12 +489,17 @@ def pull_back(list roots, list seeds, rules, int needs, bint retain, Py_ssize_t 
                     add_part(held, targets[at], owned + targets[at], node, g)
                 else:
                     wanted = [i for i in range(node.arity()) if targets[at + i] >= 0]
-                    for i, part in zip(wanted, parts(node, g, wanted, rules)):
+                    if profiler is None or node.scalar:
+                        pulled = parts(node, g, wanted, rules)
+                    else:
+                        name = f"{node.op.name} (backward)"
+                        pulled = profiler(name, parts, node, g, wanted, rules)
+                    for i, part in zip(wanted, pulled):
                         other = held[targets[at + i]]
                         if part is not None:
                             part = part if other is None else rules.add(other, part)
                             held[targets[at + i]], owned[targets[at + i]] = part, other is not None
-                    part = other = None
+                    pulled = part = other = None
             if not (retain or leaf):
                 node.freed, node.saved = True, None
                 node.out = outline(node.out)
@@ -516,11 +527,12 @@ cdef int add_part(list held, Py_ssize_t k, char* owned, Node node, g) except -1:
     return 0
 
 
-cdef list parts(Node node, g, list wanted, rules):
+cpdef list parts(Node node, g, list wanted, rules):
     cdef list result = []
     if node.scalar:
         return [rules.scale(node.dy if i else node.dx, g) for i in wanted]
-    if node.code >= 0 and node.code != PART and not isinstance(g, Traced):
+    large = cnp.PyArray_CheckExact(g) and cnp.PyArray_SIZE(g) > LARGE
+    if node.code >= 0 and node.code != PART and not (large or isinstance(g, Traced)):
         for i in wanted:
             part = fused_cotangent(node, i, g)
             if part is None:

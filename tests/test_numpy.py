@@ -41,16 +41,16 @@ def test_a_constructor_is_traced_inside_a_derivative_alone(name):
     expected = getattr(np, name)(*CALLS[name])
 
     def function(x):
-        with Trace():
-            made = getattr(snp, name)(*CALLS[name])
+        made = getattr(snp, name)(*CALLS[name])
+        with Trace():  # as in the body of a primitive
+            assert type(getattr(snp, name)(*CALLS[name])) is np.ndarray
         assert isinstance(made, Traced)
         assert_same(made, expected)
         return x
 
     sa.grad(function)(1.0)
     sa.derivative(function, 1.0)
-    with Trace():
-        assert type(getattr(snp, name)(*CALLS[name])) is np.ndarray
+    assert type(getattr(snp, name)(*CALLS[name])) is np.ndarray
 
 
 @both_modes

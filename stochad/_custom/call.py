@@ -93,7 +93,7 @@ class Call:
             )
         found = [np.array(x) for x in leaves if is_real(x)]
         layout = structure, [x.shape[rows:] for x in found]
-        others = [None if is_real(x) else x for x in leaves]
+        others: list[Any] = [None if is_real(x) else x for x in leaves]
         if self.layout is None:
             self.layout, self.results, self.dtypes = layout, others, [x.dtype for x in found]
         elif layout != self.layout or any(

@@ -30,7 +30,8 @@ class Chunk:
 
     def __add__(self, other: Chunk) -> Chunk:
         self.layout.require(other.layout)
-        return Chunk(self.layout, self.summary + other.summary, other.plan, self.first_values)
+        plan = other.plan.after(self.plan)
+        return Chunk(self.layout, self.summary + other.summary, plan, self.first_values)
 
 
 @labelled()

@@ -14,19 +14,17 @@ from stochad import _trees as trees
 from stochad._config import positive_integer, settings
 from stochad._core import Traced, dtype_of
 from stochad._errors import BiasWarning, InvalidTypeError, InvalidValueError
-from stochad._estimate.chunks import MOST_HELD, Chunk, run_chunk
-from stochad._estimate.foreign import Watch
+from stochad._estimate.chunks import MOST_HELD, Chunk
 from stochad._estimate.plan import Plan, Problem, Replan
 from stochad._estimate.result import Estimate
 from stochad._estimate.reverse import reverse_is_sooner
+from stochad._estimate.schedule import running_totals
 from stochad._modes.triple import NO_LIMIT, nested_error
 from stochad._random.source import seed_key
 from stochad._transforms.arguments import choose, split_columns, tangents_like
 
 #: The first chunk is small, since nothing is known yet of the program's size or speed.
 FIRST_CHUNK = 256
-#: The samples in a chunk, when they run one at a time.
-UNBATCHED_CHUNK = 64
 SMOOTHED = "method='smoothed' is biased, unless the output is at most quadratic in the draws."
 
 
@@ -128,7 +126,7 @@ def derivative_estimate(
     with _progress_bar(progress, samples) as bar:
         while True:
             try:
-                for total in _running_totals(problem, plan, samples):
+                for total in running_totals(problem, plan, samples):
                     bar.update(total.summary.values.count - bar.n)
                 break
             except Replan as request:
@@ -162,19 +160,6 @@ def parameters(f: Any, p: Any, direction: Any) -> tuple[list[Any], trees.Structu
     if any(isinstance(leaf, Traced) for leaf in (*leaves, *(direction or ()))):
         raise nested_error()
     return leaves, structure, direction
-
-
-def _running_totals(problem: Problem, plan: Plan, samples: int) -> Iterator[Chunk]:
-    watch = Watch(problem)
-    total = run_chunk(problem, plan, 0, min(plan.batch_size, samples))
-    watch.repeat(total.plan, total.first_values)
-    yield total
-    while (start := total.summary.values.count) < samples:
-        plan = total.plan
-        size = max(plan.batch_size, UNBATCHED_CHUNK) if plan.batched else UNBATCHED_CHUNK
-        total += run_chunk(problem, plan, start, min(start + size, samples))
-        yield total
-    watch.finish()
 
 
 def _progress_bar(progress: bool | str, samples: int) -> Any:

@@ -106,7 +106,8 @@ class Watch:
 
     def finish(self) -> None:
         """Catch a use in a branch that the first samples did not take."""
-        if threading.active_count() == 1 and self.moved():
+        alone = sum(not thread.name.startswith("stochad") for thread in threading.enumerate()) == 1
+        if alone and self.moved():
             raise _foreign()
 
 

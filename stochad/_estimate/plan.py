@@ -58,6 +58,14 @@ class Plan:
         names = ("mode", "method", "scalar_draws", "coins")
         return all(getattr(self, name) == getattr(earlier, name) for name in names)
 
+    def after(self, earlier: Plan) -> Plan:
+        """Return this plan, with the earlier one's notes too."""
+        notes, biases = (
+            tuple(dict.fromkeys(getattr(earlier, name) + getattr(self, name)))
+            for name in ("notes", "biases")
+        )
+        return dataclasses.replace(self, notes=notes, biases=biases)
+
     def but(self, note: str | None = None, **changes: Any) -> Plan:
         notes = self.notes if note is None or note in self.notes else (*self.notes, note)
         return dataclasses.replace(self, notes=notes, **changes)

@@ -55,8 +55,12 @@ cdef extern from "jumps.h" nogil:
 cdef int INT32 = cnp.NPY_INT32, INT64 = cnp.NPY_INT64, DOUBLE = cnp.NPY_DOUBLE
 
 
-cdef inline void* data(array) noexcept:
-    return cnp.PyArray_DATA(<cnp.ndarray>array)
+cdef inline void* data(cnp.ndarray array) noexcept nogil:
+    return cnp.PyArray_DATA(array)
+
+
+cdef inline Py_ssize_t size_of(cnp.ndarray array) noexcept nogil:
+    return cnp.PyArray_SIZE(array)
 
 
 cdef cnp.ndarray empty(tuple shape, int kind):
@@ -344,10 +348,14 @@ cdef class Table:
         cdef cnp.ndarray held = packed(layer.ids, full, INT32), ids = empty(full, INT32)
         cdef cnp.ndarray steps = packed(layer.delta, full, DOUBLE), delta = empty(full, DOUBLE)
         cdef cnp.ndarray weights = empty(full, DOUBLE)
-        if drop_dead(
-            <double*>data(self.weights), <int32_t*>data(held), <double*>data(steps), ids.size,
-            <int32_t*>data(ids), <double*>data(delta), <double*>data(weights),
-        ):
+        cdef cnp.ndarray table = self.weights
+        cdef bint any_live
+        with nogil:
+            any_live = drop_dead(
+                <double*>data(table), <int32_t*>data(held), <double*>data(steps), size_of(ids),
+                <int32_t*>data(ids), <double*>data(delta), <double*>data(weights),
+            )
+        if any_live:
             return ids, delta, weights
         return ids[:0], delta[:0], weights[:0]
 
@@ -393,9 +401,9 @@ cdef class Table:
     def weights_of(self, chosen):
         cdef cnp.ndarray ids = packed(chosen, chosen.shape, INT32)
         cdef cnp.ndarray result = empty(chosen.shape, DOUBLE)
-        look_up(
-            <double*>data(self.weights), <int32_t*>data(ids), ids.size, <double*>data(result)
-        )
+        cdef cnp.ndarray table = self.weights
+        with nogil:
+            look_up(<double*>data(table), <int32_t*>data(ids), size_of(ids), <double*>data(result))
         return result
 
 
@@ -407,11 +415,12 @@ def changes(alt, value):
     cdef cnp.ndarray result = empty(full, DOUBLE)
     cdef Py_ssize_t n = cnp.PyArray_SIZE(before), k
     out = <double*>data(result)
-    for k in range(<Py_ssize_t>full[0]):
-        if kind == DOUBLE:
-            change_double(<double*>data(after) + k * n, <double*>data(before), n, out + k * n)
-        else:
-            change_int(<int64_t*>data(after) + k * n, <int64_t*>data(before), n, out + k * n)
+    with nogil:
+        for k in range(cnp.PyArray_DIM(result, 0)):
+            if kind == DOUBLE:
+                change_double(<double*>data(after) + k * n, <double*>data(before), n, out + k * n)
+            else:
+                change_int(<int64_t*>data(after) + k * n, <int64_t*>data(before), n, out + k * n)
     return result
 
 
@@ -422,12 +431,15 @@ def shifted(value, delta):
     cdef cnp.ndarray result = empty(full, INT64)
     cdef Py_ssize_t n = cnp.PyArray_SIZE(before), k
     out = <int64_t*>data(result)
-    for k in range(<Py_ssize_t>full[0]):
-        if shift_int(<int64_t*>data(before), <double*>data(steps) + k * n, n, out + k * n):
-            raise InvalidValueError(
-                "a draw that came out differently would change an integer by 2**53 or more, "
-                "which can't be followed exactly. Compute that value in floats."
-            )
+    cdef bint bad = False
+    with nogil:
+        for k in range(cnp.PyArray_DIM(result, 0)):
+            bad |= shift_int(<int64_t*>data(before), <double*>data(steps) + k * n, n, out + k * n)
+    if bad:
+        raise InvalidValueError(
+            "a draw that came out differently would change an integer by 2**53 or more, which "
+            "can't be followed exactly. Compute that value in floats."
+        )
     return result
 
 
@@ -440,7 +452,10 @@ def weighted_sum(weights, deltas, tuple shape):
     out = <double*>data(result)
     for k in range(len(weights)):
         w, change = packed(weights[k], shape, DOUBLE), packed(deltas[k], shape, DOUBLE)
-        add_product(out if k else NULL, <double*>data(w), <double*>data(change), result.size, out)
+        with nogil:
+            add_product(
+                out if k else NULL, <double*>data(w), <double*>data(change), size_of(w), out
+            )
     return result
 
 
@@ -458,10 +473,13 @@ def carry(cnp.ndarray total not None, slope, running, weights=(), deltas=()):
     start = packed(running, shape, DOUBLE)
     if isinstance(slope, cnp.ndarray):
         slopes, slope = packed(slope, shape, DOUBLE), 0
-    add_residual(
-        NULL if slopes is None else <double*>data(slopes), slope, <double*>data(start),
-        <double*>data(w), <double*>data(change), total.size, <double*>data(total),
-    )
+    cdef double number = slope
+    cdef const double* each = NULL if slopes is None else <double*>data(slopes)
+    with nogil:
+        add_residual(
+            each, number, <double*>data(start), <double*>data(w), <double*>data(change),
+            size_of(total), <double*>data(total),
+        )
 
 
 def is_whole(x):

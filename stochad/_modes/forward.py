@@ -10,7 +10,8 @@ import numpy as np
 from stochad import _trees as trees
 from stochad._core import BatchArray, DualArray, Trace, Traced, concrete, dtype_of, dual, shape_of
 from stochad._errors import DerivativeLostError
-from stochad._ops.base import Array, Op, Structural, cast, tangent_dtype, zeros
+from stochad._ops.base import Array, Elementwise, Op, Structural, cast, tangent_dtype, zeros
+from stochad._parallel import blockwise, splits
 
 
 def push_tangent(
@@ -24,7 +25,15 @@ def push_tangent(
         return None
     # Slopes may be infinite or undefined where no tangent comes through; that is no fault.
     with np.errstate(all="ignore"):
-        tangent = op.jvp(values, tangents, out, **params)
+        if isinstance(op, Elementwise) and splits(out, [out, *values, *tangents]):
+            count = len(values)
+            tangent = blockwise(
+                lambda result, *parts: op.jvp(parts[:count], parts[count:], result, **params),
+                out,
+                [out, *values, *tangents],
+            )
+        else:
+            tangent = op.jvp(values, tangents, out, **params)
         if tangent is None:
             return None
         tangent, shape = cast(tangent, tangent_dtype(out)), shape_of(out)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ import numpy as np
 from stochad._core import Trace, Traced, dtype_of, shape_of
 from stochad._graph import Node, Recorder, Variable, outline, pull_back, variable
 from stochad._modes.forward import derivative_lost
-from stochad._ops.base import Array, Op, cast, chain, tangent_dtype
+from stochad._ops.base import Array, Elementwise, Op, cast, chain, tangent_dtype
 from stochad._ops.indexing import getitem, patch
 from stochad._ops.reductions import summation
 from stochad._ops.shape import broadcast, with_shape
+from stochad._parallel import blockwise, splits
 
 #: The bits of `Node.needs`: a path to the leaves that passes no discrete draw; a path to a draw.
 DIRECT, RANDOM = 1, 2
@@ -84,14 +86,18 @@ class Rules:
         op, args = node.op, node.args
         if op is getitem:
             return [Patches(node.params["key"], g)]
-        parts = op.cotangents(wanted, g, args, node.out, **node.params)
+        arrays = [g, node.out, *args]
+        if isinstance(op, Elementwise) and op.linear != "sum" and splits(g, arrays):
+            parts: Any = [blockwise(partial(_block, op, i, node.params), g, arrays) for i in wanted]
+        else:
+            parts = op.cotangents(wanted, g, args, node.out, **node.params)
         return [fit(part, args[i]) for i, part in zip(wanted, parts, strict=True)]
 
     @staticmethod
     def add(a: Any, b: Any) -> Any:
         if type(a) is not Patches:
             if type(b) is not Patches:
-                return a + b
+                return blockwise(np.add, a, (a, b)) if splits(a, (a, b)) else a + b
             a, b = b, a
         if type(b) is Patches:
             a.keys += b.keys
@@ -111,6 +117,10 @@ class Rules:
     @staticmethod
     def scale(slope: float, g: Array) -> Array:
         return chain(slope, g)
+
+
+def _block(op: Op, i: int, params: dict[str, Any], g: Any, out: Any, *args: Any) -> Any:
+    return op.vjp(i, g, args, out, **params)
 
 
 def fit(part: Any, like: Array) -> Any:

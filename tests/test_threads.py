@@ -1,0 +1,126 @@
+"""Threads change no result; and `profile`."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+import stochad as sa
+from bench.programs import WORKLOADS
+from stochad._estimate.sharing import shares_nothing
+
+SCRATCH = np.zeros(3)
+
+
+def on_threads(call):
+    results = []
+    for threads in (1, 2, 3):
+        with sa.config(num_threads=threads, min_parallel_size=1000):
+            results.append(call())
+    for other in results[1:]:
+        np.testing.assert_array_equal(other, results[0])
+    return results[0]
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+@pytest.mark.parametrize("name", ["sir", "life"])
+def test_estimates_are_the_same_to_the_bit(name, mode):
+    w = WORKLOADS[name]
+    assert shares_nothing(w.program, ())
+
+    def estimate():
+        with sa.config(chunk_size=40):
+            e = sa.derivative_estimate(w.program, w.p, samples=200, rng=0, mode=mode)
+        return e.derivative, e.stderr, e.value
+
+    on_threads(estimate)
+
+
+def wave(x):
+    return np.sum(np.sin(np.tanh(x) * x) + np.sqrt(x) * np.float32(2))
+
+
+def test_large_derivatives_are_the_same_to_the_bit():
+    x = np.linspace(0.1, 1, 200_001, dtype=np.float32)
+    expected = sa.grad(wave)(x)
+    np.testing.assert_array_equal(on_threads(lambda: sa.grad(wave)(x)), expected)
+    assert on_threads(lambda: sa.jvp(wave, (x,), (x,))[1]) == pytest.approx(expected @ x, rel=1e-4)
+
+
+def uses_scratch(p, rng):
+    SCRATCH[:] = 1
+    return rng.poisson(p * SCRATCH).sum()
+
+
+class Model:
+    def __call__(self, p, rng):
+        self.count = rng.poisson(p)
+        return self.count
+
+
+def test_a_program_that_may_share_state_stays_on_its_thread():
+    seen = set()
+    programs = [
+        uses_scratch,
+        Model(),
+        lambda p, rng: uses_scratch(p, rng),
+        lambda p, rng: seen.add(threading.get_ident()) or p,
+    ]
+    assert not any(shares_nothing(program, ()) for program in programs)
+    assert not shares_nothing(lambda p, rng, buffer: np.exp(0, out=buffer), (SCRATCH,))
+    with sa.config(num_threads=2, chunk_size=10):
+        sa.derivative_estimate(programs[-1], 1.0, samples=100)
+    assert seen == {threading.get_ident()}
+
+
+def parallel_work():
+    with sa.config(num_threads=2, min_parallel_size=1, chunk_size=50):
+        e = sa.derivative_estimate(WORKLOADS["toy"].program, 0.6, samples=200, rng=0)
+        return (
+            e.derivative,
+            sa.grad(wave)(np.linspace(1, 2, 99_999))[-1],
+            sa.jvp(wave, *[(np.ones(99_999),)] * 2),
+        )
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_does_not_hang():
+    expected = parallel_work()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(parallel_work).get(60) == expected
+
+
+def test_settings():
+    before = sa.config()
+    with sa.config(num_threads=7, chunk_size=5):
+        assert (sa.config().num_threads, sa.config().chunk_size) == (7, 5)
+    assert repr(sa.config()) == repr(before)
+
+
+def test_a_fresh_import_honours_the_environment_and_stays_light():
+    heavy = {"matplotlib", "distributed", "scipy.stats"}
+    code = f"import stochad, sys; print(stochad.config().num_threads, {heavy} & set(sys.modules))"
+    environment = {**os.environ, "OMP_NUM_THREADS": "1"}
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+        == "1 set()\n"
+    )
+
+
+def test_profile():
+    with sa.config(num_threads=1), sa.profile() as measured:
+        sa.derivative(lambda a: np.sum(a * np.ones(10) * a), 1.0)
+        sa.grad(wave)(np.ones(4))
+        with pytest.raises(sa.TraceError, match="only one"), sa.profile():
+            pass
+    sa.derivative(np.sin, 1.0)
+    usage = measured.operations
+    assert (usage["multiply"].calls, usage["multiply"].elements, usage["sin"].calls) == (4, 28, 1)
+    assert usage["tanh (backward)"].seconds > 0
+    assert {u.threads for u in usage.values()} == {1}
+    assert "tanh (backward)" in str(measured)
