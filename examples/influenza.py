@@ -36,23 +36,6 @@ def loss(rates: Any, rng: Any) -> Any:
     return np.mean((outbreak(rates, rng)[1:] - IN_BED[1:]) ** 2)
 
 
-def fit(steps: int = 120, samples: int = 1000) -> Any:
-    """Take Adam steps on the logarithms of the rates, with a step size that falls to zero."""
-    rates, rng = np.array([1.0, 0.3]), np.random.default_rng(1978)
-    mean = square = np.zeros(2)
-    for step in range(1, steps + 1):
-        estimate = sa.derivative_estimate(loss, rates, samples=samples, rng=rng)
-        if step == 1 or step % 20 == 0:
-            print(
-                f"step {step:3}: beta {rates[0]:.3f}  gamma {rates[1]:.3f}  {estimate.value:6.0f}"
-            )
-        slope = estimate.derivative * rates
-        mean, square = 0.7 * mean + 0.3 * slope, 0.95 * square + 0.05 * slope**2
-        move = mean / (1 - 0.7**step) / np.sqrt(square / (1 - 0.95**step))
-        rates = rates * np.exp(-0.08 * (1 - step / steps) * move)
-    return rates
-
-
 def plot(rates: Any, path: Path) -> None:
     from matplotlib.figure import Figure
 
@@ -74,7 +57,13 @@ def plot(rates: Any, path: Path) -> None:
 
 
 def main(path: Path) -> Any:
-    rates = fit()
+    def report(step: Any) -> None:
+        if step.nit == 1 or step.nit % 25 == 0:
+            print(
+                f"step {step.nit:3}: beta {step.x[0]:.3f}  gamma {step.x[1]:.3f}  {step.fun:6.0f}"
+            )
+
+    rates = sa.minimize(loss, np.array([1.0, 0.3]), rng=1978, callback=report).x
     final = sa.derivative_estimate(loss, rates, samples=20_000, rng=0)
     print(f"fit: beta = {rates[0]:.3f}, gamma = {rates[1]:.3f} per day")
     print(f"expected squared error: {final.value:.0f} ± {final.value_stderr:.0f}")

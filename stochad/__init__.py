@@ -10,7 +10,7 @@ except ModuleNotFoundError as _error:
         "Run `pip install -e .` in the checkout, or `make test`."
     ) from _error
 
-from stochad import _ops, nn, testing  # noqa: F401 - _ops fills the table of operations
+from stochad import _ops, distributed, nn, optimize, testing  # noqa: F401 - _ops fills the table of operations
 from stochad._config import config
 from stochad._custom.distributions import continuous_distribution, discrete_distribution
 from stochad._custom.primitive import primitive, propagate
@@ -34,6 +34,7 @@ from stochad._estimate.single import (
     stochastic_triple,
     stop_gradient,
 )
+from stochad._fit.minimize import minimize
 from stochad._graph import Variable
 from stochad._ops.sparse import sparse_matmul
 from stochad._profile import profile
@@ -70,14 +71,17 @@ __all__ = [
     "derivative_contribution",
     "derivative_estimate",
     "discrete_distribution",
+    "distributed",
     "grad",
     "hessian",
     "hvp",
     "jacobian",
     "jvp",
+    "minimize",
     "new_weight",
     "nn",
     "no_grad",
+    "optimize",
     "primitive",
     "profile",
     "propagate",

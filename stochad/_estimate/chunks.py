@@ -14,6 +14,7 @@ from stochad._estimate.moments import ScoreSummary, Summary
 from stochad._estimate.plan import Plan, Problem, Replan
 from stochad._estimate.reverse import reverse_rows
 from stochad._estimate.rows import Layout, Rows
+from stochad._kernels.blas import one_thread
 
 #: The most per-sample derivatives that are held at once.
 MOST_HELD = 1 << 21
@@ -34,13 +35,25 @@ class Chunk:
         return Chunk(self.layout, self.summary + other.summary, plan, self.first_values)
 
 
-@labelled()
-def run_chunk(problem: Problem, plan: Plan, start: int, stop: int) -> Chunk:
-    """Summarize the samples in [start, stop). The result depends on the arguments alone."""
+def run_chunk(
+    problem: Problem, plan: Plan, start: int, stop: int, unbatched: int | None = None
+) -> Chunk:
+    """Summarize the samples in [start, stop); only `unbatched` of them if they can't be batched.
+
+    The result depends on the arguments alone. For that BLAS is held to one thread, since its
+    rounding may depend on how many it has.
+    """
+    with labelled(), one_thread:
+        return _run(problem, plan, start, stop, unbatched)
+
+
+def _run(problem: Problem, plan: Plan, start: int, stop: int, unbatched: int | None) -> Chunk:
     total: Chunk | None = None
     held: list[Rows] = []
     first = start
     while start < stop:
+        if unbatched and not plan.batched:
+            stop, unbatched = min(stop, start + unbatched), None
         count = min(plan.batch_size, stop - start) if plan.batched else 1
         try:
             rows = (reverse_rows if plan.mode == "reverse" else forward_rows)(

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import importlib
 import math
+import numbers
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -19,12 +22,15 @@ from stochad._estimate.plan import Plan, Problem, Replan
 from stochad._estimate.result import Estimate
 from stochad._estimate.reverse import reverse_is_sooner
 from stochad._estimate.schedule import running_totals
+from stochad._estimate.workers import Shared
 from stochad._modes.triple import NO_LIMIT, nested_error
 from stochad._random.source import seed_key
 from stochad._transforms.arguments import choose, split_columns, tangents_like
 
 #: The first chunk is small, since nothing is known yet of the program's size or speed.
 FIRST_CHUNK = 256
+#: A standard error from fewer samples than this is not trusted to stop an estimate.
+FEWEST_TO_STOP = 200
 SMOOTHED = "method='smoothed' is biased, unless the output is at most quadratic in the draws."
 
 
@@ -41,7 +47,10 @@ def derivative_estimate(
     alternatives: float | None = 1,
     control_variate: bool | str = "auto",
     vectorize: bool | str = "auto",
+    executor: Any = None,
     progress: bool | str = "auto",
+    rtol: float | None = None,
+    atol: float | None = None,
 ) -> Estimate:
     """Estimate the derivative in `p` of the mean of ``f(p, rng, *args)``.
 
@@ -74,9 +83,13 @@ def derivative_estimate(
         Whether to subtract the linear part of the noise of pruning. It adds no bias.
     vectorize : bool or "auto"
         Whether to run samples in batches. "auto" does so if the program allows it.
+    executor : Dask Client or concurrent.futures.Executor, optional
+        Spreads the samples over its workers. The result is the same to the bit.
     progress : bool or "auto"
         Whether to show a progress bar. "auto" shows one for a long run, on a terminal or in a
         notebook.
+    rtol, atol : float, optional
+        Stop before `samples` once every standard error is at most ``atol + rtol * |derivative|``.
 
     Returns
     -------
@@ -99,6 +112,9 @@ def derivative_estimate(
         choose(flag, name, "auto", True, False)
     if not isinstance(args, (tuple, list)):
         raise InvalidTypeError(f"args must be a tuple, as in args=(data,), not {type(args)}")
+    for name, tolerance in [("rtol", rtol), ("atol", atol)]:
+        if tolerance is not None and not (isinstance(tolerance, numbers.Real) and tolerance >= 0):
+            raise InvalidValueError(f"{name} must be a number of at least 0, not {tolerance!r}")
     leaves, structure, tangents = parameters(f, p, direction)
     problem = Problem(
         program=f,
@@ -123,17 +139,36 @@ def derivative_estimate(
         sized=settings.chunk_size is not None,
         notes=(SMOOTHED,) if method == "smoothed" else (),
     )
-    with _progress_bar(progress, samples) as bar:
-        while True:
-            try:
-                for total in running_totals(problem, plan, samples):
-                    bar.update(total.summary.values.count - bar.n)
-                break
-            except Replan as request:
-                plan = request.plan
+    if not (executor is None or isinstance(executor, Shared)):
+        executor = Shared(executor, (f, args))
+    tolerances = None if rtol is None and atol is None else (rtol or 0.0, atol or 0.0)
+    with progress_bar(progress, samples, "sample") as bar:
+        total = _sample(problem, plan, samples, executor, tolerances, bar)
     for message in total.plan.biases:
         warnings.warn(message, BiasWarning, stacklevel=2)
     return _estimate(problem, total)
+
+
+def _sample(
+    problem: Problem, plan: Plan, samples: int, shared: Any, tolerances: Any, bar: Any
+) -> Chunk:
+    """Take the samples, all over again whenever a run finds that they need another method."""
+    while True:
+        try:
+            with contextlib.closing(running_totals(problem, plan, samples, shared)) as totals:
+                for total in totals:
+                    count = total.summary.values.count
+                    bar.update(count - bar.n)
+                    if tolerances and count >= min(FEWEST_TO_STOP, samples):
+                        mean, error = total.summary.derivative(total.plan.mode == "reverse")
+                        if np.all(error <= tolerances[1] + tolerances[0] * np.abs(mean)):
+                            return total
+        except Replan as request:
+            plan = request.plan
+            continue
+        if tolerances:
+            total.plan = total.plan.but("The samples ran out before rtol and atol were met.")
+        return total
 
 
 def _first_mode(problem: Problem) -> str:
@@ -162,17 +197,17 @@ def parameters(f: Any, p: Any, direction: Any) -> tuple[list[Any], trees.Structu
     return leaves, structure, direction
 
 
-def _progress_bar(progress: bool | str, samples: int) -> Any:
-    from tqdm import tqdm  # It is slow to import, and slower in its form for notebooks.
-
+def progress_bar(progress: bool | str, total: int, unit: str) -> Any:
     notebook = "ipykernel" in sys.modules
-    if notebook and progress and "ipywidgets" in sys.modules:
-        from tqdm.notebook import tqdm
     automatic = progress == "auto"
     watched = notebook or getattr(sys.stderr, "isatty", bool)()
     if not (watched if automatic else progress):
         return _NoBar()
-    return tqdm(total=samples, unit="sample", leave=not automatic, delay=2 if automatic else 0)
+    # Imported late, since that is slow.
+    tqdm = importlib.import_module(
+        "tqdm.notebook" if "ipywidgets" in sys.modules and notebook else "tqdm"
+    ).tqdm
+    return tqdm(total=total, unit=unit, leave=not automatic, delay=2 if automatic else 0)
 
 
 class _NoBar:

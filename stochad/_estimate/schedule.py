@@ -9,62 +9,88 @@ from __future__ import annotations
 import collections
 import contextlib
 import contextvars
-import math
-from collections.abc import Callable, Iterable, Iterator
+import dataclasses
+import functools
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
+from stochad import _trees as trees
 from stochad._core import active_trace
 from stochad._estimate.chunks import Chunk, run_chunk
 from stochad._estimate.foreign import Watch
-from stochad._estimate.plan import Plan, Problem
+from stochad._estimate.plan import Plan, Problem, Replan
 from stochad._estimate.sharing import shares_nothing
-from stochad._kernels.blas import one_thread
+from stochad._estimate.workers import Shared
 from stochad._parallel import available_threads, thread_pool
 
-#: The samples in a chunk, when they run one at a time.
-UNBATCHED_CHUNK = 64
+#: A long estimate is cut into about this many chunks, within limits on a chunk's size.
+CHUNKS, MOST_BATCHES, FEWEST_UNBATCHED, MOST_UNBATCHED = 256, 16, 8, 1024
 
 
-def running_totals(problem: Problem, plan: Plan, samples: int) -> Iterator[Chunk]:
+def running_totals(
+    problem: Problem, plan: Plan, samples: int, shared: Shared | None
+) -> Generator[Chunk, None, None]:
     """Yield the summary of all samples so far, after each chunk."""
     watch = Watch(problem)
-    total = run_chunk(problem, plan, 0, min(plan.batch_size, samples))
+    total = run_chunk(problem, plan, 0, min(plan.batch_size, samples), FEWEST_UNBATCHED)
     watch.repeat(total.plan, total.first_values)
     yield total
     plan, done = total.plan, total.summary.values.count
-    count = math.ceil((samples - done) / (plan.batch_size if plan.batched else UNBATCHED_CHUNK))
-    count += count % 2 if 1 < count < 16 else 0  # so that two threads finish together
-    ends = (
-        (done + (samples - done) * i // count, done + (samples - done) * (i + 1) // count)
-        for i in range(count)
-    )
-    with contextlib.closing(_chunks(problem, plan, ends, count)) as chunks:
+    left = samples - done
+    size = min(max(left // CHUNKS, FEWEST_UNBATCHED), MOST_UNBATCHED)
+    if plan.batched:
+        size = plan.batch_size * min(max(left // CHUNKS // plan.batch_size, 1), MOST_BATCHES)
+    count = -(-left // size)
+    count += count % 2 if 1 < count < min(16, left) else 0  # so that two threads end together
+    ends = ((done + left * i // count, done + left * (i + 1) // count) for i in range(count))
+    with contextlib.closing(_chunks(problem, plan, ends, count, shared)) as chunks:
         for chunk in chunks:
+            if isinstance(chunk, Plan):
+                raise Replan(chunk)
             total += chunk
             yield total
-    watch.finish()
+    if shared is None:
+        watch.finish()
 
 
-def _chunks(problem: Problem, plan: Plan, ends: Iterable[tuple[int, int]], count: int) -> Any:
+def _chunks(
+    problem: Problem, plan: Plan, ends: Iterable[Any], count: int, shared: Shared | None
+) -> Generator[Any, None, None]:
     threads = available_threads()
+    if shared is not None and count:
+        # The parameters travel as a tree: a worker may not know their dataclasses yet.
+        point = problem.structure.unflatten(problem.leaves)
+        light = dataclasses.replace(problem, program=None, args=(), leaves=[], structure=None)  # type: ignore[arg-type]
+        submit = functools.partial(shared.submit, _on_worker, light, point, plan)
+        yield from in_order(submit, ends, 4 * shared.slots)
     # One sample at a time is mostly Python, which threads would only fight over.
-    if not (
+    elif (
         threads > 1
         and count > 1
         and plan.batched
         and active_trace() is None
         and shares_nothing(problem.program, problem.args)
     ):
+
+        def on_thread(start: int, stop: int) -> Any:
+            context = contextvars.copy_context()
+            return thread_pool(threads).submit(context.run, run_chunk, problem, plan, start, stop)
+
+        yield from in_order(on_thread, ends, 2 * threads)
+    else:
         for start, stop in ends:
             yield run_chunk(problem, plan, start, stop)
-        return
 
-    def submit(start: int, stop: int) -> Any:
-        context = contextvars.copy_context()
-        return thread_pool(threads).submit(context.run, run_chunk, problem, plan, start, stop)
 
-    with one_thread:
-        yield from in_order(submit, ends, 2 * threads)
+def _on_worker(data: Any, light: Problem, point: Any, plan: Plan, start: int, stop: int) -> Any:
+    leaves, structure = trees.flatten(point)
+    problem = dataclasses.replace(
+        light, program=data[0], args=tuple(data[1]), leaves=leaves, structure=structure
+    )
+    try:
+        return run_chunk(problem, plan, start, stop)
+    except Replan as request:
+        return request.plan
 
 
 def in_order(submit: Callable[..., Any], tasks: Iterable[Any], ahead: int) -> Iterator[Any]:

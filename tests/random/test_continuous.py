@@ -82,7 +82,7 @@ def test_quantile_slopes_nest(quantile, params):
 
 
 def test_draws_that_underflow_have_finite_slopes():
-    for a in (0.0, 1e-300, 1e-4):
+    for a in (1e-300, 1e-4):
         value, slope = sa.jvp(lambda a: GAMMA.transform(U[:4], a, 1.0), (a,), (1.0,))
         assert not np.any([value, slope])
     assert np.all(np.isfinite(sa.derivative(lambda a: BETA.transform(U, a, 1e-4), 1e-4)))

@@ -1,0 +1,115 @@
+"""Running tasks on a Dask client or a `concurrent.futures` executor, with shared data sent once."""
+
+from __future__ import annotations
+
+import collections
+import concurrent.futures
+import os
+import pickle
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from stochad._errors import InvalidTypeError
+
+#: A worker process keeps this many pieces of shared data.
+KEPT = 64
+_cache: collections.OrderedDict[str, Any] = collections.OrderedDict()
+
+
+class _Missing:
+    """A worker's answer when it does not have the shared data yet."""
+
+
+def _dumps(data: Any) -> bytes:
+    try:
+        import cloudpickle as pickler  # It also handles lambdas, and comes with Dask.
+    except ImportError:
+        pickler = pickle
+    try:
+        return pickler.dumps(data)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise InvalidTypeError(
+            f"the program and its args must be picklable to reach other processes: {error}. "
+            "Define it at the top of a module, or install cloudpickle."
+        ) from error
+
+
+def _with_cached(task: bytes, token: str, payload: bytes | None) -> Any:
+    if token not in _cache:
+        if payload is None:
+            return _Missing()
+        _cache[token] = pickle.loads(payload)
+        while len(_cache) > KEPT:
+            _cache.popitem(last=False)
+    _cache.move_to_end(token)
+    return _with_data(task, _cache[token])
+
+
+def _with_data(task: bytes, data: Any) -> Any:
+    function, args = pickle.loads(task)
+    return function(data, *args)
+
+
+class Shared:
+    """Data that many tasks need. `submit(function, *args)` runs ``function(data, *args)``."""
+
+    def __init__(self, executor: Any, data: Any) -> None:
+        self.executor, self.data = executor, data
+        self.dask = hasattr(executor, "scheduler_info") and hasattr(executor, "submit")
+        if not (self.dask or isinstance(executor, concurrent.futures.Executor)):
+            raise InvalidTypeError(
+                "executor must be a Dask Client or a concurrent.futures.Executor, not "
+                f"{type(executor).__name__}"
+            )
+        self.threads = isinstance(executor, concurrent.futures.ThreadPoolExecutor)
+        self.token = uuid.uuid4().hex
+        if self.dask:
+            # A task's result is made again if its worker dies. Scattered data would be lost.
+            self.handle = executor.submit(pickle.loads, _dumps(data), key=f"stochad-{self.token}")
+        elif not self.threads:
+            self.handle = _dumps(data)
+
+    @property
+    def slots(self) -> int:
+        """About how many tasks can run at once."""
+        if self.dask:
+            return max(sum(self.executor.nthreads().values()), 1)
+        return getattr(self.executor, "_max_workers", None) or os.cpu_count() or 1
+
+    def submit(self, function: Callable[..., Any], *args: Any) -> Any:
+        if self.threads:
+            return self.executor.submit(function, self.data, *args)
+        task = _dumps((function, args))
+        if self.dask:
+            return self.executor.submit(_with_data, task, self.handle, pure=False)
+        return _Resending(self, task)
+
+
+class _Resending(concurrent.futures.Future[Any]):
+    """Sends a task without the shared data, and again with it if the worker asks."""
+
+    def __init__(self, shared: Shared, task: bytes) -> None:
+        super().__init__()
+        self.shared, self.task = shared, task
+        self.send(None)
+
+    def send(self, payload: bytes | None) -> None:
+        self.sent = self.shared.executor.submit(_with_cached, self.task, self.shared.token, payload)
+        self.sent.add_done_callback(self.arrived)
+
+    def arrived(self, sent: Any) -> None:
+        try:
+            result = sent.result()
+            if isinstance(result, _Missing) and not self.cancelled():
+                self.send(self.shared.handle)
+            elif self.set_running_or_notify_cancel():
+                self.set_result(result)
+        except BaseException as error:  # Whatever it is, the caller is waiting for it.
+            if self.set_running_or_notify_cancel():
+                self.set_exception(error)
+
+    def cancel(self) -> bool:
+        cancelled = super().cancel()
+        self.sent.cancel()
+        return cancelled

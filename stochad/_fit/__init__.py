@@ -1,0 +1,1 @@
+"""Fitting: optimizers, checkpoints, `minimize`, and training in rounds."""

@@ -1,0 +1,75 @@
+"""Checkpoints: a NumPy `.npz` archive, without pickles.
+
+It holds named float arrays, and under "header" a JSON text with `format`, `version`, `problem`
+(what the run was asked to do) and `progress` (how far it got).
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stochad import _trees as trees
+from stochad._errors import InvalidValueError
+
+FORMAT, VERSION = "stochad.checkpoint", 1
+
+
+def digest(tree: Any) -> str:
+    """Return a hash of the numbers and texts in a tree. Other objects count by their type."""
+    total = hashlib.sha256()
+    for leaf in trees.flatten(tree)[0]:
+        plain = isinstance(leaf, (np.ndarray, np.generic, int, float))
+        if plain and np.asarray(leaf).dtype.kind in "fibu":
+            total.update(f"{np.shape(leaf)}".encode() + np.asarray(leaf, "<f8").tobytes())
+        else:
+            total.update((leaf if isinstance(leaf, str) else type(leaf).__name__).encode())
+    return total.hexdigest()
+
+
+class Checkpoint:
+    def __init__(self, path: str | os.PathLike[str], problem: dict[str, Any]) -> None:
+        self.path, self.problem = Path(path), json.loads(json.dumps(problem))
+        if not self.path.parent.is_dir():
+            raise InvalidValueError(f"the checkpoint's folder {self.path.parent} does not exist")
+
+    def refuse(self, reason: str) -> InvalidValueError:
+        return InvalidValueError(
+            f"the checkpoint {self.path} {reason}. It was left as it is: move it away, or name "
+            "another file, to start afresh."
+        )
+
+    def load(self) -> tuple[dict[str, Any], dict[str, Any]] | None:
+        """Return the progress and the arrays, or None if there is no file yet."""
+        if not self.path.exists():
+            return None
+        try:
+            with self.path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+                arrays = dict(archive)
+            header = json.loads(arrays.pop("header").tobytes())
+            kind, version = header["format"], int(header["version"])
+        except (OSError, EOFError, ValueError, LookupError, TypeError, zipfile.BadZipFile) as error:
+            raise self.refuse("is truncated, damaged, or not a checkpoint") from error
+        if kind != FORMAT or version > VERSION:
+            raise self.refuse(f"has format {kind!r}, version {version}, and needs a newer stochad")
+        different = [k for k, x in self.problem.items() if header["problem"].get(k) != x]
+        if different:
+            raise self.refuse(f"is from another problem: it differs in {', '.join(different)}")
+        return header["progress"], arrays
+
+    def save(self, progress: dict[str, Any], **arrays: Any) -> None:
+        """Replace the file in one step, so that a kill leaves the old one or the new one."""
+        header = {"format": FORMAT, "version": VERSION, "problem": self.problem}
+        text = json.dumps({**header, "progress": progress}).encode()
+        draft = self.path.with_name(f".{self.path.name}.draft")
+        with draft.open("wb") as file:
+            np.savez(file, header=np.frombuffer(text, np.uint8), **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self.path)
