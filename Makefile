@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 COMPILED := $(wildcard stochad/*.pyx stochad/*.pxd stochad/_kernels/*.pyx stochad/_kernels/*.pxd \
-	stochad/_kernels/*.h)
+	stochad/_kernels/*.h stochad/_random/*.pyx)
 
-.PHONY: demo test asan lint bench clean
+.PHONY: docs release-check oldest demo test asan lint bench clean
 
 demo: .venv/.built
 	$(BIN)/python examples/influenza.py
@@ -29,11 +29,23 @@ asan: .venv/.built .venv/.extra-test
 lint: .venv/.built .venv/.extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint stochad
+	PATH="$(BIN):$$PATH" cython-lint stochad
 	$(BIN)/mypy
 
 bench: .venv/.built
 	$(BIN)/python -m bench
+
+docs: .venv/.extra-docs
+	$(BIN)/mkdocs build --strict --site-dir out/site
+
+release-check:
+	PYTHON=$(PYTHON) .ci/release-check
+
+# Runs the tests with the lowest NumPy and SciPy that pyproject.toml allows.
+oldest: .venv/.built .venv/.extra-test
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target build/oldest \
+		$$(grep -m1 '^dependencies' pyproject.toml | grep -oE '(numpy|scipy)>=[0-9.]+' | sed 's/>=/==/')
+	PYTHONPATH=build/oldest $(BIN)/python -m pytest -q
 
 clean:
 	rm -rf .venv build out *.egg-info

@@ -31,6 +31,6 @@ def main() -> None:
     with sa.config(num_threads=1):
         rows = [
             ["steps, from 1,000", *ratios((1000, 1000), (10_000, 1000))],
-            ["samples, from 20,000", *ratios((200, 20_000), (200, 200_000))],
+            ["samples, from 100,000", *ratios((100, 100_000), (100, 1_000_000))],
         ]
     table("A queue with ten times as many", ["", "time", "peak memory"], rows)

@@ -35,7 +35,7 @@ def main() -> None:
     calls = {
         "convolution and both gradients": convolution,
         "backward pass on 4,000,000 elements": lambda: elementwise(x),
-        "sir, 100,000 samples": lambda: sa.derivative_estimate(sir, 0.2, samples=100_000, rng=0),
+        "sir, 400,000 samples": lambda: sa.derivative_estimate(sir, 0.2, samples=400_000, rng=0),
     }
     idle = list(map(speed_up, calls.values()))
     spin = "import time\nend = time.time() + 60\nwhile time.time() < end: pass"

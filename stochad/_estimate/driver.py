@@ -18,6 +18,7 @@ from stochad._config import positive_integer, settings
 from stochad._core import Traced, dtype_of
 from stochad._errors import BiasWarning, InvalidTypeError, InvalidValueError
 from stochad._estimate.chunks import MOST_HELD, Chunk
+from stochad._estimate.pilot import sooner_method
 from stochad._estimate.plan import Plan, Problem, Replan
 from stochad._estimate.result import Estimate
 from stochad._estimate.reverse import reverse_is_sooner
@@ -74,7 +75,8 @@ def derivative_estimate(
         "auto" chooses by those counts.
     method : {"auto", "triple", "score", "smoothed"}
         Stochastic triples and the score function are unbiased. "auto" uses triples, unless the
-        program puts a threshold on continuous noise. "smoothed" folds each jump into the tangent:
+        program puts a threshold on continuous noise, or a short pilot shows that the score
+        function is sooner. "smoothed" folds each jump into the tangent:
         it has less variance, and is biased.
     alternatives : int or None
         The jumps that each element follows through a nonlinear operation. More cost time and
@@ -142,6 +144,8 @@ def derivative_estimate(
     if not (executor is None or isinstance(executor, Shared)):
         executor = Shared(executor, (f, args))
     tolerances = None if rtol is None and atol is None else (rtol or 0.0, atol or 0.0)
+    if method == "auto" and tolerances is None:
+        plan = sooner_method(problem, plan, samples)
     with progress_bar(progress, samples, "sample") as bar:
         total = _sample(problem, plan, samples, executor, tolerances, bar)
     for message in total.plan.biases:

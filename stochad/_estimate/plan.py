@@ -47,6 +47,7 @@ class Plan:
     batched: bool
     batch_size: int
     sized: bool = False  # whether `batch_size` is final
+    piloting: bool = False  # whether to give up on a program whose draws are small
     replays: bool = False  # whether jumps have escaped, so that births must be recorded
     scalar_draws: bool = True  # whether unbatched scalar draws may escape at birth
     coins: bool = True  # whether `rng.random() < p` may be read as a Bernoulli draw
@@ -55,7 +56,7 @@ class Plan:
 
     def continues(self, earlier: Plan) -> bool:
         """Whether samples taken under the earlier plan still count."""
-        names = ("mode", "method", "scalar_draws", "coins")
+        names = ("mode", "method", "scalar_draws", "coins", "piloting")
         return all(getattr(self, name) == getattr(earlier, name) for name in names)
 
     def after(self, earlier: Plan) -> Plan:

@@ -25,10 +25,12 @@ from stochad._random.source import Source
 
 #: The elements that a batch's largest array should have: enough to hide Python's overhead, and
 #: few enough that an operation's buffers stay in the cache.
-BATCH_ELEMENTS = 1 << 16
-MOST_IN_BATCH = 1 << 13
+BATCH_ELEMENTS = 1 << 17
+MOST_IN_BATCH = 1 << 15
 #: The elements of all a batch's arrays together, when a run keeps something of each.
 KEPT_ELEMENTS = 1 << 23
+#: A pilot is for programs whose draws all have at least this many elements.
+SMALLEST_PILOTED = 64
 #: Up to this many jumps in a sample, the noise of their weights matters more than pruning's.
 FEW_BIRTHS = 4
 
@@ -49,6 +51,7 @@ class RunSource(Source):
             )
         if self.samples is not None:
             self.samples.expect(math.prod(shape))
+            self.samples.run.note_draw(math.prod(shape))
         return super().take(shape, ranked=ranked)
 
     def continuous(self, family: Any, shape: Shape, *params: Array) -> Array:
@@ -161,6 +164,11 @@ class Run(TripleTrace):
     def abandon(self, plan: Plan) -> NoReturn:
         self.abandoned = self.abandoned or plan
         raise Replan(self.abandoned)
+
+    def note_draw(self, elements: int) -> None:
+        # On small arrays a pilot's time is mostly Python's, as much as a whole batch's.
+        if self.plan.piloting and elements < SMALLEST_PILOTED:
+            self.abandon(self.plan.but(piloting=False))
 
     def takes_as_coin(self, number: Any, moves: bool) -> bool:
         return moves and self.plan.coins

@@ -186,9 +186,27 @@ def test_an_accumulator_past_its_cap():
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_reference_programs(name):
     w = WORKLOADS[name]
-    e = sa.derivative_estimate(w.program, w.p, samples=w.samples, rng=0, vectorize=True)
+    e = sa.derivative_estimate(
+        w.program, w.p, samples=w.samples, rng=0, vectorize=True, method="triple"
+    )
     assert abs(e.derivative - w.derivative) < 4 * np.hypot(e.stderr, w.error)
     assert e.stderr**2 * e.samples < 1.5 * w.target.variance
+
+
+@pytest.mark.parametrize(("name", "method"), [("life", "score"), ("coin_model", "triple")])
+def test_a_pilot_picks_the_sooner_method(name, method):
+    w = WORKLOADS[name]
+    e = sa.derivative_estimate(w.program, w.p, samples=4000, rng=0)
+    assert (e.method, bool(e.notes)) == (method, method == "score")
+    assert_unbiased(e, w.derivative, w.error)
+
+
+def test_a_pilot_is_not_fooled_by_an_outcome_that_it_never_saw():
+    def rare(p, rng):
+        return np.sum(rng.bernoulli(p, size=100) * rng.normal(1, 1, size=100)) ** 2
+
+    e = sa.derivative_estimate(rare, 1e-7, samples=3000, rng=0)
+    assert_unbiased(e, 200 + 2 * 9900e-7)
 
 
 @pytest.mark.parametrize("mode", MODES)
