@@ -1,0 +1,24 @@
+site_name: stochad
+site_description: Automatic differentiation of NumPy programs, discrete randomness included
+site_dir: out/site
+theme:
+  name: readthedocs
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - Home: index.md
+  - Guide:
+      - Writing a simulator: simulators.md
+      - Modes and methods: modes.md
+      - Primitives and distributions: primitives.md
+      - Neural networks: networks.md
+      - Optimization and clusters: optimization.md
+      - From StochasticAD.jl or JAX: migrating.md
+  - Reference:
+      - API: api.md
+      - Operations: operations.md
+      - Performance: performance.md
+  - Internals:
+      - The estimator: estimator.md
+      - Architecture: architecture.md
