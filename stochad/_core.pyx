@@ -224,12 +224,18 @@ cdef object apply(int code, x, y, bint weak):
     return ufuncs[CODED[code]](x, y)
 
 
+cdef bint is_count(Traced x) except -1:
+    return not shape_of(x) and dtype_of(x).kind in "iu"
+
+
 cdef object operate(Traced owner, int code, x, y):
     other = y if x is owner else x
     if not isinstance(other, (Traced, float, int, cnp.ndarray)):
         if code == kernel.EQUAL or code == kernel.NOT_EQUAL:
             if other is None or isinstance(other, str):
                 return NotImplemented
+        elif code == kernel.MULTIPLY and isinstance(other, (list, tuple, str)) and is_count(owner):
+            return other * owner.__index__()  # repeats it, as a Python or NumPy integer would
         elif getattr(other, "__array_ufunc__", True) is None:
             return NotImplemented
     return apply(code, x, y, True)
@@ -328,10 +334,13 @@ cdef class Traced:
         return [*object.__dir__(self), *[name[1:] for name in methods if name[0] == "."]]
 
     def __repr__(self):
-        return (<Traced>current(self))._trace.describe(current(self))
+        return methods["text"](self, repr)
+
+    def __str__(self):
+        return methods["text"](self, str)
 
     def __format__(self, str spec):
-        return methods["format"](self, spec) if spec else repr(self)
+        return methods["text"](self, spec or str)
 
     def __reduce__(self):
         raise UnsupportedOperationError(

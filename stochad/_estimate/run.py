@@ -141,6 +141,8 @@ class SampleTrace(BatchTrace):
 class Run(TripleTrace):
     """Calls the program once, for the samples from `start`: `count` of them, if it is batched."""
 
+    text_escapes = True
+
     def __init__(self, problem: Problem, plan: Plan, start: int, count: int) -> None:
         self.problem, self.plan, self.start, self.count = problem, plan, start, count
         self.limit, self.control = problem.limit, problem.control

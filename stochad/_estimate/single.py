@@ -71,7 +71,7 @@ def stochastic_triple(
 
 
 class _SingleRun(EscapingRun):
-    birth = TripleTrace.birth
+    birth, text_escapes = TripleTrace.birth, False
 
 
 @labelled()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stochad._core import METHODS, Traced, current, dtype_of, primal, shape_of
+from stochad._core import METHODS, Traced, concrete, current, dtype_of, primal, shape_of
 from stochad._errors import DerivativeLostError
 from stochad._ops.base import OPERATIONS, Array, Elementwise, Op, chain, tangent_dtype
 
@@ -99,12 +99,29 @@ def _inspect(x: Traced, part: str) -> Any:
     return result._clone() if isinstance(result, Traced) else dtype_of(result).type(result)
 
 
-def _format(x: Traced, spec: str) -> str:
-    """Format the value alone. Text is for people, so no derivative is lost to it."""
-    value = primal(x)
+_shown = Elementwise(lambda x: x, None, name="shown", built_in=False)
+
+
+def _text(x: Traced, how: Any) -> str:
+    """Serve `repr`, `str` and `format`; `how` is one of the first two, or a format's spec.
+
+    In an estimate, a program may act on text as on any plain value, so jumps escape into it.
+    Elsewhere it is for people, and shows the derivative, or with a spec, the value alone.
+    """
+    x = inner = current(x)
+    while isinstance(inner._value, Traced):
+        inner = inner._value
+    if x._trace.alive and getattr(inner._trace, "text_escapes", False):
+        value = concrete(_shown(x))
+    elif callable(how):
+        return x._trace.describe(x)
+    else:
+        value = primal(x)
+    if callable(how):
+        return how(value)
     if np.ndim(value) == 0 or x.shape:
-        return format(value, spec)
-    return np.array2string(value, formatter={"all": lambda element: format(element, spec)})
+        return format(value, how)
+    return np.array2string(value, formatter={"all": lambda element: format(element, how)})
 
 
-METHODS.update(inspect=_inspect, format=_format)
+METHODS.update(inspect=_inspect, text=_text)

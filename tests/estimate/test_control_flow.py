@@ -57,6 +57,23 @@ def test_escapes_beside_jumps_that_stay(program, mode, alternatives):
     assert bool(e.notes) == (program is not sum_at_a_threshold)
 
 
+@both_modes
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda k: len(f"{10**k}"),
+        lambda k: len(f"{10.0**k:.1f} of {0.5}"),
+        lambda k: len(str([10**k])),
+        lambda k: {"0": 0, "1": 1, "2": 2}[str(k)],
+        lambda k: len([0] * k),
+        lambda k: len(k * "a"),
+    ],
+)
+def test_text_and_sequences_made_from_a_draw(use, mode):
+    e = estimate(lambda p, rng: use(rng.binomial(2, p)), 0.3, mode, 100)
+    assert e.derivative == pytest.approx(2)
+
+
 def test_scalar_draws_give_the_values_of_the_general_path():
     def program(p, rng):
         total = rng.poisson(3 * p) + rng.binomial(20, p) + rng.normal()

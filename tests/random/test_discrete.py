@@ -2,6 +2,8 @@ import itertools
 
 import numpy as np
 import pytest
+import scipy
+from numpy.lib import NumpyVersion
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
@@ -78,6 +80,12 @@ def test_draws_are_quantiles_far_into_both_tails(family, params):
     left, slack = u < 0.5, 1 + 1e-7
     assert np.all(np.where(left, law.cdf(x - 1) < u * slack, law.sf(x - 1) * slack > 1 - u))
     assert np.all(np.where(left, law.cdf(x) * slack >= u, law.sf(x) <= (1 - u) * slack))
+    if (
+        family is not POISSON
+        and np.max(params) >= 1e9
+        and NumpyVersion(scipy.__version__) < "1.17.0"
+    ):
+        pytest.skip("before 1.17, SciPy's CDF is too inaccurate here to be the reference")
     if family in (BINOMIAL, POISSON, NEGATIVE_BINOMIAL):
         # SciPy's binomial CDF loses about n ulps.
         error = 1e-11 if law.var() < 1e4 and params[0] < 1e5 else 1e-8
