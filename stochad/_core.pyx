@@ -249,7 +249,7 @@ cdef class Traced:
     *weak*: as in NumPy, it then adopts the precision of the array that it meets.
     """
 
-    def __init__(self):
+    def __init__(self, *_args, **_kwargs):
         raise InvalidTypeError("traced arrays are made by stochad's derivative functions")
 
     cdef int hold(self, value) except -1:
@@ -413,6 +413,9 @@ cdef class Traced:
             out = (<Traced>current(self)).part(key)
             if out is not None:
                 return out if (<Traced>out).is_number else methods["link"](self, out, key)
+        if not self._trace.alive and getattr(self._trace, "inspectable", False):
+            with self._trace:
+                return methods["getitem"](self, key)
         return methods["getitem"](self, key)
 
     def __setitem__(self, key, value):
@@ -487,7 +490,9 @@ cdef inline bint is_simple(key) except -1:
 
 cdef object update(Traced target, result):
     """Finish an augmented assignment: a scalar is rebound, and an array is written to."""
-    return methods["update"](target, result) if shape_of(target) else result
+    if shape_of(target):
+        return methods["update"](target, result)
+    return result if target._trace.level else methods["rebind"](target, result)
 
 
 cdef class Forward(Traced):

@@ -1,12 +1,16 @@
 """The exceptions and warnings. Each also derives from the built-in that NumPy would raise."""
 
+import os
 import sys
 from pathlib import Path
 from types import FrameType
 
 import numpy as np
+import scipy
 
-LIBRARY_FOLDERS = tuple(f"{Path(file).parent}{Path('/')}" for file in (__file__, np.__file__))
+LIBRARY_FOLDERS = tuple(
+    f"{Path(file).parent}{os.sep}" for file in (__file__, np.__file__, scipy.__file__)
+)
 
 
 class StochadError(Exception):
@@ -42,7 +46,7 @@ class BiasWarning(UserWarning):
 
 
 def user_line() -> str:
-    """Return ``file:line`` of the innermost running code that is not stochad's or NumPy's."""
+    """Return ``file:line`` of the innermost running code outside stochad, NumPy and SciPy."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and frame.f_code.co_filename.startswith(LIBRARY_FOLDERS):
         frame = frame.f_back

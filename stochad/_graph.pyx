@@ -283,6 +283,8 @@ cdef class Variable(Traced):
     cdef object total(self):
         if not (cnp.PyArray_CheckExact(self.boxed) and cnp.PyArray_ISFLOAT(self.boxed)):
             return None
+        if cnp.PyArray_SIZE(self.boxed) > LARGE:
+            return None
         out, params = add_up(self.boxed, None), {"axes": tuple(range(self.boxed.ndim))}
         return record(self._trace, operations["sum"], [self], [self.boxed], out, params, TOTAL)
 
@@ -370,6 +372,8 @@ cdef object array_shortcut(Recorder trace, int code, x, y):
             return None
     if model is None or not model.ndim or not cnp.PyArray_ISFLOAT(model):
         return None
+    if cnp.PyArray_SIZE(model) > LARGE:
+        return None
     out = multiply(model, model) if code == kernel.POWER else coded[code](values[0], values[1])
     return record(trace, ufuncs[coded[code]], operands, values, out, no_params, code)
 
@@ -380,8 +384,6 @@ cdef object fused_cotangent(Node node, Py_ssize_t i, g):
         return -g if i and node.code == kernel.SUBTRACT else g
     if node.code == TOTAL:
         like = node.saved[0]
-        if cnp.PyArray_SIZE(like) > LARGE:
-            return None
         product = cnp.PyArray_EMPTY(like.ndim, cnp.PyArray_DIMS(like), cnp.PyArray_TYPE(like), 0)
         product.fill(g)
         return product

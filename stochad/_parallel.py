@@ -16,7 +16,9 @@ from stochad._config import settings
 from stochad._kernels.threads import is_serial, stay_serial, threads_used
 
 #: The elements in a block: few enough that a rule's temporaries stay in the cache.
-BLOCK = 1 << 15
+BLOCK = 1 << 16
+#: Below this, NumPy does not sum in halves.
+SMALLEST = 256
 
 
 def available_threads() -> int:
@@ -34,7 +36,7 @@ if hasattr(os, "register_at_fork"):
 
 def splits(out: Any, operands: Sequence[Any]) -> bool:
     """Whether `blockwise` pays, and can handle operands that broadcast to `out`."""
-    if type(out) is not np.ndarray or out.size < max(settings.min_parallel_size, 2):
+    if type(out) is not np.ndarray or out.size < max(settings.min_parallel_size, SMALLEST):
         return False
     return all(
         isinstance(x, (float, int, np.generic, type(None)))
@@ -47,31 +49,17 @@ def _is_flat(x: Any) -> bool:
     return x.flags.c_contiguous or not any(x.strides)
 
 
-def blockwise(function: Callable[..., Any], like: Any, operands: Sequence[Any]) -> Any:
-    """Return an elementwise function's result, in the shape of `like`, computed block by block."""
-    size = like.size
-    flat = [x.reshape(-1) if type(x) is np.ndarray else x for x in operands]
-
-    def block(start: int) -> Any:
-        return function(*[x[start : start + BLOCK] if type(x) is np.ndarray else x for x in flat])
-
-    first = block(0)
-    if first is None:
-        return None
-    out = np.empty(size, np.result_type(first))
-    out[:BLOCK] = first
-    starts, workers = iter(range(BLOCK, size, BLOCK)), set()
+def share(task: Callable[[int], None], count: int) -> None:
+    """Run task(0) to task(count - 1). Each thread takes the next, so a slow one takes fewer."""
+    numbers, workers, threads = iter(range(count)), set(), available_threads()
 
     def work() -> None:
-        for start in starts:  # Each thread takes the next block, so a slow one takes fewer.
-            out[start : start + BLOCK] = block(start)
+        for number in numbers:
+            task(number)
             workers.add(threading.get_ident())
 
-    threads = available_threads()
-    others = [
-        thread_pool(threads).submit(contextvars.copy_context().run, work)
-        for _ in range(threads - 1)
-    ]
+    pool = thread_pool(threads)
+    others = [pool.submit(contextvars.copy_context().run, work) for _ in range(threads - 1)]
     try:
         work()
     finally:
@@ -79,4 +67,49 @@ def blockwise(function: Callable[..., Any], like: Any, operands: Sequence[Any]) 
             if not other.cancel():
                 other.result()
     threads_used(max(threads_used(), len(workers)))
+
+
+def blockwise(function: Callable[..., Any], like: Any, operands: Sequence[Any]) -> Any:
+    """Return an elementwise function's result, in the shape of `like`, computed block by block."""
+    flat = [x.reshape(-1) if type(x) is np.ndarray else x for x in operands]
+
+    def parts(block: slice) -> list[Any]:
+        return [x[block] if type(x) is np.ndarray else x for x in flat]
+
+    sample = function(*parts(slice(1)))
+    if sample is None:
+        return None
+    out = np.empty(like.size, np.result_type(sample))
+
+    def fill(number: int) -> None:
+        block = slice(number * BLOCK, (number + 1) * BLOCK)
+        if isinstance(function, np.ufunc):
+            function(*parts(block), out=out[block])
+        else:
+            out[block] = function(*parts(block))
+
+    share(fill, -(-like.size // BLOCK))
     return out.reshape(like.shape)
+
+
+def apply(op: Any, values: Sequence[Any], params: dict[str, Any]) -> Any:
+    """Return `op(*values, **params)`, on several threads if it is a ufunc of large arrays."""
+    like = values[0] if type(values[0]) is np.ndarray else values[-1]
+    if splits(like, values) and isinstance(op.impl, np.ufunc) and available_threads() > 1:
+        return blockwise(op.impl, like, values)
+    return op(*values, **params)
+
+
+def add_up(x: Any, axes: tuple[int, ...]) -> Any:
+    """Return `np.add.reduce(x, axes)`, to the bit, on several threads if x is large."""
+    if not (splits(x, [x]) and x.flags.c_contiguous and axes and available_threads() > 1):
+        return np.add.reduce(x, axes)
+    if axes[0] > 0:
+        pieces = np.array_split(x, min(len(x), 4 * available_threads()))
+    elif len(axes) == x.ndim:  # Split where NumPy's pairwise sum first does.
+        pieces, axes = np.split(x.reshape(-1), [x.size // 16 * 8]), (0,)
+    else:
+        return np.add.reduce(x, axes)
+    sums: list[Any] = [None] * len(pieces)
+    share(lambda i: sums.__setitem__(i, np.add.reduce(pieces[i], axes)), len(pieces))
+    return np.concatenate(sums) if axes[0] else sums[0] + sums[1]

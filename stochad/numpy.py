@@ -25,7 +25,7 @@ from typing import Any
 
 import numpy as _numpy
 
-from stochad._core import FUNCTIONS, Trace, Traced, active_trace
+from stochad._core import FUNCTIONS, Trace, Traced, active_trace, operand
 from stochad._ops.shape import holds_traced
 
 __all__ = list(_numpy.__all__)
@@ -94,7 +94,7 @@ _FRESH: tuple[Any, ...] = (
     *(_numpy.eye, _numpy.identity, _numpy.tri, _numpy.fromiter),
     *(_numpy.tile, _numpy.repeat, _numpy.append, _numpy.hstack, _numpy.vstack),
 )
-_CONSTRUCTORS = {
+_REPLACED = {
     function.__name__: _constructor(function)
     for function in (
         *_FRESH,
@@ -104,9 +104,25 @@ _CONSTRUCTORS = {
 }
 
 
+def _reduction(function: Any) -> Callable[..., Any]:
+    """NumPy would turn a list of traced values into a plain array, before any hook sees it."""
+
+    @functools.wraps(function)
+    def reduce(a: Any, *args: Any, **kwargs: Any) -> Any:
+        listed = isinstance(a, (list, tuple)) and holds_traced(a)
+        return function(operand(a) if listed else a, *args, **kwargs)
+
+    reduce.__module__ = __name__
+    return reduce
+
+
+for _name in ("sum", "mean", "prod", "max", "min", "var", "std", "median", "cumsum", "diff"):
+    _REPLACED[_name] = _reduction(getattr(_numpy, _name))
+
+
 def __getattr__(name: str) -> Any:
-    if name in _CONSTRUCTORS:
-        return _CONSTRUCTORS[name]
+    if name in _REPLACED:
+        return _REPLACED[name]
     # With NumPy's `__path__`, an import would load its submodules a second time.
     if name.startswith("__") and name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -136,3 +136,8 @@ def test_constants_of_nested_traces():
 def test_derivatives_and_writes_need_a_rule(function, name):
     with pytest.raises(sa.UnsupportedOperationError, match=rf"{name} .*stochad\.propagate"):
         sa.jvp(function, (X,), (X,))
+
+
+def test_a_list_of_traced_values_can_be_reduced():
+    assert sa.grad(lambda x: snp.mean([x, x * x, 3.0]) + snp.max((x, 0)))(1.0) == 2
+    assert snp.sum([[1, 2], [3, 4]], axis=0).tolist() == [4, 6]

@@ -81,6 +81,16 @@ def test_no_grad_records_nothing_and_lets_a_leaf_be_updated():
     assert (w.value.tolist(), w.grad.tolist(), w.requires_grad) == ([1, 2], [4, 8], True)
 
 
+def test_a_scalar_leaf_stays_one_when_it_is_updated():
+    w = sa.Variable(4.0)
+    for _ in range(2):
+        w.zero_grad()
+        (w * w).backward()
+        with sa.no_grad():
+            w -= 0.25 * w.grad
+    assert (w.value, w.grad) == (1, 4)
+
+
 @pytest.mark.parametrize("size", [2, 5000])
 def test_an_array_changed_after_use_does_not_change_the_gradient(size):
     point, constant = np.full(size, 3.0), np.full(size, 2.0)

@@ -51,6 +51,13 @@ def test_large_derivatives_are_the_same_to_the_bit():
     assert on_threads(lambda: sa.jvp(wave, (x,), (x,))[1]) == pytest.approx(expected @ x, rel=1e-4)
 
 
+@pytest.mark.parametrize("axis", [None, 0, 1, (1, 2)])
+def test_large_sums_are_numpys_to_the_bit(axis):
+    x = np.random.default_rng(0).normal(size=(7, 301, 33))
+    total = on_threads(lambda: sa.vjp(lambda x: np.exp(x).sum(axis), x)[0])
+    np.testing.assert_array_equal(total, np.exp(x).sum(axis))
+
+
 def uses_scratch(p, rng):
     SCRATCH[:] = 1
     return rng.poisson(p * SCRATCH).sum()

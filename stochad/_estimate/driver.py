@@ -32,7 +32,7 @@ from stochad._transforms.arguments import choose, split_columns, tangents_like
 FIRST_CHUNK = 256
 #: A standard error from fewer samples than this is not trusted to stop an estimate.
 FEWEST_TO_STOP = 200
-SMOOTHED = "method='smoothed' is biased, unless the output is at most quadratic in the draws."
+SMOOTHED = "method='smoothed' is biased in general. Compare it with method='triple'."
 
 
 def derivative_estimate(

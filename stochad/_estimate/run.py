@@ -141,7 +141,7 @@ class SampleTrace(BatchTrace):
 class Run(TripleTrace):
     """Calls the program once, for the samples from `start`: `count` of them, if it is batched."""
 
-    text_escapes = True
+    text_escapes, inspectable = True, False
 
     def __init__(self, problem: Problem, plan: Plan, start: int, count: int) -> None:
         self.problem, self.plan, self.start, self.count = problem, plan, start, count
@@ -188,7 +188,8 @@ class Run(TripleTrace):
     def threshold(self, op: Op) -> None:
         if self.plan.method != "triple":
             warning = (
-                f"{threshold_message(op)} The estimate may be biased. Put the parameter inside a "
+                f"{threshold_message(op)} The estimate leaves that out, and is biased. "
+                "Put the parameter inside a "
                 "draw: `rng.normal(mu, sigma)` for `mu + sigma * rng.normal()`, `rng.exponential` "
                 "for a logarithm of a uniform, `rng.bernoulli` or `rng.choice` for an event."
             )

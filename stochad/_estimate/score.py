@@ -35,6 +35,7 @@ class ScoreRun(Run):
                     raise InvalidValueError(
                         f"the score function can't differentiate this {family.name}(): the "
                         "parameter moves the range of its outcomes, or lies on the edge of its "
-                        "domain. Use method='triple', or move the parameter off the edge."
+                        "domain. Triples can, unless the program has a threshold on continuous "
+                        "noise; for that, draw the event itself, as with `rng.bernoulli`."
                     )
                 self.score = self.score + term

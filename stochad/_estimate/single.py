@@ -35,7 +35,7 @@ def stochastic_triple(
     """Run ``f(p, rng, *args)`` once, and return its result as stochastic triples.
 
     The arguments are those of `derivative_estimate`. A `direction` is needed unless `p` is a
-    single number. The triples can be inspected, but not computed with any further.
+    single number. The triples can be inspected and indexed, but not computed with any further.
 
     Examples
     --------
@@ -71,7 +71,7 @@ def stochastic_triple(
 
 
 class _SingleRun(EscapingRun):
-    birth, text_escapes = TripleTrace.birth, False
+    birth, text_escapes, inspectable = TripleTrace.birth, False, True
 
 
 @labelled()

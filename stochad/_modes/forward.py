@@ -11,7 +11,7 @@ from stochad import _trees as trees
 from stochad._core import BatchArray, DualArray, Trace, Traced, concrete, dtype_of, dual, shape_of
 from stochad._errors import DerivativeLostError
 from stochad._ops.base import Array, Elementwise, Op, Structural, cast, tangent_dtype, zeros
-from stochad._parallel import blockwise, splits
+from stochad._parallel import apply, blockwise, splits
 
 
 def push_tangent(
@@ -69,7 +69,7 @@ class DualTrace(Trace):
         for i, x in enumerate(args):
             values[i], tangents[i] = self.split(x)
         op.admit(tangents)
-        out = op(*values, **params)
+        out = apply(op, values, params)
         if dtype_of(out).kind != "f":
             return dual(self, out, None) if isinstance(op, Structural) else out
         return dual(self, out, push_tangent(op, values, tangents, out, params))

@@ -15,7 +15,7 @@ from stochad._ops.base import Array, Elementwise, Op, cast, chain, tangent_dtype
 from stochad._ops.indexing import getitem, patch
 from stochad._ops.reductions import summation
 from stochad._ops.shape import broadcast, with_shape
-from stochad._parallel import blockwise, splits
+from stochad._parallel import apply, blockwise, splits
 
 #: The bits of `Node.needs`: a path to the leaves that passes no discrete draw; a path to a draw.
 DIRECT, RANDOM = 1, 2
@@ -52,7 +52,7 @@ class ReverseTrace(Recorder):
             values[i], nodes[i] = self.split(x)
         if not (self.pausable and self.paused()):
             op.admit(nodes)
-        out = op(*values, **params)
+        out = apply(op, values, params)
         if not (op.moves or self.everything or dtype_of(out).kind == "f"):
             return out
         return self.record(op, args, values, out, params)

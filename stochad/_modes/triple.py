@@ -36,6 +36,7 @@ class TripleTrace(Trace):
     limit = 1  # the most jumps that an element keeps through a nonlinear operation
     control = False  # whether arrays carry the control variate
     scoring = False  # whether continuous draws go through `draw`, and pass on no tangent
+    inspectable = True  # whether its arrays can still be indexed when it has ended
     outgrown = False  # whether NeedsFullRun was raised, even if something swallowed it
     reuse_ids = True
     epoch = 0  # how many times jumps have escaped

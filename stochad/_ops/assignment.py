@@ -11,7 +11,7 @@ import numpy as np
 from stochad._core import METHODS, UFUNCS, Traced, concrete, dtype_of, operand, shape_of
 from stochad._errors import InvalidIndexError, InvalidTypeError, InvalidValueError
 from stochad._ops import alias
-from stochad._ops.base import Array, Axes, Mixing, Shape, cast
+from stochad._ops.base import Array, Axes, Position, Shape, cast
 from stochad._ops.dispatch import fallback, fresh, implements, known, method, outline
 from stochad._ops.indexing import (
     ALL,
@@ -29,7 +29,7 @@ from stochad._ops.indexing import (
 from stochad._ops.shape import cast_by_rule, flat, stretched, with_shape
 
 
-class LastWriter(Mixing):
+class LastWriter(Position):
     """Says which of the targets (*lead, m) is the last to name each of `size` positions, or -1."""
 
     def impl(self, targets: Any, *, size: int) -> Any:
@@ -40,18 +40,6 @@ class LastWriter(Mixing):
             out, (np.arange(rows)[:, None], targets.reshape(rows, count)), np.arange(count)[None]
         )
         return out.reshape(*lead, size)
-
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
-        return None
-
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
-        return None
-
-    def depends(self, i: int) -> bool:
-        return False
-
-    def reads(self, i: int, count: int) -> Sequence[int]:
-        return ()
 
     def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
         return self(args[0], **params)

@@ -149,6 +149,26 @@ class Mixing(Op):
         return self.jvp(args, residuals, out, **params)
 
 
+class Position(Mixing):
+    """An operation whose result is an index, and so has no derivative."""
+
+    def __init__(self, name: str, *, discontinuous: bool = False) -> None:
+        super().__init__(name)
+        self.discontinuous = discontinuous
+
+    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
+        return None
+
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+        return None
+
+    def depends(self, i: int) -> bool:
+        return False
+
+    def reads(self, i: int, count: int) -> Sequence[int]:
+        return ()
+
+
 class Elementwise(Op):
     """Acts on each element, with broadcasting.
 

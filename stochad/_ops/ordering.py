@@ -16,7 +16,7 @@ from stochad._core import Traced, concrete, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._ops import alias
 from stochad._ops import elementwise as each
-from stochad._ops.base import Array, Axes, Elementwise, Mixing, cast
+from stochad._ops.base import Array, Axes, Elementwise, Mixing, Position, cast
 from stochad._ops.dispatch import implements, method, outline
 from stochad._ops.indexing import gather, scatter_add, take, take_along_axis
 from stochad._ops.shape import flat, inverse, with_axes, with_shape
@@ -33,26 +33,6 @@ class AlongLastAxis(Mixing):
     ) -> tuple[Sequence[Axes], Axes]:
         last = (len(shape_of(args[0])) - 1,)
         return (last,), last
-
-
-class Position(Mixing):
-    """An operation whose result is an index, and so has no derivative."""
-
-    def __init__(self, name: str, *, discontinuous: bool) -> None:
-        super().__init__(name)
-        self.discontinuous = discontinuous
-
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
-        return None
-
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
-        return None
-
-    def depends(self, i: int) -> bool:
-        return False
-
-    def reads(self, i: int, count: int) -> Sequence[int]:
-        return ()
 
 
 class ArgSort(Position, AlongLastAxis):

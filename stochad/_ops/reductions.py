@@ -25,6 +25,7 @@ from stochad._ops.shape import (
     with_axes,
     with_shape,
 )
+from stochad._parallel import add_up
 
 
 def kept_shape(x: Array, axes: Axes) -> Shape:
@@ -78,7 +79,7 @@ class Sum(Reduction):
     """Adds up over `axes`. Booleans and small integers are added as NumPy's default integer."""
 
     def __init__(self) -> None:
-        super().__init__("sum", np.add.reduce)
+        super().__init__("sum", add_up)
         self.discontinuous = False
 
     def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:

@@ -140,9 +140,25 @@ def _backward(x: Variable, grad: Any, retain: bool) -> None:
             node.grad = np.array(total, dtype_of(node.out), copy=total is g or None)[()]
 
 
+def _rebind(x: Variable, result: Any) -> Any:
+    """Under `no_grad`, `w -= step` leaves a scalar leaf a leaf, as it does an array."""
+    if not (EAGER.paused() and x.requires_grad and x._node.op is None):
+        return result
+    leaf = x._clone()
+    _assign(leaf, result)
+    return leaf
+
+
 def _detach(x: Variable) -> Any:
     x = current(x)
     return EAGER.lift(x._value) if x._trace is EAGER else detach(x)
 
 
-METHODS.update(leaf=_leaf, assign=_assign, set_grad=_set_grad, backward=_backward, detach=_detach)
+METHODS.update(
+    leaf=_leaf,
+    assign=_assign,
+    set_grad=_set_grad,
+    backward=_backward,
+    detach=_detach,
+    rebind=_rebind,
+)

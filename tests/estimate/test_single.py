@@ -50,6 +50,7 @@ def test_trees_and_printing():
         lambda p, rng: {"counts": rng.poisson(p), "rest": (-p[1], 7)}, np.zeros(2), direction=[0, 2]
     )
     assert str(out["counts"]) == "[0 + 0ε, 0 + 0ε + (1 with probability 2ε)]"
+    assert [t.perturbations() for t in out["counts"]] == [[], [(1, 2)]]
     assert [str(t) for t in out["rest"]] == ["-0 - 2ε", "7 + 0ε"]
     assert sa.derivative_contribution(out)["counts"].tolist() == [0, 2]
     with pytest.raises(sa.InvalidValueError, match="direction"):
