@@ -13,6 +13,7 @@ NAMES = [
     "reverse",
     "conv",
     "modes",
+    "cluster",
 ]
 
 for name in sys.argv[1:] or NAMES:

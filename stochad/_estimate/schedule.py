@@ -11,7 +11,10 @@ import contextlib
 import contextvars
 import dataclasses
 import functools
-from collections.abc import Callable, Generator, Iterable, Iterator
+import itertools
+import warnings
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import BrokenExecutor
 from typing import Any
 
 from stochad import _trees as trees
@@ -57,12 +60,8 @@ def _chunks(
     problem: Problem, plan: Plan, ends: Iterable[Any], count: int, shared: Shared | None
 ) -> Generator[Any, None, None]:
     threads = available_threads()
-    if shared is not None and count:
-        # The parameters travel as a tree: a worker may not know their dataclasses yet.
-        point = problem.structure.unflatten(problem.leaves)
-        light = dataclasses.replace(problem, program=None, args=(), leaves=[], structure=None)  # type: ignore[arg-type]
-        submit = functools.partial(shared.submit, _on_worker, light, point, plan)
-        yield from in_order(submit, ends, 4 * shared.slots)
+    if shared is not None and count and not shared.broken:
+        yield from _on_executor(problem, plan, ends, shared)
     # One sample at a time is mostly Python, which threads would only fight over.
     elif (
         threads > 1
@@ -82,6 +81,28 @@ def _chunks(
             yield run_chunk(problem, plan, start, stop)
 
 
+def _on_executor(
+    problem: Problem, plan: Plan, ends: Iterable[Any], shared: Shared
+) -> Generator[Any, None, None]:
+    # The parameters travel as a tree: a worker may not know their dataclasses yet.
+    point = problem.structure.unflatten(problem.leaves)
+    light = dataclasses.replace(problem, program=None, args=(), leaves=[], structure=None)  # type: ignore[arg-type]
+    submit = functools.partial(shared.submit, _on_worker, light, point, plan)
+    ends, unfinished = itertools.tee(ends)
+    try:
+        with contextlib.closing(in_order(submit, ends, 4 * shared.slots)) as chunks:
+            for chunk in chunks:
+                next(unfinished)
+                yield chunk
+    except BrokenExecutor as error:
+        # Dask replaces a dead worker, but one death ends a whole process pool.
+        shared.broken = True
+        message = f"The executor broke, so the remaining samples run in this process: {error}"
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+    for start, stop in unfinished:
+        yield run_chunk(problem, plan, start, stop)
+
+
 def _on_worker(data: Any, light: Problem, point: Any, plan: Plan, start: int, stop: int) -> Any:
     leaves, structure = trees.flatten(point)
     problem = dataclasses.replace(
@@ -93,7 +114,9 @@ def _on_worker(data: Any, light: Problem, point: Any, plan: Plan, start: int, st
         return request.plan
 
 
-def in_order(submit: Callable[..., Any], tasks: Iterable[Any], ahead: int) -> Iterator[Any]:
+def in_order(
+    submit: Callable[..., Any], tasks: Iterable[Any], ahead: int
+) -> Generator[Any, None, None]:
     """Yield the tasks' results, with a few in flight. Whatever ends this early cancels the rest."""
     pending: collections.deque[Any] = collections.deque()
     try:

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import collections
 import concurrent.futures
+import contextvars
 import os
 import pickle
+import shutil
+import tempfile
 import uuid
+import warnings
+import weakref
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from stochad._errors import InvalidTypeError
 
 #: A worker process keeps this many pieces of shared data.
 KEPT = 64
-_cache: collections.OrderedDict[str, Any] = collections.OrderedDict()
+_cache: collections.OrderedDict[str | Path, Any] = collections.OrderedDict()
 
 
 class _Missing:
@@ -35,15 +41,39 @@ def _dumps(data: Any) -> bytes:
         ) from error
 
 
+class _Parcel:
+    """Unpickles as its content. A pool's own pickler can't name a class that came by value."""
+
+    def __init__(self, content: Any) -> None:
+        self.content = content
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (_dumps(self.content),)
+
+
+def _with_file(task: bytes, path: Path) -> _Parcel:
+    if path not in _cache:
+        # A file is removed when its run ends, so this frees the data of earlier runs.
+        for ended in [key for key in _cache if isinstance(key, Path) and not key.exists()]:
+            del _cache[ended]
+        _cache[path] = pickle.loads(path.read_bytes())
+    return _Parcel(_with_data(task, _cache[path]))
+
+
 def _with_cached(task: bytes, token: str, payload: bytes | None) -> Any:
-    if token not in _cache:
+    data = _cache.get(token, _Missing)
+    if data is _Missing:
         if payload is None:
             return _Missing()
-        _cache[token] = pickle.loads(payload)
+        data = _cache[token] = pickle.loads(payload)
         while len(_cache) > KEPT:
             _cache.popitem(last=False)
-    _cache.move_to_end(token)
-    return _with_data(task, _cache[token])
+    return _with_data(task, data)
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # A forked worker inherits the finalizer.
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _with_data(task: bytes, data: Any) -> Any:
@@ -63,10 +93,23 @@ class Shared:
                 f"{type(executor).__name__}"
             )
         self.threads = isinstance(executor, concurrent.futures.ThreadPoolExecutor)
-        self.token = uuid.uuid4().hex
+        self.processes = isinstance(executor, concurrent.futures.ProcessPoolExecutor)
+        self.token, self.broken = uuid.uuid4().hex, False
+        self.handle: Any = None
         if self.dask:
-            # A task's result is made again if its worker dies. Scattered data would be lost.
-            self.handle = executor.submit(pickle.loads, _dumps(data), key=f"stochad-{self.token}")
+            # A task's result is made again if its worker dies. Scattered data would be lost, so
+            # Dask's advice to scatter does not apply.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                self.handle = executor.submit(
+                    pickle.loads, _dumps(data), key=f"stochad-{self.token}"
+                )
+        elif self.processes:
+            # A pool can't address one worker, but all can read a file, each when it needs to.
+            folder = Path(tempfile.mkdtemp(prefix="stochad-"))
+            weakref.finalize(self, _remove, folder, os.getpid())
+            self.handle = folder / self.token
+            self.handle.write_bytes(_dumps(data))
         elif not self.threads:
             self.handle = _dumps(data)
 
@@ -79,15 +122,17 @@ class Shared:
 
     def submit(self, function: Callable[..., Any], *args: Any) -> Any:
         if self.threads:
-            return self.executor.submit(function, self.data, *args)
+            return self.executor.submit(contextvars.copy_context().run, function, self.data, *args)
         task = _dumps((function, args))
         if self.dask:
             return self.executor.submit(_with_data, task, self.handle, pure=False)
+        if self.processes:
+            return self.executor.submit(_with_file, task, self.handle)
         return _Resending(self, task)
 
 
 class _Resending(concurrent.futures.Future[Any]):
-    """Sends a task without the shared data, and again with it if the worker asks."""
+    """For an executor of unknown kind: sends a task bare, and again with the data if asked."""
 
     def __init__(self, shared: Shared, task: bytes) -> None:
         super().__init__()

@@ -9,14 +9,15 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import zipfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from stochad import _trees as trees
-from stochad._errors import InvalidValueError
+from stochad._errors import InvalidTypeError, InvalidValueError
+from stochad._fit.optimizers import Optimizer, Space
+from stochad._random.source import seed_key
 
 FORMAT, VERSION = "stochad.checkpoint", 1
 
@@ -33,9 +34,37 @@ def digest(tree: Any) -> str:
     return total.hexdigest()
 
 
+def _plain(x: Any) -> Any:
+    return x.item() if isinstance(x, np.generic) else repr(x)
+
+
 class Checkpoint:
-    def __init__(self, path: str | os.PathLike[str], problem: dict[str, Any]) -> None:
-        self.path, self.problem = Path(path), json.loads(json.dumps(problem))
+    """The file of one run. All but `path` describe the problem, which a stored file must match."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        kind: str,
+        space: Space,
+        rule: Optimizer,
+        data: Any,
+        rng: Any,
+        **settings: Any,
+    ) -> None:
+        if not isinstance(path, (str, os.PathLike)):
+            raise InvalidTypeError(f"checkpoint must be a path, not {type(path).__name__}")
+        problem = {
+            "kind": kind,
+            "p0": digest(space.leaves),
+            "bounds": digest([space.low, space.high]),
+            "optimizer": rule._settings(),
+            "data": digest(data),
+            **settings,
+        }
+        # Any other seed gives a new key each time, so the stored key takes its place.
+        if isinstance(rng, (int, np.integer, np.random.SeedSequence)):
+            problem["rng"] = seed_key(rng)
+        self.path, self.problem = Path(path), json.loads(json.dumps(problem, default=_plain))
         if not self.path.parent.is_dir():
             raise InvalidValueError(f"the checkpoint's folder {self.path.parent} does not exist")
 
@@ -44,6 +73,11 @@ class Checkpoint:
             f"the checkpoint {self.path} {reason}. It was left as it is: move it away, or name "
             "another file, to start afresh."
         )
+
+    def require_same_program(self, values: Any, stored: Any) -> None:
+        """Compare values at the same points and seeds, since a function can't be stored."""
+        if not np.allclose(values, stored, rtol=1e-5, atol=0, equal_nan=True):
+            raise self.refuse("is from another problem: the program gives other values")
 
     def load(self) -> tuple[dict[str, Any], dict[str, Any]] | None:
         """Return the progress and the arrays, or None if there is no file yet."""
@@ -54,13 +88,16 @@ class Checkpoint:
                 arrays = dict(archive)
             header = json.loads(arrays.pop("header").tobytes())
             kind, version = header["format"], int(header["version"])
-        except (OSError, EOFError, ValueError, LookupError, TypeError, zipfile.BadZipFile) as error:
+        except Exception as error:  # Damaged bytes make the readers raise all kinds of things.
             raise self.refuse("is truncated, damaged, or not a checkpoint") from error
-        if kind != FORMAT or version > VERSION:
-            raise self.refuse(f"has format {kind!r}, version {version}, and needs a newer stochad")
+        if kind == FORMAT and version > VERSION:
+            raise self.refuse(f"has version {version}, and needs a newer stochad")
+        if kind != FORMAT or not {"problem", "progress"} <= header.keys():
+            raise self.refuse("is truncated, damaged, or not a checkpoint")
         different = [k for k, x in self.problem.items() if header["problem"].get(k) != x]
         if different:
             raise self.refuse(f"is from another problem: it differs in {', '.join(different)}")
+        self.problem = header["problem"]  # It may name a seed that this call left out.
         return header["progress"], arrays
 
     def save(self, progress: dict[str, Any], **arrays: Any) -> None:
@@ -68,8 +105,11 @@ class Checkpoint:
         header = {"format": FORMAT, "version": VERSION, "problem": self.problem}
         text = json.dumps({**header, "progress": progress}).encode()
         draft = self.path.with_name(f".{self.path.name}.draft")
-        with draft.open("wb") as file:
-            np.savez(file, header=np.frombuffer(text, np.uint8), **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self.path)
+        try:
+            with draft.open("wb") as file:
+                np.savez(file, header=np.frombuffer(text, np.uint8), **arrays)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(self.path)
+        finally:
+            draft.unlink(missing_ok=True)

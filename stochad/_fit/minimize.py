@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
+import numbers
 import os
 import time
 from collections.abc import Callable
@@ -15,8 +17,8 @@ from stochad._config import positive_integer
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._estimate.driver import derivative_estimate, progress_bar
 from stochad._estimate.workers import Shared
-from stochad._fit.checkpoint import Checkpoint, digest
-from stochad._fit.optimizers import Space, as_optimizer, relative_change
+from stochad._fit.checkpoint import Checkpoint
+from stochad._fit.optimizers import Optimizer, Space, as_optimizer, relative_change
 from stochad._random.source import seed_key
 
 if TYPE_CHECKING:
@@ -57,6 +59,108 @@ def gradient_at(f: Any, space: Space, x: Any, seed: Any, **options: Any) -> tupl
     return estimate, space.vector(estimate.derivative, "the gradient")
 
 
+class Descent:
+    """A run of `minimize`. A step's seed is the key and its number, so no generator is kept."""
+
+    def __init__(self, estimate_at: Any, space: Space, rule: Optimizer, key: int) -> None:
+        self.estimate_at, self.space, self.rule, self.key = estimate_at, space, rule, key
+        self.state = State(space.start, space.start, np.zeros((2, space.start.size)))
+        self.tracked = space.start.size <= MOST_TRACKED
+        self.rows: list[Any] = []  # for each step, FIELDS and then the tracked parameters
+        self.store: Checkpoint | None = None
+        self.saved_at = -math.inf
+
+    def estimate(self, x: Any, step: int) -> tuple[Any, Any]:
+        return self.estimate_at(x, [self.key, step])
+
+    def resume(self, store: Checkpoint) -> None:
+        self.store = store
+        if (stored := store.load()) is None:
+            return
+        progress, arrays = stored
+        self.key, self.rows = progress["key"], list(arrays["history"])
+        self.state = State(arrays["x"], arrays["last_good"], arrays["optimizer"], len(self.rows))
+        # The start alone would miss a new penalty that is zero there.
+        points = {0: self.space.start, len(self.rows) - 1: self.state.last_good}
+        values = [self.estimate(x, step)[0].value for step, x in points.items()]
+        store.require_same_program(values, [self.rows[step][0] for step in points])
+
+    def save(self) -> None:
+        state = self.state
+        if self.store is not None and state.steps:
+            self.store.save(
+                {"key": self.key},
+                x=state.x,
+                last_good=state.last_good,
+                optimizer=state.optimizer,
+                history=np.array(self.rows[: state.steps]),
+            )
+        self.saved_at = time.monotonic()
+
+    def step(self, steps: int) -> bool:
+        """Take the next of `steps` steps. If it is not finite, change nothing and return False."""
+        old = self.state
+        estimate, gradient = self.estimate(old.x, old.steps)
+        with np.errstate(all="ignore"):
+            x, memory = self.rule._step(
+                self.space, old.x, gradient, old.optimizer, old.steps, old.steps / steps
+            )
+            norm, change = np.linalg.norm(gradient), relative_change(old.x, x)
+        if not all(np.isfinite(part).all() for part in (gradient, estimate.value, x, memory)):
+            return False
+        fields = [estimate.value, estimate.value_stderr, norm, change]
+        self.rows.append(np.r_[fields, x if self.tracked else []])
+        self.state = State(x, old.x, memory, old.steps + 1)
+        return True
+
+    def run(self, steps: int, tol: float, callback: Any, bar: Any) -> tuple[bool, str]:
+        """Step until something ends the run, and return whether that is a success, and why."""
+        while self.state.steps < steps:
+            recent = [row[FIELDS.index("change")] for row in self.rows[-QUIET_STEPS:]]
+            if len(recent) == QUIET_STEPS and max(recent) < tol:
+                return True, "The parameters have stopped changing."
+            if not self.step(steps):
+                return False, NOT_FINITE
+            bar.update(self.state.steps - bar.n)
+            if time.monotonic() >= self.saved_at + SAVE_EVERY:
+                self.save()
+            if callback is not None:
+                entry = self.entry(self.state.steps - 1)
+                entry["x"] = self.space.tree(self.state.x)
+                if _asks_to_stop(callback, entry):
+                    return False, "The callback stopped the run."
+        return True, "All the steps were taken."
+
+    def entry(self, step: int) -> Any:
+        row = self.rows[step]
+        entry = _fit(nit=step + 1, **dict(zip(FIELDS, map(float, row), strict=False)))
+        if self.tracked:
+            entry["x"] = self.space.tree(row[len(FIELDS) :])
+        return entry
+
+    def result(self, success: bool, message: str) -> OptimizeResult:
+        best, steps = self.state.x, self.state.steps
+        final, gradient = self.estimate(best, steps)
+        if not np.isfinite(np.r_[final.value, gradient]).all():
+            success, message, best = False, NOT_FINITE, self.state.last_good
+            final, _ = self.estimate(best, max(steps - 1, 0))
+        return _fit(
+            x=self.space.tree(best),
+            fun=final.value,
+            fun_stderr=final.value_stderr,
+            nit=steps,
+            success=success,
+            message=message,
+            history=[self.entry(step) for step in range(steps)],
+        )
+
+
+def _fit(**fields: Any) -> Any:
+    from stochad._fit.result import Fit  # scipy.optimize is slow to import.
+
+    return Fit(**fields)
+
+
 def minimize(
     f: Callable[..., Any],
     p0: Any,
@@ -81,6 +185,7 @@ def minimize(
     f, p0, args, samples, rng, executor, progress, **options
         As for `derivative_estimate`, which each step calls once.
     steps : int
+        The most steps to take, counting those in a checkpoint.
     optimizer : {"adam", "sgd"}, or `stochad.optimize.Adam` or `SGD`
     bounds : (low, high), optional
         Each is a number, a tree like `p0`, or None.
@@ -105,113 +210,27 @@ def minimize(
     >>> round(fit.x, 1)
     3.5
     """
-    from stochad._fit.result import Fit  # scipy.optimize is slow to import.
-
-    steps, rule, space = (
-        positive_integer(steps, "steps"),
-        as_optimizer(optimizer),
-        Space(p0, bounds),
-    )
+    steps, samples = positive_integer(steps, "steps"), positive_integer(samples, "samples")
+    space, rule = Space(p0, bounds), as_optimizer(optimizer)
     if not (callback is None or callable(callback)):
         raise InvalidTypeError(f"callback must be a function, not {type(callback).__name__}")
-    if not tol >= 0:
-        raise InvalidValueError(f"tol must be at least 0, not {tol!r}")
+    if not (isinstance(tol, numbers.Real) and tol >= 0):
+        raise InvalidValueError(f"tol must be a number of at least 0, not {tol!r}")
+    # One `Shared` serves all the steps, so that the args travel once.
     shared = None if executor is None else Shared(executor, (f, args))
-    estimate_at: Any = functools.partial(
+    estimate_at = functools.partial(
         gradient_at, f, space, args=args, samples=samples, executor=shared, **options
     )
-    key, state, rows = (
-        seed_key(rng),
-        State(space.start, space.start, np.zeros((2, space.start.size))),
-        [],
-    )
-    tracked = space.start.size <= MOST_TRACKED
-
-    store = None
+    descent = Descent(estimate_at, space, rule, seed_key(rng))
     if checkpoint is not None:
-        problem = {
-            "kind": "minimize",
-            "p0": digest(p0),
-            "args": digest(args),
-            "samples": int(samples),
-        }
-        problem |= {"optimizer": rule._settings(), "bounds": digest([space.low, space.high])}
-        problem |= {"options": {name: repr(x) for name, x in options.items()}}
-        if isinstance(rng, (int, np.integer, np.random.SeedSequence)):
-            problem["rng"] = key
-        store = Checkpoint(checkpoint, problem)
-        if (stored := store.load()) is not None:
-            key, arrays = stored[0]["key"], stored[1]
-            rows = list(arrays["history"])
-            state = State(arrays["x"], arrays["last_good"], arrays["optimizer"], len(rows))
-            # A function can't be stored, so it is known by its value at the first step.
-            if rows and not np.isclose(
-                estimate_at(space.start, [key, 0])[0].value, rows[0][0], 1e-5, 0
-            ):
-                raise store.refuse("is from another problem: the program gives other values")
-
-    def save() -> None:
-        if store is not None and state.steps:
-            history = np.array(rows[: state.steps])
-            store.save(
-                {"key": key},
-                x=state.x,
-                last_good=state.last_good,
-                optimizer=state.optimizer,
-                history=history,
-            )
-
-    def entry(step: int) -> Any:
-        record = Fit(nit=step + 1, **dict(zip(FIELDS, map(float, rows[step]), strict=False)))
-        return Fit(record, x=space.tree(rows[step][len(FIELDS) :])) if tracked else record
-
-    success, message, saved = True, "All the steps were taken.", 0.0
+        settings = {"samples": samples, "options": options}
+        descent.resume(Checkpoint(checkpoint, "minimize", space, rule, args, rng, **settings))
     try:
         with progress_bar(progress, steps, "step") as bar:
-            while state.steps < steps:
-                recent = [row[FIELDS.index("change")] for row in rows[-QUIET_STEPS:]]
-                if len(recent) == QUIET_STEPS and max(recent) < tol:
-                    message = "The parameters have stopped changing."
-                    break
-                estimate, gradient = estimate_at(state.x, [key, state.steps])
-                with np.errstate(all="ignore"):
-                    x, memory = rule._step(
-                        space, state.x, gradient, state.optimizer, state.steps, state.steps / steps
-                    )
-                if not all(
-                    np.isfinite(part).all() for part in (gradient, estimate.value, x, memory)
-                ):
-                    success, message = False, NOT_FINITE
-                    break
-                numbers = (estimate.value, estimate.value_stderr, np.linalg.norm(gradient))
-                rows.append(np.r_[*numbers, relative_change(state.x, x), x if tracked else []])
-                state = State(x, state.x, memory, state.steps + 1)
-                bar.update(state.steps - bar.n)
-                if time.monotonic() > saved + SAVE_EVERY:
-                    save()
-                    saved = time.monotonic()
-                if callback and _asks_to_stop(
-                    callback, Fit(entry(state.steps - 1), x=space.tree(x))
-                ):
-                    success, message = False, "The callback stopped the run."
-                    break
+            success, message = descent.run(steps, tol, callback, bar)
     finally:
-        save()
-
-    best = state.x
-    final, gradient = estimate_at(best, [key, state.steps])
-    if not np.isfinite(np.r_[final.value, gradient]).all():
-        success, message, best = False, NOT_FINITE, state.last_good
-        final, _ = estimate_at(best, [key, max(state.steps - 1, 0)])
-    return Fit(
-        x=space.tree(best),
-        fun=final.value,
-        fun_stderr=final.value_stderr,
-        nit=state.steps,
-        success=success,
-        message=message,
-        history=[entry(step) for step in range(state.steps)],
-    )
+        descent.save()
+    return descent.result(success, message)
 
 
 def _asks_to_stop(callback: Callable[[Any], Any], entry: Any) -> bool:

@@ -37,19 +37,23 @@ class Space:
             raise InvalidTypeError("bounds must be a pair (low, high), of numbers or trees like p0")
         low, high = bounds or (None, None)
         self.low, self.high = self.bound(low, -np.inf), self.bound(high, np.inf)
-        if not np.all((self.low <= self.start) & (self.start <= self.high)):
+        inside = (self.low <= self.start) & (self.start <= self.high)
+        if not np.all(inside & np.isfinite(self.start)):
             raise InvalidValueError("p0 must be finite, and lie between the low and high bounds")
 
     def bound(self, given: Any, default: float) -> Any:
+        """Return a bound in each leaf's precision, so that rounding a point can't cross it."""
         if given is None or isinstance(given, (int, float, np.generic)):
-            return np.full(self.start.shape, default if given is None else given, float)
-        parts = trees.leaves_like(self.structure, given, "a bound")
+            parts = [given] * len(self.leaves)
+        else:
+            parts = trees.leaves_like(self.structure, given, "a bound")
         try:
-            return self.join(
-                np.broadcast_to(default if x is None else x, np.shape(leaf))
-                for x, leaf in zip(parts, self.leaves, strict=True)
-            )
-        except ValueError as error:
+            with np.errstate(over="ignore"):
+                return self.join(
+                    np.full(np.shape(leaf), default if x is None else x, np.result_type(leaf))
+                    for x, leaf in zip(parts, self.leaves, strict=True)
+                )
+        except (TypeError, ValueError) as error:
             raise InvalidValueError(f"a bound does not fit the shapes of p0: {error}") from None
 
     @staticmethod
@@ -92,11 +96,11 @@ class Optimizer:
     clip_norm: float | None = None
 
     def __post_init__(self) -> None:
-        if not callable(self.schedule) and self.schedule not in SCHEDULES:
+        if not callable(self.schedule) and self.schedule not in list(SCHEDULES):
             raise InvalidValueError(f"schedule must be a function, or one of {list(SCHEDULES)}")
         for field in dataclasses.fields(self):
             name, value = field.name, getattr(self, field.name)
-            if name == "schedule" or value is None:
+            if name == "schedule" or (value is None and name in ("learning_rate", "clip_norm")):
                 continue
             share = name in ("momentum", "beta1", "beta2")
             number = isinstance(value, (int, float, np.number))
@@ -106,7 +110,7 @@ class Optimizer:
 
     def _settings(self) -> dict[str, Any]:
         """Describe this for a checkpoint, which can't hold a function."""
-        settings = {name: "function" if callable(x) else repr(x) for name, x in vars(self).items()}
+        settings = {name: "function" if callable(x) else x for name, x in vars(self).items()}
         return {"kind": type(self).__name__, **settings}
 
     def _step(
