@@ -114,9 +114,11 @@ class Coordinator:
         self._rounds = positive_integer(max_rounds, "max_rounds")
         options["samples"] = positive_integer(samples, "samples")
         self._data = {k: (f, p0, bounds, shard, rule, options) for k, shard in shards.items()}
-        self._shared = (
-            {} if executor is None else {k: Shared(executor, x) for k, x in self._data.items()}
-        )
+        self._shared = {
+            k: Shared(executor, x, shard=True)
+            for k, x in self._data.items()
+            if executor is not None
+        }
         self._key, self._path = seed_key(rng), [self._space.start]
         self._velocity = np.zeros(self._space.start.size)
         self.history: list[Round] = []

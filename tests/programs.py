@@ -79,7 +79,7 @@ CONTROL_FLOW = [
     ("n", "$ = 0\nwhile $ < 2 and rng.random() < {q}:\n    $ += 1"),
     ("n", "rng.binomial(1, {q}, size={n} % 2).sum()"),
     ("n", "len(['a', 'bcd'][{n} % 2])"),
-    ("v", "$ = {v} * 1.0\n$[{w} > 0.57] = {a}"),
+    ("v", "$ = {v} + 0 * p[0]\n$[{w} > 0.57] = {a}"),
     ("v", "$ = np.zeros(3)\n$[{n} % 3] = {m}"),
     ("v", "$ = np.zeros(3, like=p)\n$[{n} % 3] = {a}\n$[1:] += {v}[:2]"),
 ]

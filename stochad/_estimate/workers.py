@@ -71,6 +71,12 @@ def _with_cached(task: bytes, token: str, payload: bytes | None) -> Any:
     return _with_data(task, data)
 
 
+def _with_broadcast(task: bytes, token: str) -> Any:
+    from stochad._estimate.broadcast import received
+
+    return _with_data(task, received(token))
+
+
 def _remove(folder: Path, owner: int) -> None:
     if os.getpid() == owner:  # A forked worker inherits the finalizer.
         shutil.rmtree(folder, ignore_errors=True)
@@ -82,9 +88,12 @@ def _with_data(task: bytes, data: Any) -> Any:
 
 
 class Shared:
-    """Data that many tasks need. `submit(function, *args)` runs ``function(data, *args)``."""
+    """Data that many tasks need. `submit(function, *args)` runs ``function(data, *args)``.
 
-    def __init__(self, executor: Any, data: Any) -> None:
+    On Dask, a `shard` goes to one worker, which its tasks then prefer. Other data goes to all.
+    """
+
+    def __init__(self, executor: Any, data: Any, *, shard: bool = False) -> None:
         self.executor, self.data = executor, data
         self.dask = hasattr(executor, "scheduler_info") and hasattr(executor, "submit")
         if not (self.dask or isinstance(executor, concurrent.futures.Executor)):
@@ -94,16 +103,18 @@ class Shared:
             )
         self.threads = isinstance(executor, concurrent.futures.ThreadPoolExecutor)
         self.processes = isinstance(executor, concurrent.futures.ProcessPoolExecutor)
-        self.token, self.broken = uuid.uuid4().hex, False
+        self.token, self.broken = f"stochad-{uuid.uuid4().hex}", False
         self.handle: Any = None
-        if self.dask:
+        if self.dask and not shard:
+            from stochad._estimate.broadcast import broadcast
+
+            broadcast(executor, self.token, _dumps(data), self)
+        elif self.dask:
             # A task's result is made again if its worker dies. Scattered data would be lost, so
             # Dask's advice to scatter does not apply.
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
-                self.handle = executor.submit(
-                    pickle.loads, _dumps(data), key=f"stochad-{self.token}"
-                )
+                self.handle = executor.submit(pickle.loads, _dumps(data), key=self.token)
         elif self.processes:
             # A pool can't address one worker, but all can read a file, each when it needs to.
             folder = Path(tempfile.mkdtemp(prefix="stochad-"))
@@ -124,6 +135,8 @@ class Shared:
         if self.threads:
             return self.executor.submit(contextvars.copy_context().run, function, self.data, *args)
         task = _dumps((function, args))
+        if self.dask and self.handle is None:
+            return self.executor.submit(_with_broadcast, task, self.token, pure=False)
         if self.dask:
             return self.executor.submit(_with_data, task, self.handle, pure=False)
         if self.processes:

@@ -1,4 +1,5 @@
 import dataclasses
+import gc
 import os
 import pickle
 import signal
@@ -93,6 +94,17 @@ def test_large_args_travel_once_to_each_worker(remote, tmp_path):
 
     sa.minimize(f, 1.0, args=(Logged(),), steps=3, samples=80, vectorize=False, executor=remote)
     assert [log.read_text() for log in tmp_path.iterdir()] in (["x"], ["x", "x"])
+
+
+def test_dask_workers_let_go_of_the_args(client):
+    sa.derivative_estimate(lambda p, rng: rng.normal(p), 1.0, executor=client)
+    gc.collect()
+    for _ in range(1000):
+        plugins = client.run(lambda dask_worker: list(dask_worker.plugins))
+        if "stochad" not in str(plugins):
+            break
+        threading.Event().wait(0.01)
+    assert "stochad" not in str(plugins)
 
 
 def test_an_exception_arrives_with_its_traceback(remote):
