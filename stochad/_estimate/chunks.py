@@ -12,6 +12,7 @@ from stochad._estimate.forward import forward_rows
 from stochad._estimate.labels import labelled
 from stochad._estimate.moments import ScoreSummary, Summary
 from stochad._estimate.plan import Plan, Problem, Replan
+from stochad._estimate.regression import RegressionSummary, widened
 from stochad._estimate.reverse import reverse_rows
 from stochad._estimate.rows import Layout, Rows
 from stochad._kernels.blas import one_thread
@@ -68,7 +69,7 @@ def _run(problem: Problem, plan: Plan, start: int, stop: int, unbatched: int | N
         held.append(rows)
         held[0].layout.require(rows.layout)
         start += count
-        entries = rows.estimates[0].size
+        entries = max(rows.estimates[0].size, rows.controls[0].size if plan.regresses else 0)
         if not plan.sized:
             size = min(rows.batch_size, max(MOST_HELD // max(entries, 1), 1))
             plan = plan.but(batch_size=size, sized=plan.batched)
@@ -86,6 +87,10 @@ def _summarize(plan: Plan, start: int, held: list[Rows]) -> Summary:
         parts = [getattr(rows, name) for rows in held]
         return parts[0] if len(parts) == 1 or parts[0] is None else np.concatenate(parts)
 
+    if plan.regresses:
+        width = max(rows.controls.shape[1] for rows in held)
+        controls = np.concatenate([widened(rows.controls.mT, width) for rows in held])
+        return RegressionSummary.of_controls(start, joined("values"), joined("estimates"), controls)
     if plan.method == "score":
         return ScoreSummary.of_scores(joined("values"), joined("estimates"), joined("controls"))
     return Summary.of(start, joined("values"), joined("estimates"), joined("controls"))

@@ -82,7 +82,9 @@ def derivative_estimate(
         The jumps that each element follows through a nonlinear operation. More cost time and
         lower the variance; None follows all.
     control_variate : bool or "auto"
-        Whether to subtract the linear part of the noise of pruning. It adds no bias.
+        Whether to subtract the linear part of the noise of pruning. It adds no bias. For the score
+        function in forward mode, it is the part of the output that is linear in the draws; there
+        "auto" subtracts it only if a pilot chose the method.
     vectorize : bool or "auto"
         Whether to run samples in batches. "auto" does so if the program allows it.
     executor : Dask Client or concurrent.futures.Executor, optional
@@ -141,6 +143,8 @@ def derivative_estimate(
         sized=settings.chunk_size is not None,
         notes=(SMOOTHED,) if method == "smoothed" else (),
     )
+    if method == "score" and control_variate is True and mode != "reverse":
+        plan = plan.but(mode="forward", regresses=True)
     if not (executor is None or isinstance(executor, Shared)):
         executor = Shared(executor, (f, args))
     tolerances = None if rtol is None and atol is None else (rtol or 0.0, atol or 0.0)
@@ -251,6 +255,8 @@ def _estimate(problem: Problem, total: Chunk) -> Estimate:
         )
 
     mean, error = total.summary.derivative(pooled=plan.mode == "reverse")
+    if plan.piloted:
+        plan = plan.but("A pilot found the score function to be sooner than triples.")
     if not np.isfinite(mean).all():
         plan = plan.but("The estimate is not finite: some outcome makes the output inf or NaN.")
     value, value_error = map(value_tree, total.summary.values.mean_and_error())

@@ -24,7 +24,7 @@ def forward_rows(problem: Problem, plan: Plan, start: int, count: int) -> Rows:
         plan = run.plan
         estimates.append(side_by_side([run.contribution(x) for x in leaves], count))
         if run.scoring:
-            controls.append(np.broadcast_to(run.score, count)[:, None])
+            controls.append(run.controls())
         elif run.control:
             residuals = [
                 np.zeros(x.shape) if x._jumps is None else run.residual(x._value, x._jumps)

@@ -48,6 +48,8 @@ class Plan:
     batch_size: int
     sized: bool = False  # whether `batch_size` is final
     piloting: bool = False  # whether to give up on a program whose draws are small
+    piloted: bool = False  # whether a pilot chose the score function, where triples would work
+    regresses: bool = False  # whether the score function has the draws' innovations as controls
     replays: bool = False  # whether jumps have escaped, so that births must be recorded
     scalar_draws: bool = True  # whether unbatched scalar draws may escape at birth
     coins: bool = True  # whether `rng.random() < p` may be read as a Bernoulli draw
@@ -56,7 +58,7 @@ class Plan:
 
     def continues(self, earlier: Plan) -> bool:
         """Whether samples taken under the earlier plan still count."""
-        names = ("mode", "method", "scalar_draws", "coins", "piloting")
+        names = ("mode", "method", "scalar_draws", "coins", "piloting", "piloted")
         return all(getattr(self, name) == getattr(earlier, name) for name in names)
 
     def after(self, earlier: Plan) -> Plan:

@@ -245,11 +245,11 @@ def _finite(x: Any) -> Any:
 
 
 class ReverseScore(Reverse, ScoreRun):
-    def add_score(self, family: Any, number: Any, slopes: Any, tangents: Any) -> None:
-        super().add_score(family, number, slopes, tangents)  # for its check of the domain
+    def add_score(self, family: Any, x: Any, values: Any, tangents: Any) -> None:
+        super().add_score(family, x, values, tangents)  # for its check of the domain
         scores = [
             None if t is None else np.where(t != 0, slope, 0)
-            for slope, t in zip(slopes, tangents, strict=True)
+            for slope, t in zip(family.score(x, *values), tangents, strict=True)
         ]
         self.drawn = Drawn(family, (), scores)
 

@@ -41,7 +41,8 @@ class Rows:
     """Per-sample results: samples x outputs, and samples x outputs x directions.
 
     For triples, `controls` has the residuals, or is None. For the score function, `estimates` has
-    the tangents, and `controls` the scores, which all outputs share.
+    the tangents, and `controls` is samples x controls x directions: the scores, which all outputs
+    share, and any others.
     """
 
     layout: Layout

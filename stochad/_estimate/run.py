@@ -181,7 +181,14 @@ class Run(TripleTrace):
         )
         self.abandon(self.plan.but(note, coins=False))
 
+    def overrule_pilot(self) -> None:
+        """Go back to triples, if the score function was chosen only for its speed."""
+        if self.plan.piloted or self.plan.piloting:
+            changes = dict.fromkeys(("piloting", "piloted", "regresses"), False)
+            self.abandon(self.plan.but(None, method="triple", **changes))
+
     def note_edit(self, value: Any) -> None:
+        self.overrule_pilot()  # The score function has no jumps to drop or to smooth.
         if self.plan.replays:
             self.edited.append(np.array(value))
 

@@ -94,6 +94,17 @@ KERNEL(bernoulli_couple_block) {
     }
 }
 
+/* NaN on the edge of the domain, unless the tangent is 0. */
+KERNEL(bernoulli_score_block) {
+    const int64_t *x = in[0];
+    const double *p = in[1], *tangent = in[2];
+    double *ONLY score = out[0];
+    INDEPENDENT EACH(i, n) {
+        double slope = tangent[i] / (x[i] ? p[i] : p[i] - 1);
+        score[i] = tangent[i] == 0 ? 0 : (p[i] > 0) & (p[i] < 1) ? slope : NAN;
+    }
+}
+
 KERNEL(bernoulli_birth_block) {
     const int64_t *x = in[0];
     const double *tangent = in[1];

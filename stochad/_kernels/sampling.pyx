@@ -32,7 +32,7 @@ cdef extern from "sampling.h" nogil:
     double (*normal_quantile)(double) noexcept
     kernel_t bernoulli_sample_block, bernoulli_couple_block, bernoulli_birth_block
     kernel_t binomial_birth_block, geometric_sample_block, geometric_couple_block
-    kernel_t trial_birth_block
+    kernel_t trial_birth_block, bernoulli_score_block
     kernel_t count_sample_block, count_couple_block, successes_score_block, successes_weight_block
     void run_range(kernel_t, int, Py_ssize_t, Py_ssize_t, operand_t*, int, char**, int)
     uint64_t hash_at(uint64_t, uint64_t)
@@ -180,6 +180,11 @@ def bernoulli_sample(u, p):
 def bernoulli_couple(u, live, p, alt):
     """Return the draw's change when p becomes `alt`, and the mean of that given the draw."""
     return run(bernoulli_couple_block, (u, live, p, alt), b"dddd", b"dd")
+
+
+def bernoulli_score(x, p, tangent):
+    """Return the derivative of the draw's log probability."""
+    return run(bernoulli_score_block, (x, p, tangent), b"idd", b"d")[0]
 
 
 def bernoulli_birth(x, tangent):

@@ -11,6 +11,7 @@ from scipy import special
 from stochad._core import primal
 from stochad._errors import InvalidValueError
 from stochad._ops.base import Array, Elementwise, cast
+from stochad._random.discrete import Discrete
 from stochad._random.domain import (
     FINITE,
     LARGEST,
@@ -54,14 +55,17 @@ class Continuous:
         raise NotImplementedError
 
 
-class Scored:
+class Scored(Discrete):
     """A continuous family in the form of a discrete one, as the score function treats it."""
-
-    core_ndim = 0
 
     def __init__(self, family: Continuous) -> None:
         self.family, self.name, self.counts = family, family.name, (False,) * len(family.domains)
-        self.check, self.score = family.check, family.score
+
+    def check(self, *params: Any) -> None:
+        self.family.check(*params)
+
+    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+        return self.family.score(x, *params)
 
     def sample(self, u: Any, *params: Any) -> tuple[Any, None]:
         return np.asarray(self.family.transform(u, *params)), None

@@ -14,6 +14,7 @@ import numpy as np
 
 from stochad._errors import InvalidTypeError
 from stochad._kernels import sampling
+from stochad._ops.base import chain
 from stochad._random.domain import (
     LARGEST_COUNT,
     POSITIVE,
@@ -69,6 +70,10 @@ class Discrete:
         """
         raise NotImplementedError
 
+    def mean(self, *params: Any) -> Any:
+        """Return the mean of a count, or None for a family whose draws are no counts."""
+        return None
+
     def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
         """Return the mean's derivative in each parameter."""
         raise NotImplementedError
@@ -76,6 +81,10 @@ class Discrete:
     def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
         """Return ∂ log f(x) in each parameter: None for a count, and NaN on the domain's edge."""
         raise NotImplementedError
+
+    def score_along(self, x: Any, params: Values, tangents: Values) -> Any:
+        """Return the derivative of log f(x) along the tangents, of which some may be None."""
+        return along(self.score(x, *params), tangents)
 
     def proposal(self, x: Any, params: Values, spare: Spare) -> Pair:
         """Return a jump that needs no direction: its step, and a coefficient for each parameter.
@@ -174,6 +183,9 @@ class Binomial(Panjer):
     }
     counts = (True, False)
 
+    def mean(self, *params: Any) -> Any:
+        return floats(params[0]) * floats(params[1])
+
     def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
         n, p = params
         return floats(p), floats(n)
@@ -210,11 +222,17 @@ class Bernoulli(Discrete):
     def couple(self, u: Any, x: Any, state: Any, live: Any, *params: Any) -> Pair:
         return sampling.bernoulli_couple(u, live, state, *params)
 
+    def mean(self, *params: Any) -> Any:
+        return floats(params[0])
+
     def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
         return (1.0,)
 
     def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
         return BINOMIAL.score(x, 1, *params)[1:]
+
+    def score_along(self, x: Any, params: Values, tangents: Values) -> Any:
+        return sampling.bernoulli_score(x, *params, *tangents)
 
     def proposal(self, x: Any, params: Values, spare: Spare) -> Pair:
         step, coefficient, _ = sampling.bernoulli_birth(x, 1.0)
@@ -236,6 +254,9 @@ class Poisson(Panjer):
     name = "poisson"
     code = sampling.POISSON
     domains: ClassVar = {"lam": Domain(0, LARGEST_COUNT, "in [0, 1e15]")}
+
+    def mean(self, *params: Any) -> Any:
+        return floats(params[0])
 
     def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
         return (1.0,)
@@ -273,6 +294,10 @@ class NegativeBinomial(Panjer):
         p = np.clip(floats(p), 0, 1)
         return (np.clip(floats(n), 0, 1e300) + 40) * (1 - p) <= LARGEST_COUNT * p
 
+    def mean(self, *params: Any) -> Any:
+        n, p = map(floats, params)
+        return n * (1 - p) / p
+
     def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
         n, p = map(floats, params)
         return (1 - p) / p, -n / (p * p)
@@ -305,6 +330,9 @@ class Geometric(Discrete):
 
     def couple(self, u: Any, x: Any, state: Any, live: Any, *params: Any) -> Pair:
         return sampling.geometric_couple(u, live, x, state, *params)
+
+    def mean(self, *params: Any) -> Any:
+        return 1 / floats(params[0])
 
     def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
         return (-1 / floats(params[0]) ** 2,)
@@ -381,6 +409,16 @@ def integers_of(dtype: np.dtype[Any]) -> Integers:
     if dtype.kind == "b":
         return Integers(0, 1)
     return INTEGERS if dtype == np.int64 else Integers(np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def along(slopes: Values, tangents: Values) -> Any:
+    """Return Σ slope * tangent over the tangents that are not None."""
+    terms = [
+        t if type(slope) is float and slope == 1 else chain.impl(slope, t)
+        for slope, t in zip(slopes, tangents, strict=True)
+        if t is not None
+    ]
+    return sum(terms[1:], terms[0])
 
 
 def filled(x: Any, value: Any) -> Any:

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 
 import stochad as sa
 from bench.programs import WORKLOADS
+from stochad._estimate import driver
 from tests.exact import assert_unbiased, exact_derivative
 from tests.programs import POINT, programs
 
@@ -36,7 +37,10 @@ def test_the_score_function_on_random_programs(program):
         sa.derivative_estimate(program, POINT, samples=6000, rng=0, method="score", mode=mode)
         for mode in MODES
     )
-    assert_unbiased(forward, exact_derivative(program, POINT))
+    truth = exact_derivative(program, POINT)
+    options = {"samples": 6000, "rng": 0, "method": "score", "control_variate": True}
+    assert_unbiased(sa.derivative_estimate(program, POINT, **options), truth)
+    assert_unbiased(forward, truth)
     np.testing.assert_allclose(reverse.derivative, forward.derivative, rtol=1e-8, atol=1e-9)
     np.testing.assert_allclose(reverse.stderr, forward.stderr, rtol=1e-6, atol=1e-6)
 
@@ -193,12 +197,60 @@ def test_reference_programs(name):
     assert e.stderr**2 * e.samples < 1.5 * w.target.variance
 
 
-@pytest.mark.parametrize(("name", "method"), [("life", "score"), ("coin_model", "triple")])
+@pytest.mark.parametrize(
+    ("name", "method"), [("life", "score"), ("agents", "score"), ("coin_model", "triple")]
+)
 def test_a_pilot_picks_the_sooner_method(name, method):
     w = WORKLOADS[name]
-    e = sa.derivative_estimate(w.program, w.p, samples=4000, rng=0)
+    e = sa.derivative_estimate(w.program, w.p, samples=2000, rng=0)
     assert (e.method, bool(e.notes)) == (method, method == "score")
     assert_unbiased(e, w.derivative, w.error)
+    assert e.stderr**2 * e.samples < 1.5 * w.target.variance
+
+
+@pytest.mark.parametrize(
+    "late",
+    [
+        lambda p, rng: sa.stop_gradient(rng.bernoulli(p, size=64)),
+        lambda p, rng: rng.bernoulli(p - 0.5, size=64),
+    ],
+)
+def test_a_pilot_is_overruled_where_only_triples_are_right(late, monkeypatch):
+    def program(p, rng):
+        return rng.bernoulli(p, size=64).sum() + late(p, rng).sum()
+
+    expected = sa.derivative_estimate(program, 0.5, rng=0, method="triple")
+    monkeypatch.setattr(
+        driver, "sooner_method", lambda _, plan, __: plan.but(method="score", piloted=True)
+    )
+    assert vars(sa.derivative_estimate(program, 0.5, rng=0)) == vars(expected)
+
+
+def counts_in_a_chain(p, rng):
+    born = rng.poisson(3 * p, size=2).sum()
+    kept = rng.binomial(born, p)
+    return np.stack([kept + rng.geometric(p), rng.negative_binomial(1 + kept, p) + 10])
+
+
+@pytest.mark.parametrize("vectorize", [True, False])
+def test_innovations_lower_the_score_functions_variance(vectorize):
+    options = {"samples": 2000, "rng": 0, "method": "score", "vectorize": vectorize}
+    plain, fitted = (
+        sa.derivative_estimate(counts_in_a_chain, 0.6, control_variate=control, **options)
+        for control in ("auto", True)
+    )
+    assert_unbiased(fitted, [12 * 0.6 - 1 / 0.6**2, 6 - 12 * 0.6 - 1 / 0.6**2])
+    assert np.all(fitted.stderr < 0.7 * plain.stderr)
+
+
+def test_error_bars_cover_with_many_fitted_controls():
+    def program(p, rng):
+        return sum(rng.poisson(p * k) for k in range(1, 21)) ** 2
+
+    options = {"samples": 240, "method": "score", "control_variate": True}
+    found = [sa.derivative_estimate(program, 0.1, rng=seed, **options) for seed in range(200)]
+    z = np.array([(e.derivative - 210 * (1 + 2 * 21)) / e.stderr for e in found])
+    assert 0.89 <= np.mean(np.abs(z) < 1.96) <= 0.99  # four standard errors about 0.95
 
 
 def test_a_pilot_is_not_fooled_by_an_outcome_that_it_never_saw():
