@@ -5,13 +5,16 @@ import os
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import threadpoolctl
 
 import stochad as sa
 from bench.programs import WORKLOADS
 from stochad._estimate.sharing import shares_nothing
+from stochad._kernels.blas import one_thread
 
 SCRATCH = np.zeros(3)
 
@@ -100,6 +103,21 @@ def test_a_forked_child_does_not_hang():
     expected = parallel_work()
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(parallel_work).get(60) == expected
+
+
+def test_blas_is_held_to_one_thread_from_any_thread():
+    def limits():
+        return {library["num_threads"] for library in blas.info()}
+
+    def held():
+        with one_thread:
+            return limits()
+
+    blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
+    with blas.limit(limits=2), ThreadPoolExecutor(1) as pool:
+        before = limits()
+        assert held() == pool.submit(held).result() == {1}
+        assert limits() == before
 
 
 def test_settings():

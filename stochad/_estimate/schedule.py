@@ -42,7 +42,9 @@ def running_totals(
     left = samples - done
     size = min(max(left // CHUNKS, FEWEST_UNBATCHED), MOST_UNBATCHED)
     if plan.batched:
-        size = plan.batch_size * min(max(left // CHUNKS // plan.batch_size, 1), MOST_BATCHES)
+        batches = left // plan.batch_size
+        # A summary costs a good part of a batch, so a few batches share one where there are many.
+        size = plan.batch_size * min(max(batches // CHUNKS, min(batches // 32, 4), 1), MOST_BATCHES)
     count = -(-left // size)
     count += count % 2 if 1 < count < min(16, left) else 0  # so that two threads end together
     ends = ((done + left * i // count, done + left * (i + 1) // count) for i in range(count))

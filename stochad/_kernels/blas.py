@@ -12,6 +12,14 @@ import scipy.linalg.cython_blas  # noqa: F401  (the controller only finds loaded
 from threadpoolctl import ThreadpoolController
 
 
+def _set_threads(library: Any, count: int) -> None:
+    # From version 3.8, threadpoolctl ignores every thread but the first that sets OpenBLAS's limit.
+    release = getattr(library, "clear_controlling_thread", lambda force: None)
+    release(force=True)
+    library.set_num_threads(count)
+    release(force=True)
+
+
 class _OneThread:
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -28,7 +36,7 @@ class _OneThread:
                     count = library.get_num_threads()
                     if count is not None and count > 1:
                         self._lowered.append((library, count))
-                        library.set_num_threads(1)
+                        _set_threads(library, 1)
             self._users += 1
 
     def __exit__(self, *exception: object) -> None:
@@ -39,8 +47,7 @@ class _OneThread:
 
     def _restore(self) -> None:
         while self._lowered:
-            library, count = self._lowered.pop()
-            library.set_num_threads(count)
+            _set_threads(*self._lowered.pop())
 
     def after_fork(self) -> None:
         """Forget the parent's other threads, which will never leave or release the lock."""

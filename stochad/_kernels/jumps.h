@@ -127,71 +127,7 @@ SIMD ptrdiff_t align_narrow(const layer_t *layers, int m, ptrdiff_t rows, double
     return most;
 }
 
-/* thin for a limit of 1, which needs no cap. */
-static ptrdiff_t pick_one(double *w, int32_t *id, double *sum, ptrdiff_t n, double u) {
-    double part[4] = {0};
-    EACH(i, n) part[i % 4] += fabs(w[id[i]]);
-    double total = (part[0] + part[1]) + (part[2] + part[3]), gap = u * total;
-    ptrdiff_t pick = 0;
-    while (pick < n - 1 && (gap -= fabs(w[id[pick]])) >= 0) pick++;
-    double weight = copysign(total, w[id[pick]]);
-    EACH(i, n) w[id[i]] = 0;
-    id[0] = id[pick], sum[0] = sum[pick], w[id[0]] = weight;
-    return 1;
-}
-
-/* Room for one row's candidates. `by_id` is all zeros between rows. */
-typedef struct { int32_t *id; double *sum, *by_id; } scratch_t;
-
-/* Keeps the first mention of each id in [start, end) whose total is not 0; returns the new end. */
-INLINE ptrdiff_t collect(scratch_t s, ptrdiff_t start, ptrdiff_t end) {
-    for (ptrdiff_t i = start; i < end; i++) {
-        int32_t id = s.id[i];
-        double total = s.by_id[id];
-        s.by_id[id] = 0, s.id[start] = id, s.sum[start] = total;
-        start += total != 0;
-    }
-    return start;
-}
-
-/* As align_narrow, for any number of slots with any strides. `out` and `sums` are rows x width;
- * `sums` gets the merged changes, which have a meaning when there is one operand. */
-static ptrdiff_t align_wide(const layer_t *layers, int m, ptrdiff_t rows, double *w, ptrdiff_t limit,
-                            int absolute, uint64_t key, scratch_t s, int32_t *out, double *sums,
-                            ptrdiff_t width) {
-    ptrdiff_t most = 0;
-    EACH(row, rows) {
-        ptrdiff_t n = 0;
-        for (int j = 0; j < m;) {
-            ptrdiff_t end = n;
-            for (int operand = layers[j].operand; j < m && layers[j].operand == operand; j++) {
-                const layer_t layer = layers[j];
-                const int32_t *ids = layer.ids + row * layer.id_row;
-                const double *delta = layer.data + row * layer.data_row;
-                EACH(k, layer.slots) {
-                    int32_t id = ids[k * layer.id_slot];
-                    double change = delta[k * layer.data_slot] * layer.scale;
-                    s.id[end] = id, s.sum[end] = change;
-                    end += (w[id] != 0) & (change != 0);
-                }
-            }
-            for (ptrdiff_t i = n; i < end; i++) s.by_id[s.id[i]] += absolute ? 1 : s.sum[i];
-            n = collect(s, n, end);
-        }
-        if (layers[0].operand != layers[m - 1].operand) {
-            EACH(i, n) s.by_id[s.id[i]] = 1;
-            n = collect(s, 0, n);
-        }
-        if (n > limit) {
-            double u = uniform_at(key, row);
-            n = limit == 1 ? pick_one(w, s.id, s.sum, n, u) : thin(w, s.id, s.sum, n, limit, u);
-        }
-        most = n > most ? n : most;
-        EACH(k, n) out[row * width + k] = s.id[k], sums[row * width + k] = s.sum[k];
-        for (ptrdiff_t k = n; k < width; k++) out[row * width + k] = 0, sums[row * width + k] = 0;
-    }
-    return most;
-}
+#include "jumps_wide.h"
 
 /* For each chosen id, adds up the numbers in the slots that follow it; with `replace`, puts the
  * number of the one such slot in place of what `out` holds. `chosen` and `out` are width x rows. */
@@ -272,17 +208,20 @@ SIMD void look_up(const double *ONLY w, const int32_t *ONLY ids, ptrdiff_t n, do
     EACH(e, n) out[e] = w[ids[e]];
 }
 
-/* Gives each nonzero weight an id from `spare`, and returns how many were used. */
-SIMD ptrdiff_t give_ids(const double *ONLY weight, ptrdiff_t n, const int32_t *ONLY spare,
-                        double *ONLY w, int32_t *ONLY ids) {
-    ptrdiff_t used = 0;
-    EACH(e, n) {
-        int32_t born = weight[e] != 0, id = spare[used];
-        w[id] = weight[e];
-        ids[e] = id & -born;
-        used += born;
+/* Gives each weight the next of the ascending `spare` ids. Returns 1 if some weight is not 0,
+ * plus 2 if some is not finite. */
+SIMD int give_ids(const double *ONLY weight, ptrdiff_t n, const int32_t *ONLY spare,
+                  double *ONLY w, int32_t *ONLY ids) {
+    int64_t born = 0, bad = 0;
+    memcpy(ids, spare, n * sizeof *ids);
+    for (ptrdiff_t start = 0; start < n; start += STRETCH) {
+        ptrdiff_t size = n - start < STRETCH ? n - start : STRETCH;
+        const double *from = weight + start;
+        if (is_run(spare + start, size)) EACH(e, size) w[spare[start] + e] = from[e];
+        else EACH(e, size) w[spare[start + e]] = from[e];
+        EACH(e, size) born |= from[e] != 0, bad |= from[e] - from[e] != 0;
     }
-    return used;
+    return (int)(born + 2 * bad);
 }
 
 /* Equal infinities, and two NaNs, have not changed. */

@@ -10,11 +10,13 @@ from libc.string cimport memset
 import numpy as np
 
 from stochad._errors import InvalidValueError, TraceError
+from stochad._kernels.elementwise import within
 
 cnp.import_array()
 
 cdef extern from "jumps.h" nogil:
-    enum: NARROW
+    enum:
+        NARROW, TILE, MOST_TILED
     ctypedef struct layer_t:
         const int32_t* ids
         const double* data
@@ -25,6 +27,9 @@ cdef extern from "jumps.h" nogil:
         int32_t* id
         double* sum
         double* by_id
+        int32_t* tile_ids
+        double* tile_data
+        layer_t* tile_layers
     uint64_t hash_at(uint64_t, uint64_t)
     Py_ssize_t align_narrow(
         const layer_t*, int, Py_ssize_t, double*, Py_ssize_t, int, uint64_t, int32_t*, Py_ssize_t
@@ -39,7 +44,7 @@ cdef extern from "jumps.h" nogil:
     )
     void add_weighted(const layer_t*, Py_ssize_t, const double*, int, double*)
     void look_up(const double*, const int32_t*, Py_ssize_t, double*)
-    Py_ssize_t give_ids(const double*, Py_ssize_t, const int32_t*, double*, int32_t*)
+    int give_ids(const double*, Py_ssize_t, const int32_t*, double*, int32_t*)
     void change_double(const double*, const double*, Py_ssize_t, double*)
     void change_int(const int64_t*, const int64_t*, Py_ssize_t, double*)
     bint shift_int(const int64_t*, const double*, Py_ssize_t, int64_t*)
@@ -266,7 +271,7 @@ cdef class Table:
             count += marked[i]
 
         # Enough spare ids that the search above costs a constant for each one handed out.
-        larger = count + 2 + max(3 * needed, count, visited // 2)
+        larger = count + 2 + max(needed if size == 1 else 3 * needed, count, visited // 2)
         if larger > size:
             larger = max(larger, size + size // 2, 256)
             if larger >= 1 << 31:
@@ -285,7 +290,10 @@ cdef class Table:
         return 0
 
     def give_birth(self, weight, step):
-        """Return a layer with a new jump for each nonzero weight, or None if there is none."""
+        """Return a layer with a new jump for each weight, or None if all are 0.
+
+        A weight that is not finite raises FloatingPointError.
+        """
         cdef tuple shape = np.shape(weight)
         cdef cnp.ndarray weights = packed(weight, shape, DOUBLE), ids = empty((1, *shape), INT32)
         cdef Py_ssize_t n = cnp.PyArray_SIZE(weights), born
@@ -299,7 +307,9 @@ cdef class Table:
                 born = give_ids(source, n, spare, w, out)
         finally:
             self.busy = False
-        self.used += born
+        if born > 1:
+            raise FloatingPointError
+        self.used += n if born else 0
         return Layer(self, ids, packed(step, shape, DOUBLE)[None]) if born else None
 
     def align(self, operands, tuple shape, Py_ssize_t limit, bint absolute=False):
@@ -309,7 +319,7 @@ cdef class Table:
         With `absolute`, slots of one id belong to different elements, and so never cancel.
         """
         cdef Slots slots = describe(operands, shape, NARROW)
-        cdef Py_ssize_t width = min(max(limit, 1), slots.total), most = 0
+        cdef Py_ssize_t width = min(max(limit, 1), slots.total), most = 0, tiled, entries
         cdef uint64_t key = hash_at(self.key, self.prunings)
         cdef cnp.ndarray ids, sums = None, room
         cdef scratch_t scratch
@@ -318,9 +328,14 @@ cdef class Table:
             ids = empty((width, *shape), INT32)
         else:
             ids, sums = empty((slots.rows, width), INT32), empty((slots.rows, width), DOUBLE)
-            room, totals = empty((2 * slots.total + 2,), DOUBLE), <double*>data(sums)
+            tiled = TILE * slots.total if slots.total <= MOST_TILED else 0
+            entries, totals = slots.total + 1 + tiled, <double*>data(sums)
+            room = empty((2 * entries + slots.count * sizeof(layer_t) // 8,), DOUBLE)
             scratch.sum, scratch.by_id = <double*>data(room), <double*>data(self.by_id)
-            scratch.id = <int32_t*>(scratch.sum + slots.total + 1)
+            scratch.id = <int32_t*>(scratch.sum + entries)
+            scratch.tile_data = scratch.sum + slots.total + 1
+            scratch.tile_ids = scratch.id + slots.total + 1
+            scratch.tile_layers = <layer_t*>(scratch.sum + 2 * entries)
         w, out = <double*>data(self.weights), <int32_t*>data(ids)
         self.claim()
         with nogil:
@@ -484,5 +499,7 @@ def carry(cnp.ndarray total not None, slope, running, weights=(), deltas=()):
 
 def is_whole(x):
     """Return whether x holds only whole numbers, small enough that floats add them exactly."""
+    if type(x) is cnp.ndarray and cnp.PyArray_TYPE(x) == INT64:
+        return within(x, -2.0**50, 2.0**50)
     cdef cnp.ndarray numbers = packed(x, np.shape(x), DOUBLE)
     return whole_numbers(<double*>data(numbers), cnp.PyArray_SIZE(numbers))

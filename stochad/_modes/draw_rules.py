@@ -9,7 +9,6 @@ import numpy as np
 
 from stochad._core import shape_of
 from stochad._errors import InvalidValueError
-from stochad._kernels.elementwise import all_finite
 from stochad._kernels.jumps import Layer, weighted_sum
 from stochad._modes.jump_rules import under_alternatives
 from stochad._modes.jumps import Jumps, align, align_cores, spread
@@ -61,12 +60,13 @@ def add_births(
     run: TripleTrace, family: Any, inherited: Jumps | None, weight: Any, step: Any, drift: Any
 ) -> tuple[Jumps | None, Layer | None]:
     """Return a draw's jumps with the new ones added, and the layer of the new ones."""
-    if not all_finite(weight):
+    try:
+        born = run.table.give_birth(weight, step)
+    except FloatingPointError:
         raise InvalidValueError(
             f"the derivative of a parameter of {family.name}() is infinite or NaN, as at sqrt(0) "
             "or log(0). Differentiate at a point where it is finite."
-        )
-    born = run.table.give_birth(weight, step)
+        ) from None
     if born is None:
         return inherited, None
     if inherited is None:

@@ -112,7 +112,7 @@ def _adds_exactly(values: Operands, jumps: AllJumps, out: Any) -> bool:
         return False
     bound = 2.0 ** (np.finfo(out.dtype).nmant - 2)
     return (
-        all(map(is_whole, values))
+        all(map(is_whole, sorted(values, key=np.size)))
         and all(j is None or j.alt is None or is_whole(j.layers[0].delta) for j in jumps)
         and within(out, -bound, bound)
     )

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
-from stochad._kernels.jumps import Table
+from stochad._kernels.jumps import Layer, Table
+from stochad._modes.jumps import pool_axes
 
 ROWS = 20_000
 
@@ -21,6 +23,38 @@ def test_pruning_is_unbiased_and_keeps_the_limit(count, limit):
     assert (table.weights[ids] != 0).all()
     error = after.std(axis=1) / np.sqrt(ROWS)
     assert (np.abs(after.mean(axis=1) - weights) <= 4.5 * error + 1e-9).all()
+
+
+@pytest.mark.parametrize("twice", [False, True], ids=["distinct", "repeated"])
+@pytest.mark.parametrize("absolute", [False, True])
+def test_pruning_long_rows_of_births(twice, absolute):
+    table, count = Table(3), 150
+    weights = np.sin(np.arange(count)) * (np.arange(count) % 7 != 0)
+    idle = np.arange(count) % 5 == 0  # These change nothing, and must keep their weights.
+    born = [table.give_birth(np.tile(weights, (ROWS, 1)), 1.0 - idle) for _ in range(2)]
+    born.append(table.give_birth(np.full((ROWS, 1), 9.0), 1.0))
+    layers = [pool_axes(table, layer, (1,)) for layer in born]
+    ids, _ = table.align([layers + layers[:twice]], (ROWS,), 1, absolute)
+    after = np.hstack([table.weights[layer.ids[0]] for layer in born])
+    expected, idle = np.r_[weights, weights, 9], np.r_[idle, idle, False]
+    assert (after[:, idle] == expected[idle]).all()
+    assert ((after[:, ~idle] != 0).sum(axis=1) == 1).all()
+    total = np.abs(expected[~idle]).sum()
+    np.testing.assert_allclose(np.abs(table.weights[ids]), total)
+    assert (after * expected >= 0).all()
+    live = ~idle & (expected != 0)
+    picks = (after[:, live] != 0).sum(axis=0)
+    assert stats.chisquare(picks, ROWS * np.abs(expected[live]) / total).pvalue > 1e-4
+
+
+def test_many_layers_of_one_jump_add_up():
+    table = Table(0)
+    a, b, c = (table.give_birth(np.ones(37), 1.0) for _ in range(3))
+    steps = [(a, 1), (a, 2), (b, 5), (a, 4), (c, 3), (c, -3), (b, 0)] * 3
+    layers = [Layer(table, x.ids, x.delta, scale) for x, scale in steps]
+    ids, delta = table.align([layers], (37,), 5)
+    np.testing.assert_array_equal(ids, [a.ids[0], b.ids[0]])
+    np.testing.assert_array_equal(delta, np.full((2, 37), [[21], [15]]))
 
 
 def test_ids_are_reused_only_when_nothing_refers_to_them():
