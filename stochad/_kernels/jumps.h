@@ -52,24 +52,51 @@ static ptrdiff_t thin(double *w, int32_t *id, double *sum, ptrdiff_t n, ptrdiff_
     return kept;
 }
 
+/* Keeps one of row e's m jumps, in its first slot. A constant m lets the compiler unroll this. */
+INLINE void keep_one(int m, int32_t (*id)[BLOCK], ptrdiff_t e, double *w, double u) {
+    double reach[NARROW], total = 0;
+    ptrdiff_t pick = 0;
+    EACH(j, m) reach[j] = total += fabs(w[id[j][e]]);
+    EACH(j, m - 1) pick += reach[j] <= u * total;
+    int32_t winner = id[pick][e] & -(total > 0);
+    double weight = copysign(total, w[winner]);
+    EACH(j, m) w[id[j][e]] = 0, id[j][e] = 0;
+    w[winner] = weight, w[0] = 0;
+    id[0][e] = winner;
+}
+
+/* Copies a block of a layer's ids, with 0 for what is pruned or changes nothing. Returns whether
+ * any is left. The weights are not read one by one where the ids are all equal, or consecutive. */
+INLINE int living_ids(const int32_t *ONLY ids, const double *ONLY delta, ptrdiff_t n,
+                      const double *ONLY w, int32_t *ONLY out) {
+    int32_t any = 0, uneven = 0, broken = 0;
+    EACH(e, n) any |= ids[e], uneven |= ids[e] ^ ids[0], broken |= (ids[e] - (int32_t)e) ^ ids[0];
+    if (!any || (!uneven && w[ids[0]] == 0)) return 0;
+    const double *run = w + ids[0];
+    any = 0;
+    if (!uneven) EACH(e, n) any |= out[e] = ids[e] & -(delta[e] != 0);
+    else if (!broken) EACH(e, n) any |= out[e] = ids[e] & -((run[e] != 0) & (delta[e] != 0));
+    else EACH(e, n) any |= out[e] = ids[e] & -((w[ids[e]] != 0) & (delta[e] != 0));
+    return any != 0;
+}
+
 /* Chooses at most `limit` jumps for each row, and returns the most that any row kept.
  * Every layer is one contiguous slot. `out` is width x rows. Equal ids merge; within one operand
  * their changes add and may cancel, unless `absolute` says they belong to different elements. */
-SIMD ptrdiff_t align_narrow(const layer_t *layers, int m, ptrdiff_t rows, double *w, ptrdiff_t limit,
+SIMD ptrdiff_t align_narrow(const layer_t *layers, int all, ptrdiff_t rows, double *w, ptrdiff_t limit,
                             int absolute, uint64_t key, int32_t *out, ptrdiff_t width) {
     int32_t id[NARROW][BLOCK], count[BLOCK], crowded[BLOCK], most = 0;
     double sum[NARROW][BLOCK];
     for (ptrdiff_t start = 0; start < rows; start += BLOCK) {
         ptrdiff_t n = rows - start < BLOCK ? rows - start : BLOCK;
-        EACH(j, m) {
-            const int32_t *ONLY ids = layers[j].ids + start;
-            const double *ONLY delta = layers[j].data + start, *ONLY weights = w;
-            double scale = layers[j].scale;
-            EACH(e, n) {
-                sum[j][e] = delta[e] * scale;
-                id[j][e] = (weights[ids[e]] != 0) & (delta[e] != 0) ? ids[e] : 0;
-            }
-            EACH(i, j) if (!absolute && layers[i].operand == layers[j].operand) EACH(e, n) {
+        int m = 0, operand[NARROW]; /* of the layers that have anything in this block */
+        for (const layer_t *layer = layers; layer < layers + all; layer++) {
+            const double *ONLY delta = layer->data + start, scale = layer->scale;
+            if (!living_ids(layer->ids + start, delta, n, w, id[m])) continue;
+            int j = m++;
+            operand[j] = layer->operand;
+            EACH(e, n) sum[j][e] = delta[e] * scale;
+            EACH(i, j) if (!absolute && operand[i] == operand[j]) EACH(e, n) {
                 int same = id[i][e] == id[j][e];
                 sum[i][e] += same ? sum[j][e] : 0;
                 id[j][e] = same ? 0 : id[j][e];
@@ -78,7 +105,7 @@ SIMD ptrdiff_t align_narrow(const layer_t *layers, int m, ptrdiff_t rows, double
         EACH(e, n) count[e] = 0;
         EACH(j, m) {
             EACH(e, n) id[j][e] = sum[j][e] != 0 ? id[j][e] : 0;
-            EACH(i, j) if (absolute || layers[i].operand != layers[j].operand)
+            EACH(i, j) if (absolute || operand[i] != operand[j])
                 EACH(e, n) id[j][e] = id[i][e] == id[j][e] ? 0 : id[j][e];
             EACH(e, n) count[e] += id[j][e] != 0;
         }
@@ -89,28 +116,19 @@ SIMD ptrdiff_t align_narrow(const layer_t *layers, int m, ptrdiff_t rows, double
             crowded[crowds] = (int32_t)e;
             crowds += count[e] > limit;
         }
-        EACH(c, crowds) {
-            /* Weights are read again here: an earlier row may have pruned these jumps. */
-            ptrdiff_t e = crowded[c];
-            double u = uniform_at(key, start + e);
-            if (limit == 1) {
-                double reach[NARROW], total = 0;
-                ptrdiff_t pick = 0;
-                EACH(j, m) reach[j] = total += fabs(w[id[j][e]]);
-                EACH(j, m - 1) pick += reach[j] <= u * total;
-                int32_t winner = total > 0 ? id[pick][e] : 0;
-                double weight = copysign(total, w[winner]);
-                EACH(j, m) w[id[j][e]] = 0, id[j][e] = 0;
-                w[winner] = winner ? weight : 0;
-                id[0][e] = winner;
-            } else {
-                int32_t alive[NARROW];
-                double unused[NARROW] = {0};
-                ptrdiff_t k = 0;
-                EACH(j, m) alive[k] = id[j][e], k += w[id[j][e]] != 0, id[j][e] = 0;
-                if (k > limit) k = thin(w, alive, unused, k, limit, u);
-                EACH(j, k) id[j][e] = alive[j];
-            }
+        /* Weights are read again here: an earlier row may have pruned these jumps. */
+        double u[BLOCK];
+        EACH(c, crowds) u[c] = uniform_at(key, start + crowded[c]);
+        if (limit == 1 && m == 2) EACH(c, crowds) keep_one(2, id, crowded[c], w, u[c]);
+        else if (limit == 1 && m == 3) EACH(c, crowds) keep_one(3, id, crowded[c], w, u[c]);
+        else if (limit == 1) EACH(c, crowds) keep_one(m, id, crowded[c], w, u[c]);
+        else EACH(c, crowds) {
+            int32_t alive[NARROW];
+            double unused[NARROW] = {0};
+            ptrdiff_t e = crowded[c], k = 0;
+            EACH(j, m) alive[k] = id[j][e], k += w[id[j][e]] != 0, id[j][e] = 0;
+            if (k > limit) k = thin(w, alive, unused, k, limit, u[c]);
+            EACH(j, k) id[j][e] = alive[j];
         }
         fullest = fullest > limit ? (int32_t)limit : fullest;
         most = fullest > most ? fullest : most;
@@ -142,6 +160,9 @@ SIMD void extract_narrow(const layer_t *layers, int m, ptrdiff_t rows, const int
             const int32_t *ONLY ids = layers[j].ids + start;
             const double *ONLY data = layers[j].data + start;
             double scale = layers[j].scale;
+            int32_t any = 0;
+            EACH(e, n) any |= ids[e] == want[e] ? want[e] : 0;
+            if (!any) continue;
             if (replace) EACH(e, n) {
                 double found = data[e], held = to[e];
                 to[e] = (ids[e] == want[e]) & (want[e] != 0) ? found : held;
@@ -162,6 +183,7 @@ SIMD void extract_wide(const layer_t *layers, int m, ptrdiff_t rows, const int32
         }
         EACH(j, m) EACH(slot, layers[j].slots) {
             const layer_t *layer = layers + j;
+            if (width == 1 && !chosen[row]) break;
             if (width == 1 && layer->id_slot == 1 && slot % 64 == 0 && slot + 64 <= layer->slots) {
                 const int32_t *ids = layer->ids + row * layer->id_row + slot;
                 int32_t hits = 0;

@@ -170,7 +170,9 @@ cdef class Slots:
         if not has_shape(x, shape, 1):
             padding = (1,) * (len(shape) + 1 - x.ndim)
             x = x.reshape((len(x), *padding, *(<object>x).shape[1:]))
-        elif x.ndim == 2 and (not self.narrow or x.strides[1] == x.itemsize):
+        elif not self.narrow:
+            return x.reshape(len(x), self.rows)  # Pooled slots lie together, and should stay so.
+        elif x.ndim == 2 and x.strides[1] == x.itemsize:
             return x
         return packed(x, (len(x), *shape), cnp.PyArray_TYPE(x))
 

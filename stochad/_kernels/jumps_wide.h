@@ -180,32 +180,66 @@ INLINE ptrdiff_t candidates(const layer_t *layers, int m, ptrdiff_t row, const d
     return n;
 }
 
-/* Copies n rows into the tile, as one layer for each operand; returns the number of those.
- * An accumulator's neighbouring slots mostly follow one jump, and these are added up here. */
-INLINE int fill_tile(const layer_t *layers, int m, ptrdiff_t first, ptrdiff_t n, int absolute,
-                     scratch_t s) {
+/* The slots of a tile's rows, as they stream by. An accumulator's neighbouring slots mostly follow
+ * one jump, so these are added up, and only the end of each such streak is kept. */
+typedef struct {
+    int32_t open[TILE], ids[32][TILE];
+    uint32_t ended[TILE]; /* bit k says that a streak's total is in slot k */
+    double sum[TILE], sums[32][TILE];
+} streaks_t;
+
+INLINE void take_slot(streaks_t *ONLY t, int k, const int32_t *ONLY ids, const double *ONLY delta,
+                      double scale, int absolute) {
+    ROLLED EACH(r, TILE) {
+        double change = delta[r] * scale, sum = t->sum[r];
+        int32_t open = t->open[r], given = ids[r], id = change != 0 ? given : 0;
+        int32_t fresh = (id != 0) & (id != open);
+        t->ids[k][r] = open, t->sums[k][r] = sum;
+        t->ended[r] |= (uint32_t)(fresh & (open != 0)) << k;
+        t->open[r] = fresh ? id : open;
+        t->sum[r] = (fresh ? 0 : sum) + (id == 0 ? 0 : absolute ? 1 : change);
+    }
+}
+
+INLINE void flush_streaks(streaks_t *ONLY t, const double *w, ptrdiff_t slots, ptrdiff_t *used,
+                          int32_t *ONLY ids, double *ONLY data) {
+    EACH(r, TILE) for (; t->ended[r]; t->ended[r] &= t->ended[r] - 1) {
+        int k = lowest_bit(t->ended[r]);
+        ptrdiff_t at = r * slots + used[r]++;
+        ids[at] = t->ids[k][r], data[at] = t->sums[k][r];
+        PREFETCH(w + ids[at]);
+    }
+}
+
+/* Copies n rows into the tile, as one layer for each operand; returns the number of those. */
+INLINE int fill_tile(const layer_t *layers, int m, ptrdiff_t first, ptrdiff_t n, const double *w,
+                     int absolute, scratch_t s) {
     int count = 0;
-    int32_t *ids = s.tile_ids;
-    double *data = s.tile_data;
+    int32_t *ids = s.tile_ids, own_ids[TILE] = {0};
+    double *data = s.tile_data, own_delta[TILE] = {0};
+    streaks_t t;
     for (int j = 0; j < m; count++) {
         ptrdiff_t slots = 0, used[TILE] = {0}, most = 0;
-        int32_t last[TILE] = {0};
-        double sum[TILE] = {0};
-        int operand = layers[j].operand;
+        int operand = layers[j].operand, held = 0;
+        EACH(r, TILE) t.open[r] = t.ended[r] = 0, t.sum[r] = 0;
         for (int i = j; i < m && layers[i].operand == operand; i++) slots += layers[i].slots;
         for (; j < m && layers[j].operand == operand; j++) EACH(k, layers[j].slots) {
-            const layer_t x = layers[j];
-            const int32_t *from = x.ids + first * x.id_row + k * x.id_slot;
-            const double *delta = x.data + first * x.data_row + k * x.data_slot;
-            EACH(r, n) {
-                double change = delta[r * x.data_row] * x.scale;
-                int32_t id = change != 0 ? from[r * x.id_row] : 0;
-                int fresh = (id != 0) & (id != last[r]);
-                used[r] += fresh, last[r] = fresh ? id : last[r];
-                sum[r] = (fresh ? 0 : sum[r]) + (id == 0 ? 0 : absolute ? 1 : change);
-                ptrdiff_t at = r * slots + used[r] - (used[r] > 0);
-                ids[at] = last[r], data[at] = sum[r];
+            const layer_t *x = layers + j;
+            const int32_t *from = x->ids + first * x->id_row + k * x->id_slot;
+            const double *delta = x->data + first * x->data_row + k * x->data_slot;
+            if (n == TILE && x->id_row == 1 && x->data_row == 1) {
+                PREFETCH(from + TILE), PREFETCH(delta + TILE), PREFETCH(delta + TILE + 8);
+            } else {
+                EACH(r, n) own_ids[r] = from[r * x->id_row], own_delta[r] = delta[r * x->data_row];
+                from = own_ids, delta = own_delta;
             }
+            take_slot(&t, held, from, delta, x->scale, absolute);
+            if (++held == 32) flush_streaks(&t, w, slots, used, ids, data), held = 0;
+        }
+        flush_streaks(&t, w, slots, used, ids, data);
+        EACH(r, n) if (t.open[r]) {
+            ptrdiff_t at = r * slots + used[r]++;
+            ids[at] = t.open[r], data[at] = t.sum[r];
         }
         EACH(r, n) most = used[r] > most ? used[r] : most;
         EACH(r, n) for (ptrdiff_t k = used[r]; k < most; k++)
@@ -228,7 +262,7 @@ SIMD ptrdiff_t align_wide(const layer_t *layers, int m, ptrdiff_t rows, double *
     EACH(row, rows) {
         ptrdiff_t at = tiled ? row % TILE : row, n;
         if (tiled && !at)
-            count = fill_tile(layers, m, row, rows - row < TILE ? rows - row : TILE, absolute, s);
+            count = fill_tile(layers, m, row, rows - row < TILE ? rows - row : TILE, w, absolute, s);
         bulk_t bulks[MOST_BULKS];
         int bulky = limit == 1 ? MOST_BULKS : 0, shared;
         do { /* If a bulk turns out to share a jump with another slot, do without bulks. */

@@ -5,15 +5,6 @@
 
 #include "simd.h"
 
-/* GCC would unroll a loop over the lanes before it could vectorize it. */
-#if defined(__GNUC__) && !defined(__clang__)
-#define ROLLED _Pragma("GCC unroll 1")
-#define INDEPENDENT _Pragma("GCC ivdep")
-#else
-#define ROLLED
-#define INDEPENDENT
-#endif
-
 enum { BINOMIAL, POISSON, NEGATIVE_BINOMIAL };
 
 #define LAST_COUNT 0x1p52

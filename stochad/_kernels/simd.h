@@ -23,6 +23,28 @@
 #else
 #define INLINE static inline __attribute__((always_inline))
 #endif
+
+/* GCC would unroll a loop over the lanes before it could vectorize it. */
+#if defined(__GNUC__) && !defined(__clang__)
+#define ROLLED _Pragma("GCC unroll 1")
+#define INDEPENDENT _Pragma("GCC ivdep")
+#else
+#define ROLLED
+#define INDEPENDENT
+#endif
+
+#ifdef __GNUC__
+#define PREFETCH(address) __builtin_prefetch(address)
+#define lowest_bit __builtin_ctz
+#else
+#define PREFETCH(address) ((void)0)
+INLINE int lowest_bit(uint32_t bits) {
+    int k = 0;
+    while (!(bits >> k & 1)) k++;
+    return k;
+}
+#endif
+
 #define ONLY __restrict
 #define EACH(i, n) for (ptrdiff_t i = 0; i < (n); i++)
 
