@@ -1,7 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-COMPILED := $(wildcard stochad/*.pyx stochad/*.pxd stochad/_kernels/*.pyx stochad/_kernels/*.pxd \
-	stochad/_kernels/*.h stochad/_random/*.pyx)
+COMPILED := $(wildcard stochad/*.pyx stochad/*.pxd stochad/*/*.pyx stochad/*/*.pxd stochad/*/*.h)
 
 .PHONY: docs release-check oldest demo test asan lint bench clean
 

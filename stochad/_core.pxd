@@ -42,6 +42,12 @@ cdef class TripleArray(Forward):
     pass
 
 
+cdef class BatchArray(Traced):
+    cdef readonly bint _mapped
+
+
+cpdef BatchArray batch(Trace trace, value, bint mapped=*)
+cpdef object bind(op, tuple args, dict params)
 cdef bint as_number(x, double* number, bint* weak) except -1
 cpdef object current(x)
 cpdef tuple shape_of(x)

@@ -126,7 +126,7 @@ cpdef object operand(x):
     return x
 
 
-def bind(op, tuple args, dict params):
+cpdef object bind(op, tuple args, dict params):
     """Apply an operation, through the innermost trace that any operand belongs to."""
     cdef Trace top = None, trace
     cdef list operands = [operand(x) for x in args]
@@ -677,8 +677,6 @@ cdef class TripleArray(Forward):
 
 cdef class BatchArray(Traced):
     """An array under `vmap`. If it is mapped, its value has a leading axis that it hides."""
-
-    cdef readonly bint _mapped
 
     @property
     def shape(self):

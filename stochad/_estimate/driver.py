@@ -163,7 +163,8 @@ def _sample(
     """Take the samples, all over again whenever a run finds that they need another method."""
     while True:
         try:
-            with contextlib.closing(running_totals(problem, plan, samples, shared)) as totals:
+            totals = running_totals(problem, plan, samples, shared, tolerances is not None)
+            with contextlib.closing(totals):
                 for total in totals:
                     count = total.summary.values.count
                     bar.update(count - bar.n)

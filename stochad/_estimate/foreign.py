@@ -75,6 +75,8 @@ class Watch:
         reach = [*_within_reach(problem.program), *_within_reach(problem.args)]
         self.generators = [np.random, random, *reach]
         self.states = self.read()
+        self.previewed: Any = None
+        self.patience = PATIENCE
 
     def read(self) -> list[Any]:
         return [_state(generator) for generator in self.generators]
@@ -83,15 +85,31 @@ class Watch:
         before, self.states = self.states, self.read()
         return before != self.states
 
+    def values(self, run: Replay) -> Any:
+        return side_by_side([x._value for x in run.outputs()[0]], run.count)
+
+    def preview(self, plan: Plan) -> int:
+        """Make the first repeat ahead of the run. Return the batch size that suits it, or 0."""
+        run, start = Replay(self.problem, plan, 0, REPEATED), time.perf_counter()
+        run.reuse_ids = plan.mode == "forward"
+        try:
+            with labelled():
+                self.previewed = self.values(run)
+        except (Replan, Exception):  # The run proper meets whatever this was, and reports it.
+            return 0
+        self.patience -= time.perf_counter() - start
+        return run.batch_size
+
     def repeat(self, plan: Plan, expected: Any) -> None:
         """Run the first samples again, and raise if anything differs."""
         count, suspicion = len(expected) if plan.batched else 1, 0
-        deadline, expected = time.perf_counter() + PATIENCE, expected[:count]
+        deadline, expected = time.perf_counter() + self.patience, expected[:count]
         suspect = self.moved()
+        if self.patience < 0 and not suspect and np.array_equal(self.previewed, expected):
+            return
         with labelled(), contextlib.suppress(Replan):
             for attempt in range(MOST_REPEATS):
-                leaves, _ = Replay(self.problem, plan, 0, count).outputs()
-                values = side_by_side([x._value for x in leaves], count)
+                values = self.values(Replay(self.problem, plan, 0, count))
                 same = np.array_equal(values, expected, equal_nan=True)
                 # The first run took other code paths, whose rounding may differ.
                 if not same and attempt:

@@ -11,6 +11,7 @@ from stochad._estimate.replay import EscapingRun
 from stochad._estimate.rows import Layout, Rows, side_by_side
 from stochad._estimate.run import SmoothedRun
 from stochad._estimate.score import ScoreRun
+from stochad._kernels.elementwise import all_finite
 from stochad._transforms.arguments import unit_directions
 
 RUNS: dict[str, Any] = {"triple": EscapingRun, "score": ScoreRun, "smoothed": SmoothedRun}
@@ -22,14 +23,15 @@ def forward_rows(problem: Problem, plan: Plan, start: int, count: int) -> Rows:
         run = RUNS[plan.method](problem, plan, start, count)
         leaves, structure = run.call(tangents)
         plan = run.plan
-        estimates.append(side_by_side([run.contribution(x) for x in leaves], count))
+        sums = [run.jump_total(x) for x in leaves]
+        parts = [
+            s if x._tangent is None else s + x._tangent for x, s in zip(leaves, sums, strict=True)
+        ]
+        estimates.append(side_by_side(parts, count))
         if run.scoring:
             controls.append(run.controls())
         elif run.control:
-            residuals = [
-                np.zeros(x.shape) if x._jumps is None else run.residual(x._value, x._jumps)
-                for x in leaves
-            ]
+            residuals = [_residual(run, x, s) for x, s in zip(leaves, sums, strict=True)]
             controls.append(side_by_side(residuals, count))
     return Rows(
         Layout.of(leaves, structure, plan.batched),
@@ -39,6 +41,14 @@ def forward_rows(problem: Problem, plan: Plan, start: int, count: int) -> Rows:
         run.batch_size,
         plan,
     )
+
+
+def _residual(run: Any, x: Any, jump_total: Any) -> Any:
+    if x._jumps is None:
+        return np.zeros(x.shape)
+    if all_finite(jump_total):  # It then has no term that a residual leaves out.
+        return x._jumps.running - jump_total
+    return run.residual(x._value, x._jumps)
 
 
 def _by_direction(tables: list[Any]) -> Any:

@@ -10,13 +10,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from stochad import _trees as trees
-from stochad._core import Traced, TripleArray, batch, primal, shape_of, triple
+from stochad._core import Traced, TripleArray, batch, primal, triple
 from stochad._errors import InvalidValueError, TraceError, UnsupportedOperationError, user_line
 from stochad._estimate.plan import Plan, Problem, Replan
 from stochad._modes.batch import BatchTrace
 from stochad._modes.jumps import merge
 from stochad._modes.triple import TripleTrace, nested_error, threshold_message
-from stochad._ops.base import Array, Elementwise, Op, Shape
+from stochad._ops.base import Array, Op, Shape
 from stochad._random import coins  # noqa: F401 - takes over the comparisons
 from stochad._random.continuous import Scored
 from stochad._random.generator import Generator
@@ -50,9 +50,8 @@ class RunSource(Source):
                 "call of your function gets, and don't keep it."
             )
         if self.samples is not None:
-            self.samples.expect(math.prod(shape))
-            self.samples.run.note_draw(math.prod(shape))
-        return super().take(shape, ranked=ranked)
+            self.samples.expect_draw(math.prod(shape))
+        return Source.take(self, shape, ranked=ranked)
 
     def continuous(self, family: Any, shape: Shape, *params: Array) -> Array:
         if not (self.triples.scoring and params):
@@ -101,24 +100,23 @@ class SampleTrace(BatchTrace):
     def expect(self, elements: int) -> None:
         """Note the size of an array for one sample, and give up on a batch far too large."""
         if self.sizing:
-            self.largest, self.total = max(self.largest, elements), self.total + elements
+            self.total += elements
+            if elements <= self.largest and self.run.reuse_ids:
+                return
+            self.largest = max(self.largest, elements)
             if self.size > 8 * self.suited():
                 self.run.abandon(self.run.plan.but(batch_size=self.suited()))
+
+    def expect_draw(self, elements: int) -> None:
+        self.expect(elements)
+        # On small arrays a pilot's time is mostly Python's, as much as a whole batch's.
+        if self.run.plan.piloting and elements < SMALLEST_PILOTED:
+            self.run.abandon(self.run.plan.but(piloting=False))
 
     def finish(self) -> int:
         size, self.sizing = self.suited(), False
         del self.run  # The cycle would keep the run's arrays until the next garbage collection.
         return size
-
-    def process(self, op: Op, args: list[Array], params: dict[str, Any]) -> Array:
-        if not self.sizing:
-            return super().process(op, args, params)
-        if isinstance(op, Elementwise):  # Broadcasting is seen before it takes the memory.
-            self.expect(math.prod(np.broadcast_shapes(*map(shape_of, args))))
-            return super().process(op, args, params)
-        out = super().process(op, args, params)
-        self.expect(out.size if out._mapped else 0)
-        return out
 
     def release(self, x: Any) -> Array:
         if not x._mapped:
@@ -166,11 +164,6 @@ class Run(TripleTrace):
     def abandon(self, plan: Plan) -> NoReturn:
         self.abandoned = self.abandoned or plan
         raise Replan(self.abandoned)
-
-    def note_draw(self, elements: int) -> None:
-        # On small arrays a pilot's time is mostly Python's, as much as a whole batch's.
-        if self.plan.piloting and elements < SMALLEST_PILOTED:
-            self.abandon(self.plan.but(piloting=False))
 
     def takes_as_coin(self, number: Any, moves: bool) -> bool:
         return moves and self.plan.coins

@@ -19,9 +19,10 @@ from typing import Any
 
 from stochad import _trees as trees
 from stochad._core import active_trace
-from stochad._estimate.chunks import Chunk, run_chunk
-from stochad._estimate.foreign import Watch
+from stochad._estimate.chunks import MOST_HELD, Chunk, run_chunk
+from stochad._estimate.foreign import REPEATED, Watch
 from stochad._estimate.plan import Plan, Problem, Replan
+from stochad._estimate.run import MOST_IN_BATCH
 from stochad._estimate.sharing import shares_nothing
 from stochad._estimate.workers import Shared
 from stochad._parallel import available_threads, thread_pool
@@ -31,10 +32,16 @@ CHUNKS, MOST_BATCHES, FEWEST_UNBATCHED, MOST_UNBATCHED = 256, 16, 8, 1024
 
 
 def running_totals(
-    problem: Problem, plan: Plan, samples: int, shared: Shared | None
+    problem: Problem, plan: Plan, samples: int, shared: Shared | None, may_stop: bool
 ) -> Generator[Chunk, None, None]:
     """Yield the summary of all samples so far, after each chunk."""
     watch = Watch(problem)
+    # A small first batch costs as much Python as a full one, so do without it if all fit in one.
+    unsized = plan.batched and not (plan.sized or plan.regresses or may_stop)
+    if unsized and max(plan.batch_size, REPEATED) < samples <= MOST_IN_BATCH:
+        suited = watch.preview(plan)
+        if suited >= samples and samples * watch.previewed[0].size * problem.columns <= MOST_HELD:
+            plan = plan.but(batch_size=samples)
     total = run_chunk(problem, plan, 0, min(plan.batch_size, samples), FEWEST_UNBATCHED)
     watch.repeat(total.plan, total.first_values)
     yield total

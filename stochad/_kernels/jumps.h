@@ -52,16 +52,19 @@ static ptrdiff_t thin(double *w, int32_t *id, double *sum, ptrdiff_t n, ptrdiff_
     return kept;
 }
 
-/* Keeps one of row e's m jumps, in its first slot. A constant m lets the compiler unroll this. */
+/* Keeps one of row e's m jumps, in its first slot. A constant m lets the compiler unroll this.
+ * No address depends on the choice, so that the next row's loads need not wait for it. */
 INLINE void keep_one(int m, int32_t (*id)[BLOCK], ptrdiff_t e, double *w, double u) {
-    double reach[NARROW], total = 0;
-    ptrdiff_t pick = 0;
-    EACH(j, m) reach[j] = total += fabs(w[id[j][e]]);
-    EACH(j, m - 1) pick += reach[j] <= u * total;
-    int32_t winner = id[pick][e] & -(total > 0);
-    double weight = copysign(total, w[winner]);
-    EACH(j, m) w[id[j][e]] = 0, id[j][e] = 0;
-    w[winner] = weight, w[0] = 0;
+    int32_t own[NARROW], winner = 0;
+    double weight[NARROW], reach[NARROW], total = 0;
+    int pick = 0;
+    EACH(j, m) own[j] = id[j][e], weight[j] = w[own[j]], reach[j] = total += fabs(weight[j]);
+    EACH(j, m) pick += j < m - 1 && reach[j] <= u * total;
+    EACH(j, m) {
+        int wins = j == pick;
+        w[own[j]] = masked(copysign(total, weight[j]), wins);
+        winner |= own[j] & -wins, id[j][e] = 0;
+    }
     id[0][e] = winner;
 }
 
@@ -78,6 +81,18 @@ INLINE int living_ids(const int32_t *ONLY ids, const double *ONLY delta, ptrdiff
     else if (!broken) EACH(e, n) any |= out[e] = ids[e] & -((run[e] != 0) & (delta[e] != 0));
     else EACH(e, n) any |= out[e] = ids[e] & -((w[ids[e]] != 0) & (delta[e] != 0));
     return any != 0;
+}
+
+/* Lists the places in a block where the count is above `limit`, and returns their number. */
+INLINE int32_t places_above(int32_t *ONLY count, ptrdiff_t n, int32_t limit, int32_t *ONLY places) {
+    int32_t found = 0;
+    for (ptrdiff_t e = n; e % 32; e++) count[e] = 0;
+    for (int32_t start = 0; start < n; start += 32) {
+        uint32_t bits = 0;
+        ROLLED for (int k = 0; k < 32; k++) bits |= (uint32_t)(count[start + k] > limit) << k;
+        for (; bits; bits &= bits - 1) places[found++] = start + lowest_bit(bits);
+    }
+    return found;
 }
 
 /* Chooses at most `limit` jumps for each row, and returns the most that any row kept.
@@ -112,10 +127,7 @@ SIMD ptrdiff_t align_narrow(const layer_t *layers, int all, ptrdiff_t rows, doub
 
         int32_t fullest = 0, crowds = 0;
         EACH(e, n) fullest = count[e] > fullest ? count[e] : fullest;
-        if (fullest > limit) EACH(e, n) {
-            crowded[crowds] = (int32_t)e;
-            crowds += count[e] > limit;
-        }
+        if (fullest > limit) crowds = places_above(count, n, (int32_t)limit, crowded);
         /* Weights are read again here: an earlier row may have pruned these jumps. */
         double u[BLOCK];
         EACH(c, crowds) u[c] = uniform_at(key, start + crowded[c]);
@@ -255,13 +267,22 @@ SIMD void change_double(const double *ONLY alt, const double *ONLY x, ptrdiff_t 
 }
 
 SIMD void change_int(const int64_t *ONLY alt, const int64_t *ONLY x, ptrdiff_t n, double *ONLY out) {
-    EACH(e, n) out[e] = (double)(int64_t)((uint64_t)alt[e] - (uint64_t)x[e]);
+    uint64_t large = 0;
+    EACH(e, n) {
+        uint64_t change = (uint64_t)alt[e] - (uint64_t)x[e];
+        out[e] = small_to_double(change), large |= (change + SMALL) >> 52;
+    }
+    if (large) EACH(e, n) out[e] = (double)(int64_t)((uint64_t)alt[e] - (uint64_t)x[e]);
 }
 
 /* Returns whether some change is too large for a double to hold exactly. */
 SIMD int shift_int(const int64_t *ONLY x, const double *ONLY delta, ptrdiff_t n, int64_t *ONLY out) {
-    int64_t bad = 0;
+    int64_t large = 0, bad = 0;
     EACH(e, n) {
+        out[e] = (int64_t)((uint64_t)x[e] + small_to_int(delta[e]));
+        large |= !(fabs(delta[e]) < SMALL);
+    }
+    if (large) EACH(e, n) {
         int64_t exact = fabs(delta[e]) < 0x1p53;
         bad |= !exact;
         out[e] = (int64_t)((uint64_t)x[e] + (uint64_t)(int64_t)(exact ? delta[e] : 0));

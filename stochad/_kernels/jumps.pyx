@@ -118,13 +118,6 @@ cdef class Layer:
     arrays share them. The table knows every live one, to tell which ids are still referred to.
     """
 
-    cdef readonly cnp.ndarray ids, delta
-    cdef readonly double scale
-    cdef readonly Py_ssize_t slots
-    cdef Table table
-    cdef PyObject* before
-    cdef PyObject* after
-
     def __cinit__(self, Table table not None, cnp.ndarray ids, cnp.ndarray delta, double scale=1):
         if not (
             ids is not None
@@ -231,14 +224,6 @@ cdef class Table:
     grow with the number of steps.
     """
 
-    cdef readonly cnp.ndarray weights
-    cdef readonly Py_ssize_t prunings
-    cdef cnp.ndarray spare, position, by_id
-    cdef Py_ssize_t used, available
-    cdef uint64_t key
-    cdef bint reuse, busy
-    cdef PyObject* first
-
     def __cinit__(self, uint64_t key, bint reuse=True):
         self.key, self.reuse = key, reuse
         self.weights, self.by_id = np.zeros(1), np.zeros(1)
@@ -254,7 +239,7 @@ cdef class Table:
         return 0
 
     cdef int make_room(self, Py_ssize_t needed) except -1:
-        cdef Py_ssize_t size = len(self.weights), visited = 0, count = 0, i, larger
+        cdef Py_ssize_t size = len(self.weights), visited = 0, count = 0, i, n, larger
         cdef cnp.ndarray marks = np.zeros(size, np.uint8), ids
         cdef unsigned char* marked = <unsigned char*>data(marks)
         cdef int32_t* source
@@ -265,9 +250,10 @@ cdef class Table:
         while self.reuse and layer is not None:
             ids = layer.ids if cnp.PyArray_ISONESEGMENT(layer.ids) else layer.ids.copy("K")
             source = <int32_t*>data(ids)
-            for i in range(cnp.PyArray_SIZE(ids)):
+            n = cnp.PyArray_SIZE(ids)
+            for i in range(n):
                 marked[source[i]] = 1
-            visited += cnp.PyArray_SIZE(ids)
+            visited += n
             layer = <Layer>layer.after if layer.after != NULL else None
         for i in range(size):
             count += marked[i]

@@ -145,6 +145,7 @@ INLINE ptrdiff_t append(const layer_t layer, ptrdiff_t row, const double *w, scr
             int32_t id = ids[k * layer.id_slot];
             double change = delta[k * layer.data_slot] * layer.scale;
             s.id[end] = id, s.sum[end] = change;
+            PREFETCH(s.by_id + id);
             end += (w[id] != 0) & (change != 0);
         }
     }
@@ -192,12 +193,12 @@ INLINE void take_slot(streaks_t *ONLY t, int k, const int32_t *ONLY ids, const d
                       double scale, int absolute) {
     ROLLED EACH(r, TILE) {
         double change = delta[r] * scale, sum = t->sum[r];
-        int32_t open = t->open[r], given = ids[r], id = change != 0 ? given : 0;
+        int32_t open = t->open[r], given = ids[r], id = given & -(change != 0);
         int32_t fresh = (id != 0) & (id != open);
         t->ids[k][r] = open, t->sums[k][r] = sum;
         t->ended[r] |= (uint32_t)(fresh & (open != 0)) << k;
-        t->open[r] = fresh ? id : open;
-        t->sum[r] = (fresh ? 0 : sum) + (id == 0 ? 0 : absolute ? 1 : change);
+        t->open[r] = open ^ ((open ^ id) & -fresh);
+        t->sum[r] = masked(sum, 1 - fresh) + masked(absolute ? 1 : change, id != 0);
     }
 }
 

@@ -27,6 +27,21 @@ cdef extern from "numpy/arrayobject.h":
 
     object PyDataMem_SetHandler(object handler)
 
+cdef extern from *:
+    """
+    #ifdef __linux__
+    #include <sys/mman.h>
+    #endif
+    /* As NumPy's own allocator does. Huge pages fault less, and are found sooner. */
+    static void advise_huge_pages(void *block, size_t size) {
+    #ifdef MADV_HUGEPAGE
+        size_t skip = -(size_t)block % 4096;
+        if (size >= 4 << 20) madvise((char *)block + skip, size - skip, MADV_HUGEPAGE);
+    #endif
+    }
+    """
+    void advise_huge_pages(void*, size_t) noexcept nogil
+
 cdef enum:
     ALIGNMENT = 64
     SMALLEST = 4096
@@ -77,6 +92,7 @@ cdef void* acquire(size_t size, bint zeroed) noexcept nogil:
     block = calloc(total, 1) if zeroed else malloc(total)
     if block == NULL:
         return NULL
+    advise_huge_pages(block, total)
     header = <Header*>((<size_t>block + sizeof(Header) + ALIGNMENT) // ALIGNMENT * ALIGNMENT) - 1
     header.block, header.capacity, header.size_class = block, capacity, kind
     return header + 1

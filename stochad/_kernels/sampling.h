@@ -120,7 +120,7 @@ KERNEL(binomial_birth_block) {
     const double *trials = in[1], *tangent = in[2], *spare = in[3];
     double *ONLY step = out[0], *ONLY weight = out[1], *ONLY drift = out[2];
     INDEPENDENT EACH(i, n) {
-        double flip = spare[i] * trials[i] < (double)x[i] ? -1 : 1;
+        double flip = spare[i] * trials[i] < small_to_double(x[i]) ? -1 : 1;
         double slope = trials[i] > 0 ? trials[i] * tangent[i] : 0;
         step[i] = trials[i] > 0 ? flip : 0, weight[i] = flip * slope, drift[i] = slope;
     }
@@ -134,12 +134,12 @@ KERNEL(trial_birth_block) {
     const double *trials = in[1], *p = in[2], *tangent = in[3];
     double *ONLY step = out[0], *ONLY weight = out[1], *ONLY drift = out[2];
     INDEPENDENT EACH(i, n) {
-        double heads = (double)x[i], tails = trials[i] - heads, q = 1 - p[i];
-        double room = tangent[i] > 0 ? q : p[i];
-        int cramped = (room < 0.5) & (trials[i] * room < 0.02), up = (tangent[i] > 0) != cramped;
-        double slope = tangent[i] * (up ? tails : heads) / (up ? q : p[i]);
-        slope = trials[i] > 0 ? slope : 0;
-        step[i] = up ? 1 : -1, weight[i] = up ? slope : -slope, drift[i] = slope;
+        double heads = small_to_double(x[i]), tails = trials[i] - heads, q = 1 - p[i];
+        double room = tangent[i] > 0 ? q : p[i], side = tangent[i] > 0 ? 1 : -1;
+        side *= (room < 0.5) & (trials[i] * room < 0.02) ? -1 : 1;
+        double slope = tangent[i] * (side > 0 ? tails : heads) / (side > 0 ? q : p[i]);
+        slope = masked(slope, trials[i] > 0);
+        step[i] = side, weight[i] = side * slope, drift[i] = slope;
     }
 }
 

@@ -53,6 +53,35 @@ INLINE int lowest_bit(uint32_t bits) {
 
 INLINE double finite_or_zero(double x) { return x - x == 0 ? x : 0; }
 
+/* x if `keep` is 1 and 0 if it is 0, with no branch for the compiler to fall back on. */
+INLINE double masked(double x, int64_t keep) {
+    int64_t bits;
+    memcpy(&bits, &x, sizeof x);
+    bits &= -keep;
+    memcpy(&x, &bits, sizeof x);
+    return x;
+}
+
+/* Casts for whole numbers below SMALL in size, which vectorize where the plain ones don't: adding
+ * 1.5 * 2^52 leaves such a number in a double's low bits. */
+#define SMALL ((int64_t)1 << 51)
+#define SHIFTER 0x1.8p52
+#define SHIFTER_BITS 0x4338000000000000ULL
+
+INLINE double small_to_double(uint64_t x) {
+    double shifted;
+    x += SHIFTER_BITS;
+    memcpy(&shifted, &x, sizeof x);
+    return shifted - SHIFTER;
+}
+
+INLINE uint64_t small_to_int(double x) {
+    uint64_t bits;
+    x += SHIFTER;
+    memcpy(&bits, &x, sizeof x);
+    return bits - SHIFTER_BITS;
+}
+
 /* The SplitMix64 output function (Steele, Lea and Flood 2014), with Stafford's constants. */
 INLINE uint64_t hash_at(uint64_t key, uint64_t counter) {
     uint64_t z = key + (counter + 1) * 0x9E3779B97F4A7C15ULL;

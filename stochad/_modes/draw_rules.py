@@ -10,7 +10,7 @@ import numpy as np
 from stochad._core import shape_of
 from stochad._errors import InvalidValueError
 from stochad._kernels.jumps import Layer, weighted_sum
-from stochad._modes.jump_rules import under_alternatives
+from stochad._modes.jump_rules import on_alternatives
 from stochad._modes.jumps import Jumps, align, align_cores, spread
 
 if TYPE_CHECKING:
@@ -34,8 +34,7 @@ def inherit(
     deltas, means = [], []
     for k in range(len(ids)):
         alternative = [v if alt is None else alt[k] for v, alt in zip(values, alts, strict=True)]
-        with under_alternatives():
-            family.check(*alternative)
+        on_alternatives(family.check, alternative, {})
         delta, mean = family.couple(u, x, state, live[k], *alternative)
         deltas.append(delta)
         means.append(mean)

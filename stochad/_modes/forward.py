@@ -14,14 +14,18 @@ from stochad._ops.base import Array, Elementwise, Op, Structural, cast, tangent_
 from stochad._parallel import apply, blockwise, splits
 
 
+def has_any(tangents: Sequence[Any]) -> bool:
+    for tangent in tangents:  # noqa: SIM110 - three times as fast as any()
+        if tangent is not None:
+            return True
+    return False
+
+
 def push_tangent(
     op: Op, values: Sequence[Array], tangents: Sequence[Any], out: Array, params: dict[str, Any]
 ) -> Any:
     """Return the tangent of `out`, in its shape and precision, or None if it is zero."""
-    for tangent in tangents:
-        if tangent is not None:
-            break
-    else:
+    if not has_any(tangents):
         return None
     # Slopes may be infinite or undefined where no tangent comes through; that is no fault.
     with np.errstate(all="ignore"):

@@ -6,16 +6,15 @@ Every other operation aligns its operands, and is evaluated on each alternative 
 
 from __future__ import annotations
 
-import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from stochad._core import dtype_of, shape_of
-from stochad._kernels.elementwise import all_finite, within
-from stochad._kernels.jumps import Layer, Table, carry, changes, is_whole, weighted_sum
+from stochad._kernels.elementwise import all_finite
+from stochad._kernels.jumps import Layer, carry, changes, weighted_sum
 from stochad._modes.jumps import (
     Alternative,
     Jumps,
@@ -24,22 +23,13 @@ from stochad._modes.jumps import (
     merge,
     pool_axes,
     spread,
-    thin,
     under_jumps,
 )
-from stochad._ops.alias import copy
-from stochad._ops.base import Elementwise, Mixing, Op, Structural, convert, tangent_dtype
+from stochad._modes.linear import CAP, adds_exactly, finite_changes, is_linear, share_layers
+from stochad._ops.base import Elementwise, Mixing, Op, Structural, tangent_dtype
 
 if TYPE_CHECKING:
     from stochad._modes.triple import TripleTrace
-
-#: The slots that an accumulator keeps. It is thinned when it has twice as many.
-CAP = 64
-#: When a recipe grows too long, an array with this few slots is evaluated, and stays exact.
-FEW = 4
-#: The most linear operations on floats that are kept, to be evaluated after pruning.
-LONGEST_RECIPE = 8
-INT64 = np.dtype(np.int64)
 
 Operands = Sequence[Any]
 AllJumps = Sequence[Any]  # a Jumps or None for each operand
@@ -47,131 +37,17 @@ Params = dict[str, Any]
 
 
 def elementwise(
-    run: TripleTrace, op: Elementwise, values: Operands, jumps: AllJumps, out: Any, params: Params
+    run: TripleTrace, op: Elementwise, values: Any, jumps: Any, out: Any, params: Params
 ) -> Jumps:
-    jumping = [i for i, j in enumerate(jumps) if j is not None]
-    linear = (
-        op is convert
-        or (op.linear == "sum" and out.dtype.kind != "b")
-        or (op.linear == "product" and len(jumping) == 1)
-        or (op.linear == "quotient" and jumping == [0])
-    )
-    if not linear:
+    if not is_linear(op, jumps, out):
         return _evaluate(run, op, values, jumps, out, params, run.limit)
-    for i in jumping:
-        _tidy(run, values[i], jumps[i], out)
-    shared = _share_layers(run, op, values, jumps, jumping, out)
+    shared = share_layers(run, op, values, jumps, out, params)
     if shared is not None:
-        if shared.inexact:
-            _keep_recipe(run.table, op, values, jumps, params, shared)
         return shared
-    widest = max([layer.slots for i in jumping for layer in jumps[i].layers], default=0)
-    limit = max(CAP, run.limit, widest, jumps[jumping[0]].slots if len(jumping) == 1 else 0)
-    return _evaluate(run, op, values, jumps, out, params, limit)
-
-
-def _keep_recipe(
-    table: Table, op: Op, values: Operands, jumps: AllJumps, params: Params, result: Jumps
-) -> None:
-    """Let the result compute its alternatives as a rerun would, if its operands can."""
     held = [j for j in jumps if j is not None]
-    depth = 1 + sum([j.depth for j in held])
-    if depth > LONGEST_RECIPE or any(j.rounded for j in held):
-        return
-    # Plain operands are copied, since the program may go on to change them.
-    operands = [(copy(x) if j is None else x, j) for x, j in zip(values, jumps, strict=True)]
-
-    def recipe(ids: Any) -> Any:
-        alts = [x if j is None else Alternative(table, x, j, ids).values() for x, j in operands]
-        return op.impl(*alts, **params)
-
-    result.recipe, result.depth = recipe, depth
-
-
-def _tidy(run: TripleTrace, value: Any, jumps: Jumps, out: Any) -> None:
-    """Keep a linear operation from copying slots that are dead, or too many to broadcast."""
-    table = run.table
-    if jumps.slots > run.limit and shape_of(value) != out.shape:
-        limit = max(run.limit, min(CAP, 4 * CAP * np.size(value) // max(out.size, 1)))
-        if jumps.slots > limit:
-            thin(table, value, jumps, limit)
-    # An accumulator is read once, and is left alone. A state that is read again after a pruning
-    # is mostly dead slots, which it would otherwise hand on from step to step.
-    if jumps.slots > 1 and 0 <= jumps.used_at < table.prunings:
-        merge(table, value, jumps)
-    jumps.used_at = table.prunings
-
-
-def _finite(jumps: Jumps) -> bool:
-    return jumps.alt is None or all_finite(jumps.layers[0].delta)
-
-
-def _adds_exactly(values: Operands, jumps: AllJumps, out: Any) -> bool:
-    """Whether these floats, and their changes, are whole numbers that sum without rounding."""
-    if any(j is not None and j.inexact for j in jumps):
-        return False
-    bound = 2.0 ** (np.finfo(out.dtype).nmant - 2)
-    return (
-        all(map(is_whole, sorted(values, key=np.size)))
-        and all(j is None or j.alt is None or is_whole(j.layers[0].delta) for j in jumps)
-        and within(out, -bound, bound)
-    )
-
-
-def _share_layers(
-    run: TripleTrace,
-    op: Elementwise,
-    values: Operands,
-    jumps: AllJumps,
-    jumping: list[int],
-    out: Any,
-) -> Jumps | None:
-    """Give the result its operands' own layers, scaled; or decline, if that would lose accuracy."""
-    table, shape, inexact = run.table, out.shape, False
-    if op is convert and dtype_of(values[0]).kind != "f" and out.dtype.itemsize == 8:
-        if out.dtype.kind == "u":
-            return None
-    elif out.dtype.kind == "f":
-        held = [jumps[i] for i in jumping]
-        if not (all_finite(out) and all(map(_finite, held))):
-            return None
-        if sum([j.depth for j in held]) >= LONGEST_RECIPE and sum([j.slots for j in held]) <= FEW:
-            return None
-        inexact = op.linear == "quotient" or not _adds_exactly(values, jumps, out)
-    elif out.dtype != INT64:  # Narrow integers wrap around, which is not linear.
-        return None
-
-    layers: list[Layer] = []
-    running = None
-    for i in jumping:
-        j, slope = jumps[i], op.slope(i, values, out)
-        uniform = not shape_of(slope)
-        if type(slope) is not int and not all_finite(slope):
-            return None
-        if uniform and slope == 1 and shape_of(values[i]) == shape:
-            layers += j.layers
-        else:
-            for layer in j.layers:
-                ids, delta = spread(layer.ids, shape), spread(layer.delta, shape)
-                if uniform:
-                    layers.append(Layer(table, ids, delta, layer.scale * slope))
-                else:
-                    layers.append(Layer(table, ids, delta * slope, layer.scale))
-        if not run.control:
-            continue
-        if running is None:
-            running = j.running if uniform and slope == 1 else j.running * slope
-        else:
-            running = running + j.running if slope == 1 else running - j.running
-    if running is not None and shape_of(running) != shape:
-        running = np.broadcast_to(running, shape)
-    result = Jumps(layers, running, run.epoch, inexact=inexact)
-    if result.slots > 2 * CAP and len(jumping) > 1:
-        # Never below the widest layer: a sum over n independent elements needs n slots.
-        widest = max([layer.slots for layer in layers])
-        if result.slots > 2 * widest:
-            thin(table, out, result, max(CAP, run.limit, widest))
-    return result
+    widest = max([layer.slots for j in held for layer in j.layers], default=0)
+    limit = max(CAP, run.limit, widest, held[0].slots if len(held) == 1 else 0)
+    return _evaluate(run, op, values, jumps, out, params, limit)
 
 
 def _evaluate(
@@ -187,7 +63,7 @@ def _evaluate(
     alts = [x if a is None else a.values() for x, a in zip(values, found, strict=True)]
     if op.discontinuous and _escape_ties(run, op, ids, found, alts, params):
         return _evaluate(run, op, values, run.settled(values, jumps), out, params, limit)
-    alt = spread(_on_alternatives(op, alts, params), out.shape)
+    alt = spread(on_alternatives(op.impl, alts, params), out.shape)
     result = _from_alternatives(run, op, ids, alt, out, jumps)
     if run.control:
         delta = result.layers[0].delta if len(ids) else ()
@@ -200,15 +76,9 @@ def _evaluate(
     return result
 
 
-def _on_alternatives(op: Op, alts: Operands, params: Params) -> Any:
-    with under_alternatives():
-        return op.impl(*alts, **params)
-
-
-@contextlib.contextmanager
-def under_alternatives() -> Iterator[None]:
+def on_alternatives(function: Callable[..., Any], alts: Operands, params: Params) -> Any:
     try:
-        yield
+        return function(*alts, **params)
     except Exception as error:
         error.add_note(ALTERNATIVE)
         raise
@@ -271,8 +141,8 @@ def _escape_ties(
 def _each_alternative(op: Op, alts: Operands, found: Sequence[Any], params: Params) -> Any:
     count = next(len(a.delta) for a in found if a is not None)
     rows = [
-        _on_alternatives(
-            op, [x if a is None else x[k] for x, a in zip(alts, found, strict=True)], params
+        on_alternatives(
+            op.impl, [x if a is None else x[k] for x, a in zip(alts, found, strict=True)], params
         )
         for k in range(count)
     ]
@@ -291,8 +161,8 @@ def mixing(
         return mixing(run, op, values, run.settled(values, jumps), out, params)
     alt = None
     if len(ids) and op.alternatives:
-        with under_alternatives():
-            alt = op.alternatives(alts, [a is not None for a in found], ids != 0, out, **params)
+        jumping = [a is not None for a in found]
+        alt = on_alternatives(op.alternatives, (alts, jumping, ids != 0, out), params)
     elif len(ids):
         alt = _each_alternative(op, alts, found, params)
     ids = np.expand_dims(ids, tuple(axis + 1 for axis in core))
@@ -313,13 +183,13 @@ def summation(
     run: TripleTrace, op: Mixing, values: Operands, jumps: AllJumps, out: Any, params: Params
 ) -> Jumps:
     (j,), axes, floats = jumps, params["axes"], out.dtype.kind == "f"
-    if floats and not (all_finite(out) and _finite(j)):
+    if floats and not (all_finite(out) and finite_changes(j)):
         return mixing(run, op, values, jumps, out, params)
     return Jumps(
         [pool_axes(run.table, layer, axes) for layer in j.layers] if np.size(values[0]) else [],
         np.add.reduce(j.running, axes) if run.control else None,
         run.epoch,
-        inexact=floats and not _adds_exactly(values, jumps, out),
+        inexact=floats and not adds_exactly(values, jumps, out),
     )
 
 

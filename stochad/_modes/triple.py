@@ -15,7 +15,7 @@ from stochad._kernels.jumps import Table
 from stochad._kernels.sampling import sample_keys, uniforms
 from stochad._modes import draw_rules, jump_rules
 from stochad._modes.coins import COIN, USED, Uniforms, spend
-from stochad._modes.forward import push_tangent, require_no_tangent
+from stochad._modes.forward import has_any, push_tangent, require_no_tangent
 from stochad._modes.jumps import Jumps, merge
 from stochad._ops.base import Array, Elementwise, Op, Structural, cast, tangent_dtype
 from stochad._ops.derivative import Draw, Edit, Noise, fold
@@ -132,11 +132,13 @@ class TripleTrace(Trace):
         u = np.asarray(u)
         family.check(*values)
         x, state = family.sample(u, *values)
-        result = None
+        result, jumping, moving = None, any(jumps), has_any(tangents)
+        if not (jumping or moving):
+            return triple(self, x[()])
         with np.errstate(all="ignore"):
-            if any(jumps):
+            if jumping:
                 result = draw_rules.inherit(self, family, u, x, state, values, jumps)
-            if any(t is not None for t in tangents):
+            if moving:
                 result = self.give_birth(family, number, x, values, tangents, result)
         return triple(self, x[()], None, result)
 
@@ -144,7 +146,7 @@ class TripleTrace(Trace):
         self, family: Any, number: int, x: Any, values: Any, tangents: Any, inherited: Jumps | None
     ) -> Jumps | None:
         require_fixed_counts(family, tangents)
-        if all(tangent is None for tangent in tangents):
+        if not has_any(tangents):
             return inherited
         spare = functools.partial(self.spare_uniforms, x.shape)
         step, weight, drift = self.birth(family, x, values, tangents, spare)
@@ -211,10 +213,12 @@ class TripleTrace(Trace):
 
     def contribution(self, x: Any) -> Any:
         """Return tangent + Σ weight * change, whose mean is the derivative of x's mean."""
-        total = np.zeros(x.shape)
-        if x._jumps is not None:
-            total = self.table.weighted(x._jumps.layers, x.shape, False)
-        return total if x._tangent is None else total + x._tangent
+        return self.jump_total(x) if x._tangent is None else self.jump_total(x) + x._tangent
+
+    def jump_total(self, x: Any) -> Any:
+        if x._jumps is None:
+            return np.zeros(x.shape)
+        return self.table.weighted(x._jumps.layers, x.shape, False)
 
     def perturbations(self, x: Any) -> Any:
         value, jumps = x._value, x._jumps

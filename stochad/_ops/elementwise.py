@@ -162,7 +162,8 @@ def _round(a: Array, decimals: int = 0, out: Any = None) -> Array:
 
 
 def _lead(x: Any, y: Any) -> Any:
-    return 0.5 * np.add(x > y, x >= y, dtype=np.result_type(x, y, 0.5))
+    halves = np.add(x > y, x >= y, dtype=np.uint8)
+    return np.multiply(halves, 0.5, dtype=np.result_type(x, y, 0.5))
 
 
 lead = Elementwise(_lead, None, None, name="lead", discontinuous=True)

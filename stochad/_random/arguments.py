@@ -31,6 +31,8 @@ def as_shape(size: Size) -> Shape:
 
 def draw_shape(size: Size, *shapes: Shape) -> Shape:
     """Return the shape of a draw whose parameters have the given shapes."""
+    if size is None and len(shapes) == 1:
+        return shapes[0]
     wanted = as_shape(size)
     distinct = {wanted, *shapes} - {()}
     try:

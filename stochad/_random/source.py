@@ -82,12 +82,12 @@ class Source:
         while trace is not None and trace is not self.home:
             if type(trace) is BatchTrace:
                 maps.append(trace)
+                shape = (trace.size, *shape)
             trace = trace.parent
-        shape = (*[outer.size for outer in reversed(maps)], *shape)
         numbers = uniforms(self.keys, self.draws, math.prod(shape)).reshape(self.count, *shape)
         self.draws += 1
         result = self.enter(np.argsort(numbers, axis=-1) if ranked else numbers)
-        for outer in reversed(maps):
+        for outer in maps[::-1]:
             result = batch(outer, result)
         return result
 
