@@ -46,6 +46,7 @@ cdef class BatchArray(Traced):
     cdef readonly bint _mapped
 
 
+cpdef Forward triple(Trace trace, value, tangent=*, jumps=*, bint noisy=*)
 cpdef BatchArray batch(Trace trace, value, bint mapped=*)
 cpdef object bind(op, tuple args, dict params)
 cdef bint as_number(x, double* number, bint* weak) except -1

@@ -690,7 +690,7 @@ def dual(Trace trace not None, value, tangent):
     return fill(DualArray.__new__(DualArray), trace, value, tangent, None, False)
 
 
-def triple(Trace trace not None, value, tangent=None, jumps=None, bint noisy=False):
+cpdef Forward triple(Trace trace, value, tangent=None, jumps=None, bint noisy=False):
     return fill(TripleArray.__new__(TripleArray), trace, value, tangent, jumps, noisy)
 
 

@@ -24,7 +24,8 @@ from stochad._estimate.result import Estimate
 from stochad._estimate.reverse import reverse_is_sooner
 from stochad._estimate.schedule import running_totals
 from stochad._estimate.workers import Shared
-from stochad._modes.triple import NO_LIMIT, nested_error
+from stochad._modes.step import nested_error
+from stochad._modes.triple import NO_LIMIT
 from stochad._random.source import seed_key
 from stochad._transforms.arguments import choose, split_columns, tangents_like
 

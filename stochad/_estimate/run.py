@@ -15,7 +15,8 @@ from stochad._errors import InvalidValueError, TraceError, UnsupportedOperationE
 from stochad._estimate.plan import Plan, Problem, Replan
 from stochad._modes.batch import BatchTrace
 from stochad._modes.jumps import merge
-from stochad._modes.triple import TripleTrace, nested_error, threshold_message
+from stochad._modes.step import nested_error
+from stochad._modes.triple import TripleTrace, threshold_message
 from stochad._ops.base import Array, Op, Shape
 from stochad._random import coins  # noqa: F401 - takes over the comparisons
 from stochad._random.continuous import Scored

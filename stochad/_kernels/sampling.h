@@ -54,13 +54,14 @@ SIMD void run_range(kernel_t kernel, int family, ptrdiff_t start, ptrdiff_t stop
 SIMD void fill_uniforms(const uint64_t *ONLY keys, uint64_t draw, ptrdiff_t size, ptrdiff_t start,
                         ptrdiff_t stop, double *ONLY out) {
     if (size == 1) {
-        for (ptrdiff_t i = start; i < stop; i++) out[i] = uniform_at(hash_at(keys[i], draw), 0);
+        for (ptrdiff_t i = start; i < stop; i++) out[i] = uniform_at(keys[i], draw);
         return;
     }
     for (ptrdiff_t row = start / size, first = start % size; start < stop; row++, first = 0) {
         ptrdiff_t n = size - first < stop - start ? size - first : stop - start;
         uint64_t key = hash_at(keys[row], draw);
         EACH(i, n) out[start + i] = uniform_at(key, first + i);
+        if (!first) out[start] = uniform_at(keys[row], draw);
         start += n;
     }
 }

@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from stochad._core import Trace, Traced, TripleArray, active_trace, dtype_of, shape_of, triple
-from stochad._errors import DerivativeLostError, TraceError, user_line
+from stochad._core import Traced, TripleArray, active_trace, shape_of, triple
+from stochad._errors import DerivativeLostError, user_line
 from stochad._kernels.jumps import Table
 from stochad._kernels.sampling import sample_keys, uniforms
-from stochad._modes import draw_rules, jump_rules
+from stochad._modes import draw_rules
 from stochad._modes.coins import COIN, USED, Uniforms, spend
-from stochad._modes.forward import has_any, push_tangent, require_no_tangent
+from stochad._modes.forward import has_any, require_no_tangent
 from stochad._modes.jumps import Jumps, merge
-from stochad._ops.base import Array, Elementwise, Op, Structural, cast, tangent_dtype
-from stochad._ops.derivative import Draw, Edit, Noise, fold
+from stochad._modes.step import Stepper, nested_error
+from stochad._ops.base import Array, Op, Structural, cast, tangent_dtype
+from stochad._ops.derivative import fold
 
 NO_LIMIT = sys.maxsize // 4
 
@@ -27,7 +28,7 @@ class NeedsFullRun(BaseException):
     """A bare trace has met something that takes a replay, or a second attempt."""
 
 
-class TripleTrace(Trace):
+class TripleTrace(Stepper):
     """One run of a random program, in one direction.
 
     Subclasses decide what a draw gives birth to, and what becomes of a jump that escapes.
@@ -59,42 +60,6 @@ class TripleTrace(Trace):
         if isinstance(value, Traced):
             raise nested_error()
         return triple(self, value)
-
-    def process(self, op: Op, args: list[Array], params: dict[str, Any]) -> Array:
-        values, noisy, jumping, tagged = list(args), False, False, False
-        tangents: list[Any] = [None] * len(args)
-        jumps: Any = [None] * len(args)
-        for i, x in enumerate(args):
-            if type(x) is TripleArray and x._trace is self:
-                values[i], tangents[i], jumps[i] = x._value, x._tangent, x._jumps
-                noisy, jumping = noisy or x._noisy, jumping or x._jumps is not None
-                tagged = tagged or x._uniform is not None
-            elif isinstance(x, Traced):
-                raise nested_error()
-        tag = self.follow_uniforms(op, args, values, jumping, params) if tagged else None
-        if jumping and self.epoch:
-            self.settled(values, jumps)
-        if isinstance(op, Draw):
-            if type(op) is Noise:
-                return self.noise(op.impl(*values, **params), **params)
-            return self.draw(values[0], values[1:], tangents[1:], jumps[1:], **params)
-        out = op.impl(*values, **params)
-        if type(op) is Edit:
-            return self.edit(op, out, values[0], tangents[0], jumps[0], noisy)
-        if op.discontinuous and (noisy or self.noise_escaped):
-            if any(t is not None and np.any(t) for t in tangents):
-                self.threshold(op)
-            noisy = noisy and isinstance(op, Elementwise) and any(op.slopes)
-        tangent = push_tangent(op, values, tangents, out, params)
-        result = None
-        if jumping:
-            with np.errstate(all="ignore"):
-                result = _rule(op)(self, op, values, jumps, np.asarray(out), params)
-            if not result.layers and result.running is None:
-                result = None
-        answer = triple(self, out, tangent, result, noisy and dtype_of(out).kind == "f")
-        answer._uniform = tag
-        return answer
 
     def follow_uniforms(
         self, op: Op, args: list[Array], values: list[Any], jumping: bool, params: dict[str, Any]
@@ -253,14 +218,6 @@ class TripleTrace(Trace):
         return np.array2string(positions, separator=", ", formatter={"int": text})  # type: ignore
 
 
-def _rule(op: Op) -> Any:
-    if isinstance(op, Elementwise):
-        return jump_rules.elementwise
-    if isinstance(op, Structural):
-        return jump_rules.structural
-    return jump_rules.summation if op.name == "sum" else jump_rules.mixing
-
-
 def threshold_message(op: Op) -> str:
     return (
         f"{user_line()}: the step function `{op.name}` got continuous noise and a value that "
@@ -286,10 +243,3 @@ def running_triples() -> Any:
     while trace is not None and not isinstance(trace, TripleTrace):
         trace = trace.parent
     return trace
-
-
-def nested_error() -> TraceError:
-    return TraceError(
-        "a random program used a traced array of an enclosing derivative, vmap or Variable. "
-        "Estimates can't be differentiated again: pass plain arrays, and differentiate in `p`."
-    )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stochad._core import METHODS, Traced, concrete, current, dtype_of, primal, shape_of
+from stochad._core import METHODS, Traced, bind, concrete, current, dtype_of, primal, shape_of
 from stochad._errors import DerivativeLostError
 from stochad._ops.base import OPERATIONS, Array, Elementwise, Op, chain, tangent_dtype
 
@@ -31,6 +31,8 @@ class Draw(Op):
             )
 
     def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
+        if mapped[0] and True not in mapped[1:]:
+            return bind(self, tuple(args), params)
         u, *parameters = args
         if not mapped[0]:
             size = shape_of(args[list(mapped).index(True)])[0]

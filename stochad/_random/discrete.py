@@ -56,8 +56,8 @@ class Discrete:
 
     def check(self, *params: Any) -> None:
         """Raise unless the parameters are valid throughout."""
-        for (name, domain), param in zip(self.domains.items(), params, strict=True):
-            domain.check(self.name, name, param)
+        for i, (name, domain) in enumerate(self.domains.items()):
+            domain.check(self.name, name, params[i])
 
     def sample(self, u: Any, *params: Any) -> Pair:
         """Return the draws as int64, and the state that `couple` needs."""

@@ -65,7 +65,7 @@ cdef class Ledger:
 
     cdef inline double next_uniform(self) noexcept:
         self.draws += 1
-        return uniform_at(hash_at(self.key, self.draws - 1), 0)
+        return uniform_at(self.key, self.draws - 1)
 
     cdef int64_t settle(self, Py_ssize_t number, int64_t x, int step, double weight) except -1:
         """Note a draw's jump, and return its outcome."""

@@ -1,0 +1,6 @@
+from stochad._core import Trace
+from stochad._errors import TraceError
+
+class Stepper(Trace): ...
+
+def nested_error() -> TraceError: ...

@@ -1,0 +1,71 @@
+"""One operation on triples: unwrapping its operands, and handing them to the rule of its kind."""
+
+from stochad._core cimport Forward, Trace, Traced, TripleArray, dtype_of, triple
+from stochad._modes.jumps cimport Jumps
+
+import numpy as np
+
+from stochad._errors import TraceError
+from stochad._modes import jump_rules
+from stochad._modes.forward import push_tangent
+from stochad._ops.base import Elementwise, Structural
+from stochad._ops.derivative import Draw, Edit, Noise
+
+cdef object errstate = np.errstate, asarray = np.asarray
+
+
+cdef class Stepper(Trace):
+    """The part of `TripleTrace` that every operation goes through."""
+
+    def process(self, op, list args not None, dict params not None):
+        cdef list values = list(args), tangents = [None] * len(args), jumps = [None] * len(args)
+        cdef bint noisy = False, jumping = False, moving = False, tagged = False
+        cdef Py_ssize_t i
+        cdef Forward x
+        cdef Jumps result = None
+        for i in range(len(args)):
+            if type(args[i]) is TripleArray and (<Traced>args[i])._trace is self:
+                x = <Forward>args[i]
+                values[i], tangents[i], jumps[i] = x.held(), x.held_tangent(), x._jumps
+                noisy, moving = noisy or x._noisy, moving or x.has_tangent
+                jumping, tagged = jumping or x._jumps is not None, tagged or x._uniform is not None
+            elif isinstance(args[i], Traced):
+                raise nested_error()
+        tag = self.follow_uniforms(op, args, values, jumping, params) if tagged else None
+        if jumping and self.epoch:
+            self.settled(values, jumps)
+        if isinstance(op, Draw):
+            if type(op) is Noise:
+                return self.noise(op.impl(*values, **params), **params)
+            return self.draw(values[0], values[1:], tangents[1:], jumps[1:], **params)
+        out = op.impl(*values, **params)
+        if type(op) is Edit:
+            return self.edit(op, out, values[0], tangents[0], jumps[0], noisy)
+        if (noisy or self.noise_escaped) and op.discontinuous:
+            if any([t is not None and np.any(t) for t in tangents]):
+                self.threshold(op)
+            noisy = noisy and isinstance(op, Elementwise) and any(op.slopes)
+        tangent = push_tangent(op, values, tangents, out, params) if moving else None
+        if jumping:
+            with errstate(all="ignore"):
+                result = rule_of(op)(self, op, values, jumps, asarray(out), params)
+            if not result.layers and result.running is None:
+                result = None
+        x = triple(self, out, tangent, result, noisy and dtype_of(out).kind == "f")
+        x._uniform = tag
+        return x
+
+
+cdef object rule_of(op):
+    if isinstance(op, Elementwise):
+        return jump_rules.elementwise
+    if isinstance(op, Structural):
+        return jump_rules.structural
+    return jump_rules.summation if op.name == "sum" else jump_rules.mixing
+
+
+def nested_error():
+    return TraceError(
+        "a random program used a traced array of an enclosing derivative, vmap or Variable. "
+        "Estimates can't be differentiated again: pass plain arrays, and differentiate in `p`."
+    )
