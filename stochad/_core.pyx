@@ -91,7 +91,7 @@ def active_trace():
 cpdef object current(x):
     """Return what x holds now, which is x itself unless it was written to."""
     if isinstance(x, Traced) and (<Traced>x)._alias is not None:
-        return (<Traced>x)._alias.read(x)
+        return (<Traced>x)._alias.read()
     return x
 
 
@@ -412,7 +412,9 @@ cdef class Traced:
         if is_simple(key) and self._trace.alive and not stale and profiler is None:
             out = (<Traced>current(self)).part(key)
             if out is not None:
-                return out if (<Traced>out).is_number else methods["link"](self, out, key)
+                if (<Traced>out).is_number:
+                    return out
+                return methods["link"](self._alias or methods["alias_of"](self), out, key)
         if not self._trace.alive and getattr(self._trace, "inspectable", False):
             with self._trace:
                 return methods["getitem"](self, key)

@@ -8,6 +8,9 @@ from stochad._core import Trace, Traced
 def now() -> int: ...
 def outline(x: Any) -> Any: ...
 
+DIRECT: int
+RANDOM: int
+
 class Node:
     name: str | None
     grad: Any
@@ -32,6 +35,8 @@ class Recorder(Trace):
     pausable: bool
     counts: bool
     paused: Any  # a function that a pausable trace supplies
+    def leaf(self, value: Any) -> Variable: ...
+    def split(self, x: Any) -> tuple[Any, Any]: ...
     def record(
         self, op: Any, operands: list[Any], values: list[Any], out: Any, params: dict[str, Any]
     ) -> Variable: ...

@@ -24,7 +24,11 @@ cdef extern from "numpy/arrayobject.h":
 cdef tuple coded = CODED_UFUNCS
 cdef enum:  # codes beyond those of the ufuncs
     PART = 100, TOTAL = 101
+    SMALL = 4096  # An input up to this size is copied at once; a larger one, if a rule keeps it.
     LARGE = 1 << 16  # Past this many elements, the general rules save memory, and use threads.
+
+#: The bits of `Node.needs`: a path to the leaves that passes no discrete draw; a path to a draw.
+DIRECT, RANDOM = 1, 2
 
 cdef object add_up = np.add.reduce
 cdef dict operations = OPERATIONS, methods = METHODS, ufuncs = UFUNCS, no_params = {}
@@ -32,6 +36,7 @@ cdef object float64 = np.float64, multiply = np.multiply, FLOAT64 = np.dtype(np.
 cdef Py_ssize_t clock = 0
 cdef long double nothing = 0
 cdef cnp.npy_intp no_strides[64]
+cdef cnp.ndarray latest = np.broadcast_to(0.0, ())  # an outline, which the next is often like
 
 
 def now():
@@ -41,13 +46,16 @@ def now():
 
 cpdef object outline(x):
     """Return zeros of x's shape and dtype that take no memory."""
+    global latest
     cdef cnp.npy_intp dims[64]
     cdef int axis
     if cnp.PyArray_CheckExact(x):
-        return PyArray_New(
-            cnp.ndarray, cnp.PyArray_NDIM(x), cnp.PyArray_DIMS(x), cnp.PyArray_TYPE(x),
-            no_strides, &nothing, 0, 0, NULL,
-        )
+        if cnp.PyArray_TYPE(x) != cnp.PyArray_TYPE(latest) or not cnp.PyArray_SAMESHAPE(x, latest):
+            latest = PyArray_New(
+                cnp.ndarray, cnp.PyArray_NDIM(x), cnp.PyArray_DIMS(x), cnp.PyArray_TYPE(x),
+                no_strides, &nothing, 0, 0, NULL,
+            )
+        return latest
     if not isinstance(x, Traced):
         return x
     shape = shape_of(x)
@@ -134,6 +142,21 @@ cdef class Recorder(Trace):
 
     cdef public bint everything, pausable, counts
 
+    def leaf(self, value):
+        cdef Node node = Node.__new__(Node)
+        node.out, node.inputs, node.needs = outline(value), (), DIRECT
+        cdef bint plain = cnp.PyArray_CheckExact(value)
+        if plain and cnp.PyArray_SIZE(value) <= SMALL:
+            return make(self, cnp.PyArray_NewCopy(value, cnp.NPY_CORDER), node)
+        return variable(self, value, node, plain)
+
+    def split(self, x):
+        """Return an operand's value at this level, and its node if it has a derivative."""
+        if type(x) is not Variable or (<Traced>x)._trace is not self:
+            return x, None
+        cdef Node node = (<Variable>x)._node
+        return (<Traced>x).held(), node if node is not None and node.needs else None
+
     def record(self, op, list operands, list values, out, dict params):
         return record(self, op, operands, values, out, params, -1)
 
@@ -147,6 +170,7 @@ cdef object record(
     cdef Variable source, result = make(trace, out, None)
     cdef Node node
     cdef int needs = 0
+    cdef bint own, read
     cdef bint floats = trace.counts or (<cnp.dtype>dtype_of(out)).kind == b"f"
     if trace.pausable and trace.paused():
         return trace.lift(out)
@@ -161,20 +185,26 @@ cdef object record(
                     wanted.append(i)
     if not (needs or trace.everything):
         return result
-    kept = op.kept(tuple(wanted), count)
+    kept = op.kept(tuple(wanted), count) if code < 0 else None
     saved = [None] * count
     for i in range(count):
         x = operands[i]
         own = isinstance(x, Variable) and (<Traced>x)._trace is trace
-        if i in kept or (trace.everything and parents[i] is None):
+        read = i in kept if code < 0 else fused_reads(code, i, wanted)
+        if read or (trace.everything and parents[i] is None):
             saved[i] = snapshot(trace, values[i], not own or (<Variable>x).borrowed)
         else:
             saved[i] = outline(values[i])
     node = result._node = Node.__new__(Node)
     node.operation, node.saved, node.params, node.inputs = op, saved, params, tuple(parents)
-    node.out = snapshot(trace, out, False) if count in kept else outline(out)
+    node.out = snapshot(trace, out, False) if code < 0 and count in kept else outline(out)
     node.needs, node.code = needs, code
     return result
+
+
+cdef inline bint fused_reads(int code, Py_ssize_t i, list wanted) except -1:
+    """Whether the rules of an operation that a fused path recorded read operand i."""
+    return code == kernel.POWER or (code == kernel.MULTIPLY and 1 - i in wanted)
 
 
 cdef object snapshot(Recorder trace, x, bint shared):
@@ -285,7 +315,9 @@ cdef class Variable(Traced):
             return None
         if cnp.PyArray_SIZE(self.boxed) > LARGE:
             return None
-        out, params = add_up(self.boxed, None), {"axes": tuple(range(self.boxed.ndim))}
+        out, params = kernel.plain_sum(self.boxed), {"axes": tuple(range(self.boxed.ndim))}
+        if out is None:
+            out = add_up(self.boxed, None)
         return record(self._trace, operations["sum"], [self], [self.boxed], out, params, TOTAL)
 
     def _clone(self):
@@ -374,24 +406,38 @@ cdef object array_shortcut(Recorder trace, int code, x, y):
         return None
     if cnp.PyArray_SIZE(model) > LARGE:
         return None
-    out = multiply(model, model) if code == kernel.POWER else coded[code](values[0], values[1])
+    if code == kernel.POWER:
+        out = kernel.plain_arithmetic(kernel.MULTIPLY, model, model, 1)
+    else:
+        out = kernel.plain_arithmetic(code, values[0], values[1], 1)
+    if out is None:
+        out = multiply(model, model) if code == kernel.POWER else coded[code](*values)
     return record(trace, ufuncs[coded[code]], operands, values, out, no_params, code)
 
 
 cdef object fused_cotangent(Node node, Py_ssize_t i, g):
     """The rules for what the fused paths record. None asks for the general rule."""
-    if node.code == kernel.ADD or node.code == kernel.SUBTRACT:
-        return -g if i and node.code == kernel.SUBTRACT else g
+    if node.code == kernel.ADD or (node.code == kernel.SUBTRACT and not i):
+        return g
+    if node.code == kernel.SUBTRACT:
+        return product_of(g, -1.0, 1)
     if node.code == TOTAL:
         like = node.saved[0]
         product = cnp.PyArray_EMPTY(like.ndim, cnp.PyArray_DIMS(like), cnp.PyArray_TYPE(like), 0)
         product.fill(g)
         return product
     if node.code == kernel.MULTIPLY:
-        product = multiply(g, node.saved[1 - i])
-    else:
-        product = multiply(g, node.saved[0])
-        product += product
+        return product_of(g, node.saved[1 - i], 1)
+    return product_of(g, node.saved[0], 2)
+
+
+cdef object product_of(g, slope, int factor):
+    product = kernel.plain_arithmetic(kernel.MULTIPLY, g, slope, factor)
+    if product is not None:
+        return product
+    product = multiply(g, slope)
+    if factor != 1:
+        product *= factor
     return product if within(product) else None
 
 
@@ -525,7 +571,9 @@ cdef int add_part(list held, Py_ssize_t k, char* owned, Node node, g) except -1:
     elif not owned[0]:
         held[k] = held[k].copy()
     owned[0] = True
-    held[k][node.params["key"]] += g
+    view = held[k][node.params["key"]]
+    if not kernel.add_into(view, g):
+        held[k][node.params["key"]] += g
     return 0
 
 

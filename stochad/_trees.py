@@ -15,6 +15,7 @@ from stochad._ops.base import FLOAT64, Array, cast
 
 _NAMESPACE = "stochad"
 _LEAVES = (float, int, np.ndarray, np.generic, Traced)
+_PLAIN = frozenset((float, int, np.ndarray, np.float64))
 _LEAF = optree.treespec_leaf()
 
 Structure = optree.PyTreeSpec
@@ -40,6 +41,8 @@ def flatten(tree: Any, *, none_is_leaf: bool = False) -> tuple[list[Any], Struct
     if isinstance(tree, _LEAVES):
         return [tree], _LEAF
     leaves, structure = optree.tree_flatten(tree, none_is_leaf=none_is_leaf, namespace=_NAMESPACE)
+    if _PLAIN.issuperset(map(type, leaves)):
+        return leaves, structure
     unknown = {type(leaf) for leaf in leaves if dataclasses.is_dataclass(type(leaf))}
     for kind in unknown:
         try:
@@ -75,6 +78,8 @@ def parameter(leaf: Any) -> Array:
     """Return a leaf as a float operand. Integers are read as floats."""
     if type(leaf) is float or type(leaf) is int:
         return float(leaf)
+    if type(leaf) is np.ndarray and leaf.dtype is FLOAT64:
+        return leaf
     leaf = real(leaf, "the parameter")
     if dtype_of(leaf).kind != "f":
         return cast(leaf, FLOAT64)

@@ -28,12 +28,12 @@ from stochad._estimate.replay import EscapingRun
 from stochad._estimate.rows import Layout, Rows, side_by_side
 from stochad._estimate.run import Run, SmoothedRun
 from stochad._estimate.score import ScoreRun
-from stochad._graph import Node, outline, variable
+from stochad._graph import DIRECT, RANDOM, Node, outline, variable
 from stochad._kernels.elementwise import all_finite
 from stochad._kernels.sampling import sample_keys, uniforms
 from stochad._modes import draw_rules
 from stochad._modes.jumps import Jumps
-from stochad._modes.reverse import DIRECT, RANDOM, ReverseTrace, backward
+from stochad._modes.reverse import ReverseTrace, backward
 from stochad._modes.triple import require_fixed_counts
 from stochad._ops.base import Array, Op, chain, tangent_dtype
 from stochad._ops.derivative import draw, fold

@@ -15,6 +15,13 @@ typedef struct { const void *data; double number; } input_t;
         }                                                                                      \
         break;
 
+#define PLAIN_CASE(CODE, SIGN)                                                                 \
+    case CODE:                                                                                 \
+        if (x && y) EACH(i, n) out[i] = (x[i] SIGN y[i]) * factor;                             \
+        else if (x) EACH(i, n) out[i] = (x[i] SIGN b) * factor;                                \
+        else EACH(i, n) out[i] = (a SIGN y[i]) * factor;                                       \
+        break;
+
 /* dual_T returns whether any result is not finite: the caller then takes the general path,
  * which has NumPy's warnings and lets a zero tangent beat an infinite slope.
  * sum_T adds in the order of NumPy's pairwise sum, so that the two agree to the bit. */
@@ -43,6 +50,10 @@ typedef struct { const void *data; double number; } input_t;
                                   at[1], at[2], at[3], value + start, tangent + start);        \
         }                                                                                      \
         return bad != 0;                                                                       \
+    }                                                                                          \
+    SIMD void plain_##T(int code, ptrdiff_t n, const input_t *in, T factor, T *ONLY out) {     \
+        const T *x = in[0].data, *y = in[1].data, a = (T)in[0].number, b = (T)in[1].number;    \
+        switch (code) { PLAIN_CASE(ADD, +) PLAIN_CASE(SUBTRACT, -) PLAIN_CASE(MULTIPLY, *) }   \
     }                                                                                          \
     SIMD T sum_##T(const T *x, ptrdiff_t n) {                                                  \
         if (n > 128) {                                                                         \

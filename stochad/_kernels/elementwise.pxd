@@ -11,3 +11,6 @@ cdef struct Local:
 cdef bint scalar_rule(int code, double x, double y, Local* out) noexcept nogil
 cdef tuple fused_arithmetic(int code, x, dx, y, dy)
 cdef tuple fused_sum(x, dx)
+cdef object plain_arithmetic(int code, x, y, double factor)
+cdef bint add_into(total, x) noexcept
+cdef object plain_sum(x)

@@ -6,6 +6,7 @@ The table of operations defines the meaning; the tests hold the two together.
 
 cimport numpy as cnp
 from cython.parallel cimport prange
+from libc.float cimport DBL_MAX, FLT_MAX
 from libc.math cimport INFINITY, cos, exp, fabs, isfinite, log, pow, sin, sqrt, tanh
 
 from stochad._kernels.threads cimport threads_for
@@ -20,6 +21,8 @@ cdef extern from "elementwise.h" nogil:
         double number
     int dual_float(int, Py_ssize_t, Py_ssize_t, const input_t*, float*, float*)
     int dual_double(int, Py_ssize_t, Py_ssize_t, const input_t*, double*, double*)
+    void plain_float(int, Py_ssize_t, const input_t*, float, float*)
+    void plain_double(int, Py_ssize_t, const input_t*, double, double*)
     float sum_float(const float*, Py_ssize_t)
     double sum_double(const double*, Py_ssize_t)
     bint within_float(const float*, Py_ssize_t, float, float)
@@ -154,6 +157,50 @@ cdef tuple fused_arithmetic(int code, x, dx, y, dy):
     return None if bad else (value, tangent)
 
 
+cdef object plain_arithmetic(int code, x, y, double factor):
+    """Return (x + y), (x - y) or (x * y), times a factor, for small arrays; or None to decline."""
+    cdef input_t inputs[2]
+    cdef cnp.ndarray model, out
+    if not (is_packed(x) or is_packed(y)):
+        return None
+    model = x if is_packed(x) else y
+    cdef Py_ssize_t size = cnp.PyArray_SIZE(model)
+    if not (model.ndim and size <= TASK):
+        return None
+    if not (as_input(x, model, inputs) and as_input(y, model, inputs + 1)):
+        return None
+    out = cnp.PyArray_EMPTY(model.ndim, model.shape, cnp.PyArray_TYPE(model), 0)
+    cdef void* data = cnp.PyArray_DATA(out)
+    if cnp.PyArray_TYPE(model) == cnp.NPY_FLOAT:
+        plain_float(code, size, inputs, factor, <float*>data)
+        return out if within_float(<float*>data, size, -FLT_MAX, FLT_MAX) else None
+    plain_double(code, size, inputs, factor, <double*>data)
+    return out if within_double(<double*>data, size, -DBL_MAX, DBL_MAX) else None
+
+
+cdef bint add_into(total, x) noexcept:
+    """Add x to a float64 array that the caller owns; or decline, and return False."""
+    if not (is_packed(total) and is_packed(x) and cnp.PyArray_SAMESHAPE(total, x)):
+        return False
+    if cnp.PyArray_TYPE(total) != cnp.NPY_DOUBLE or cnp.PyArray_TYPE(x) != cnp.NPY_DOUBLE:
+        return False
+    cdef double* sums = <double*>cnp.PyArray_DATA(total)
+    cdef const double* terms = <double*>cnp.PyArray_DATA(x)
+    cdef Py_ssize_t i
+    for i in range(cnp.PyArray_SIZE(x)):
+        sums[i] += terms[i]
+    return True
+
+
+cdef object plain_sum(x):
+    """Return the sum of all of a small array; or None to decline."""
+    if not (is_packed(x) and cnp.PyArray_SIZE(x) <= TASK):
+        return None
+    cdef bint single = cnp.PyArray_TYPE(x) == cnp.NPY_FLOAT
+    cdef double total = total_of(single, cnp.PyArray_DATA(x), cnp.PyArray_SIZE(x))
+    return (float32 if single else float64)(total) if isfinite(total) else None
+
+
 cdef inline double total_of(bint single, const void* x, Py_ssize_t size) noexcept nogil:
     return sum_float(<float*>x, size) if single else sum_double(<double*>x, size)
 
@@ -191,15 +238,14 @@ def within(x, double low=-INFINITY, double high=INFINITY):
         return x.size == 0 or (low <= float(x.min()) and float(x.max()) <= high)
     if cnp.PyArray_TYPE(x) == cnp.NPY_DOUBLE:
         return within_double(<double*>cnp.PyArray_DATA(x), cnp.PyArray_SIZE(x), low, high)
-    cdef double largest = np.finfo(float32).max
     return within_float(
         <float*>cnp.PyArray_DATA(x),
         cnp.PyArray_SIZE(x),
-        max(low, -largest) if isfinite(low) else low,
-        min(high, largest) if isfinite(high) else high,
+        max(low, -FLT_MAX) if isfinite(low) else low,
+        min(high, FLT_MAX) if isfinite(high) else high,
     )
 
 
 def all_finite(x):
     """Return whether x has no infinity and no NaN."""
-    return within(x, -1.7976931348623157e308, 1.7976931348623157e308)
+    return within(x, -DBL_MAX, DBL_MAX)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stochad._core import Trace, Traced, dtype_of, shape_of
-from stochad._graph import Node, Recorder, Variable, outline, pull_back, variable
+from stochad._graph import DIRECT, Node, Recorder, pull_back, variable
 from stochad._modes.forward import derivative_lost
 from stochad._ops.base import Array, Elementwise, Op, cast, chain, tangent_dtype
 from stochad._ops.indexing import getitem, patch
@@ -17,21 +17,9 @@ from stochad._ops.reductions import summation
 from stochad._ops.shape import broadcast, with_shape
 from stochad._parallel import apply, blockwise, splits
 
-#: The bits of `Node.needs`: a path to the leaves that passes no discrete draw; a path to a draw.
-DIRECT, RANDOM = 1, 2
-#: An input up to this size is copied at once. A larger one is copied only if a rule keeps it.
-SMALL = 4096
-
 
 class ReverseTrace(Recorder):
     """One reverse-mode derivative."""
-
-    def leaf(self, value: Array) -> Variable:
-        node = Node(None, None, outline(value), None, (), DIRECT)
-        plain = type(value) is np.ndarray
-        if plain and value.size <= SMALL:
-            return variable(self, value.copy(), node)
-        return variable(self, value, node, plain)
 
     def lift(self, value: Array) -> Traced:
         return variable(self, value)
@@ -39,12 +27,6 @@ class ReverseTrace(Recorder):
     def keep(self, x: Traced) -> Array:
         """Return what the graph saves of an outer trace's array."""
         return x._clone()
-
-    def split(self, x: Array) -> tuple[Array, Any]:
-        """Return an operand's value at this level, and its node if it has a derivative."""
-        if type(x) is not Variable or x._trace is not self:
-            return x, None
-        return x._value, x._node if x._node is not None and x._node.needs else None
 
     def process(self, op: Op, args: list[Array], params: dict[str, Any]) -> Array:
         values, nodes = list(args), [None] * len(args)

@@ -29,6 +29,7 @@ from stochad._core import (
 )
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._ops.base import OPERATIONS, Array, Axes, Op, cast
+from stochad._ops.ties import Alias, link
 
 
 def layout(x: Array) -> Axes | None:
@@ -63,9 +64,11 @@ class Buffer:
 
     def __init__(self, contents: Traced) -> None:
         self.trace, self.origin = contents._trace, getattr(contents, "_node", None)
-        self.places, self.order = np.empty(contents.shape, np.intp), layout(contents)
+        shape = contents.shape
+        self.places = np.empty(shape, np.intp)
+        self.order = layout(contents) if len(shape) > 1 else None
         if self.order is not None:
-            pattern = _undo(np.empty([contents.shape[k] for k in self.order], bool), self.order)
+            pattern = _undo(np.empty([shape[k] for k in self.order], bool), self.order)
             self.places = np.empty_like(pattern, np.intp)
         self.version = 0
         self.reset(contents)
@@ -173,23 +176,6 @@ def _select(x: Array, offsets: Any, shape: tuple[int, ...]) -> Array:
     return x if shape_of(x) == shape else reshape(x, shape=shape)
 
 
-class Alias:
-    """Ties one traced array to its places in a buffer."""
-
-    def __init__(self, buffer: Buffer, places: Any, contents: Traced) -> None:
-        self.buffer, self.places = buffer, places
-        self.contents, self.version = contents, buffer.version
-
-    @property
-    def stale(self) -> bool:
-        return self.version != self.buffer.version
-
-    def read(self, _array: Traced) -> Traced:
-        if self.version != self.buffer.version:
-            self.contents, self.version = self.buffer.read(self.places), self.buffer.version
-        return self.contents
-
-
 def held_by(trace: Trace, x: Array) -> Traced:
     """Return x as an array of the given trace, unless it is of an inner one already."""
     return x if isinstance(x, Traced) and x._trace.level >= trace.level else trace.lift(x)
@@ -226,15 +212,6 @@ def view(op: Op, x: Array, **params: Any) -> Array:
         places = op.impl(x._alias.places, **params)
     if places is buffer.places or (np.ndim(places) and places.base is buffer.places):
         out._alias = Alias(buffer, places, out._clone())
-    return out
-
-
-def link(x: Traced, out: Traced, key: Any) -> Traced:
-    """Make `out`, which holds what x[key] holds now, a view of x."""
-    alias = x._alias or alias_of(x)
-    places = alias.places[key]
-    if places.ndim:
-        out._alias = Alias(alias.buffer, places, out._clone())
     return out
 
 
@@ -293,7 +270,7 @@ def check_fit(target: Array, result: Array) -> None:
         )
 
 
-METHODS.update(update=update, link=link)
+METHODS.update(update=update, alias_of=alias_of, link=link)
 
 
 def write_out(out: Array, result: Array, where: Array = True) -> Array:

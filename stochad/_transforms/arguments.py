@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from stochad import _trees as trees
-from stochad._core import dtype_of, shape_of
+from stochad._core import Traced, dtype_of, shape_of
 from stochad._errors import InvalidValueError
 from stochad._ops.alias import copy
 from stochad._ops.base import Array, cast, tangent_dtype
 
 
-def tangents_like(leaves: Sequence[Array], structure: Any, tree: Any, what: str) -> list[Array]:
+def tangents_like(
+    leaves: Sequence[Array], structure: Any, tree: Any, what: str, *, own: bool = True
+) -> list[Array]:
     """Return a tree's leaves, checked against the shapes of `leaves` and in their precision."""
     tangents = []
     for leaf, given in zip(leaves, trees.leaves_like(structure, tree, what), strict=True):
@@ -24,7 +26,8 @@ def tangents_like(leaves: Sequence[Array], structure: Any, tree: Any, what: str)
             raise InvalidValueError(
                 f"{what} has shape {shape_of(tangent)} where {shape_of(leaf)} is needed"
             )
-        tangents.append(cast(copy(tangent), tangent_dtype(leaf)))
+        tangent = copy(tangent) if own or isinstance(tangent, Traced) else tangent
+        tangents.append(cast(tangent, tangent_dtype(leaf)))
     return tangents
 
 

@@ -15,7 +15,8 @@ from stochad._modes.batch import BatchTrace
 from stochad._ops.base import Array, tangent_dtype
 from stochad._transforms.arguments import choose, split_columns, with_arguments
 from stochad._transforms.forward import jvp, push
-from stochad._transforms.reverse import Recording, grad
+from stochad._transforms.recording import Recording
+from stochad._transforms.reverse import grad
 
 #: The most directions that are followed in one pass, and the most elements in their seeds.
 DIRECTIONS, SEED_ELEMENTS = 64, 1 << 16

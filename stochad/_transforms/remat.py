@@ -13,8 +13,8 @@ import numpy as np
 from stochad import _trees as trees
 from stochad._core import Traced, current, primal
 from stochad._errors import TraceError
-from stochad._graph import Node, Variable, now, outline, sort, variable
-from stochad._modes.reverse import DIRECT, backward
+from stochad._graph import DIRECT, Node, Variable, now, outline, sort, variable
+from stochad._modes.reverse import backward
 from stochad._modes.triple import running_triples
 from stochad._ops import alias
 from stochad._ops.base import Array, Op

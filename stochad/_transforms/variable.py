@@ -13,8 +13,8 @@ import numpy as np
 from stochad import _trees as trees
 from stochad._core import METHODS, Trace, Traced, current, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError, TraceError
-from stochad._graph import Node, Variable, variable
-from stochad._modes.reverse import DIRECT, ReverseTrace, backward
+from stochad._graph import DIRECT, Node, Variable, variable
+from stochad._modes.reverse import ReverseTrace, backward
 from stochad._ops.base import Array, tangent_dtype
 from stochad._ops.derivative import detach
 

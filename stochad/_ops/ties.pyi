@@ -1,0 +1,13 @@
+from typing import Any
+
+from stochad._core import Traced
+
+class Alias:
+    buffer: Any
+    places: Any
+    def __init__(self, buffer: Any, places: Any, contents: Traced) -> None: ...
+    @property
+    def stale(self) -> bool: ...
+    def read(self) -> Traced: ...
+
+def link(alias: Alias, out: Traced, key: Any) -> Traced: ...
