@@ -109,6 +109,27 @@ def test_results_share_no_memory():
     assert not any(np.shares_memory(*pair) for pair in [(a, b), (a, seed), (c, d)])
 
 
+@pytest.mark.parametrize("f", [np.exp, np.square, np.transpose, lambda x: x])
+def test_writing_to_a_result_changes_nothing_else(f):
+    point = np.ones(5000)
+    value, pull = sa.vjp(f, point)
+    (expected,) = pull(point)
+    value[:] = 7
+    assert_allclose(pull(np.ones(5000))[0], expected)
+    assert_allclose(point, 1)
+    assert not np.shares_memory(sa.vjp(lambda x: point, 1.0)[0], point)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_fused_array_rules_round_and_warn_as_numpy_does(dtype):
+    x = np.linspace(-1, 2, 300, dtype=dtype)
+    value, gradient = sa.value_and_grad(rosenbrock)(x)
+    assert value == rosenbrock(x)
+    assert_allclose(gradient, optimize.rosen_der(x.astype(float)), rtol=1e-4, atol=1e-3)
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        sa.grad(lambda x: np.sum(x * x))(np.full(3, np.finfo(dtype).max))
+
+
 def test_a_chain_of_a_million_nodes():
     x = y = sa.Variable(1.0)
     for _ in range(1_000_000):

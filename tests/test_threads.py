@@ -1,5 +1,6 @@
 """Threads change no result; and `profile`."""
 
+import functools
 import multiprocessing
 import os
 import subprocess
@@ -10,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import threadpoolctl
+from scipy import integrate, special
 
 import stochad as sa
 from bench.programs import WORKLOADS
@@ -85,6 +87,16 @@ def test_a_program_that_may_share_state_stays_on_its_thread():
     with sa.config(num_threads=2, chunk_size=10):
         sa.derivative_estimate(programs[-1], 1.0, samples=100)
     assert seen == {threading.get_ident()}
+
+
+def test_a_primitive_is_as_safe_as_its_function_and_rules():
+    squash = sa.primitive(lambda x: special.expit(x))
+    program = functools.partial(lambda f, p, rng: f(rng.poisson(p)), squash)
+    assert shares_nothing(program, ())
+    squash.jvp_rule(lambda primals, tangents: np.exp(primals[0], out=SCRATCH))
+    assert not shares_nothing(program, ())
+    solver = sa.primitive(lambda x: integrate.odeint(lambda y, t: -y, x, [0, 1]))
+    assert not shares_nothing(lambda p, rng: solver(rng.poisson(p)), ())
 
 
 def parallel_work():

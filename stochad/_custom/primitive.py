@@ -35,6 +35,8 @@ def _parse(signature: str) -> list[list[list[str]]]:
 class Primitive:
     """A function that is treated as one operation. See `primitive`."""
 
+    _returns_floats = True
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -60,9 +62,14 @@ class Primitive:
     def differentiable(self) -> bool:
         return bool(self.rules.jvp or self.rules.vjp or self.linear or self.finite_difference)
 
+    @property
+    def _functions(self) -> tuple[Any, ...]:
+        """All of the user's code that a call may run."""
+        return self.function, self.rules.jvp, self.rules.vjp
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if len(args) == 1 and type(args[0]) is DualArray and not (kwargs or self.cores):
-            out = self.on_one_dual(operand(args[0]))
+            out = self._on_one_dual(operand(args[0]))
             if out is not None:
                 return out
         if not (kwargs or self.cores) and _PLAIN_SET.issuperset(map(type, args)):
@@ -72,7 +79,7 @@ class Primitive:
             if all(call.constant):
                 return self.function(*args, **kwargs)
             return call.unpack(self.op(*call.operands, call=call, lead=0))
-        operands, lead = self.with_rows(call, args)
+        operands, lead = self._with_rows(call, args)
         out = call.unpack(self.op(*operands, call=call, lead=lead))
         ranks = [len(shape) for shape in call.layout[1]]
         if ranks != [len(core) for core in self.cores[1]]:
@@ -81,18 +88,18 @@ class Primitive:
             )
         return out
 
-    def on_one_dual(self, x: Any) -> Array:
+    def _on_one_dual(self, x: Any) -> Array:
         """The commonest call, without the trees. None leaves it to the general path."""
         rule, value, tangent = self.rules.jvp, x._value, x._tangent
         if rule is None or type(value) not in _PLAIN or type(tangent) not in _PLAIN:
             return None
-        if not self.returns_floats:
+        if not self._returns_floats:
             return None
         mutable = type(value) is np.ndarray
         with Trace():
             out = self.function(value.copy() if mutable else value)
         if type(out) not in _PLAIN or (type(out) is np.ndarray and out.dtype.kind != "f"):
-            self.returns_floats = False
+            self._returns_floats = False
             return None
         slope = rule((value.copy(),), (tangent.copy(),)) if mutable else rule((value,), (tangent,))
         if type(out) is not np.ndarray:
@@ -101,9 +108,7 @@ class Primitive:
             return None
         return dual(x._trace, out.copy(), slope.astype(out.dtype))
 
-    returns_floats = True
-
-    def with_rows(self, call: Call, args: tuple[Any, ...]) -> tuple[list[Array], int]:
+    def _with_rows(self, call: Call, args: tuple[Any, ...]) -> tuple[list[Array], int]:
         """Check the arguments against the signature, and give all the same number of row axes."""
         assert self.cores is not None
         names = self.cores[0]
@@ -131,15 +136,15 @@ class Primitive:
 
     def jvp_rule(self, rule: Callable[..., Any]) -> Callable[..., Any]:
         """Register ``rule(primals, tangents, **kwargs) -> tangent_out``. Also a decorator."""
-        self.rules.jvp = self.checked_rule(rule)
+        self.rules.jvp = self._checked_rule(rule)
         return rule
 
     def vjp_rule(self, rule: Callable[..., Any]) -> Callable[..., Any]:
         """Register ``rule(primals, out, cotangent, **kwargs) -> cotangents``. Also a decorator."""
-        self.rules.vjp = self.checked_rule(rule)
+        self.rules.vjp = self._checked_rule(rule)
         return rule
 
-    def checked_rule(self, rule: Any) -> Any:
+    def _checked_rule(self, rule: Any) -> Any:
         if not callable(rule):
             raise InvalidTypeError(f"a rule of {self.title} must be a function, not {rule!r}")
         return rule

@@ -14,9 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from stochad._errors import LIBRARY_FOLDERS
-
-_LIBRARIES = frozenset(["builtins", "math", "numpy", "scipy", "stochad"])
+# Much of SciPy is left out, since solvers such as `odeint` keep their state in globals.
+_LIBRARIES = ("builtins.", "math.", "numpy.", "scipy.special.", "stochad.")
 _IMMUTABLE = (
     type(None),
     bool,
@@ -61,6 +60,10 @@ def _read(outer: types.CodeType) -> tuple[frozenset[str], bool, bool]:
     return frozenset(names), rebinds, writes
 
 
+def _in_library(module: str | None) -> bool:
+    return f"{module}.".startswith(_LIBRARIES)
+
+
 def shares_nothing(program: Any, args: tuple[Any, ...]) -> bool:
     pending, seen, arrays, writes = [program, args], set(), False, False
     while pending:
@@ -73,12 +76,15 @@ def shares_nothing(program: Any, args: tuple[Any, ...]) -> bool:
         elif isinstance(x, tuple):
             pending += x
         elif isinstance(x, (types.ModuleType, type, types.BuiltinFunctionType, type(np.sum))):
-            home = x.__name__ if isinstance(x, types.ModuleType) else x.__module__
-            if (home or "").partition(".")[0] not in _LIBRARIES:
+            if not _in_library(x.__name__ if isinstance(x, types.ModuleType) else x.__module__):
                 return False
+        elif type(x) is functools.partial:
+            pending += [x.func, x.args, *x.keywords.values()]
+        elif _in_library(type(x).__module__) and hasattr(type(x), "_functions"):  # a primitive
+            pending += x._functions
         elif not isinstance(x, types.FunctionType):
             return False
-        elif x.__code__.co_filename.startswith(LIBRARY_FOLDERS) and not x.__closure__:
+        elif _in_library(x.__globals__.get("__name__")) and not x.__closure__:
             continue
         else:
             names, rebinds, may_write = _read(x.__code__)

@@ -219,11 +219,23 @@ static void TYPED(gather_phases)(const plan_t *p, REAL *frames, ptrdiff_t stack,
 #define NO_MERGING
 #endif
 
+/* The direct kernels wait for memory as long as they compute. So while they compute, they ask for
+   the planes that are read or written next, a chunk at a time. */
+INLINE void TYPED(fetch_ahead)(const REAL *plane, ptrdiff_t i) {
+    if (plane) EACH(k, CHUNK_BYTES / 64) PREFETCH((const char *)(plane + i) + 64 * k);
+}
+
+INLINE const REAL *TYPED(upcoming)(const plan_t *p, const void *all, ptrdiff_t k, ptrdiff_t size) {
+    return p->tiles == 1 ? (const REAL *)all + k * size : NULL;
+}
+
 /* to[i] = the sum over taps t of w[index[t]] * from[i + offset[t]]. */
 SIMD void TYPED(correlate)(REAL *ONLY to, const REAL *ONLY from, ptrdiff_t span, const REAL *ONLY w,
-                           const ptrdiff_t *index, const ptrdiff_t *offset, ptrdiff_t taps) {
+                           const ptrdiff_t *index, const ptrdiff_t *offset, ptrdiff_t taps,
+                           const REAL *to_read, const REAL *to_write) {
     for (ptrdiff_t i = 0; i < span; i += CHUNK) {
         FOUR_SUMS;
+        TYPED(fetch_ahead)(to_read, i), TYPED(fetch_ahead)(to_write, i);
         EACH(t, taps) {
             const REAL weight = w[index[t]], *at = from + i + offset[t];
             NO_MERGING;
@@ -243,9 +255,10 @@ SIMD void TYPED(correlate)(REAL *ONLY to, const REAL *ONLY from, ptrdiff_t span,
     }
 }
 
-SIMD REAL TYPED(dot)(const REAL *ONLY a, const REAL *ONLY b, ptrdiff_t span) {
+SIMD REAL TYPED(dot)(const REAL *ONLY a, const REAL *ONLY b, ptrdiff_t span, const REAL *to_read) {
     FOUR_SUMS;
     for (ptrdiff_t i = 0; i < span; i += CHUNK) {
+        TYPED(fetch_ahead)(to_read, i);
         NO_MERGING;
         EACH_LANE {
             sum0[lane] += a[i + lane] * b[i + lane];
@@ -269,7 +282,9 @@ static void TYPED(forward_direct)(const plan_t *p, ptrdiff_t task, REAL *scratch
     EACH(filter, p->filters) {
         REAL *w = (REAL *)p->w + (stack % p->groups * p->filters + filter) * p->taps;
         REAL *y = (REAL *)p->y + (stack * p->filters + filter) * p->out_size;
-        TYPED(correlate)(scratch, frames, p->span, w, p->tap_index, p->tap_offset, p->taps);
+        TYPED(correlate)(scratch, frames, p->span, w, p->tap_index, p->tap_offset, p->taps,
+                         TYPED(upcoming)(p, p->x, stack + 1, p->in_size),
+                         TYPED(upcoming)(p, y, 0, 0));
         TYPED(move_box)(p, p->accumulate ? ADD : OVERWRITE, scratch, p->box, y, p->out, corner,
                         UNIT_STEP);
     }
@@ -292,7 +307,8 @@ static void TYPED(input_gradient_direct)(const plan_t *p, ptrdiff_t task, REAL *
         EACH(phase, p->phases) {
             ptrdiff_t first = p->phase_start[phase];
             TYPED(correlate)(scratch, frame, p->span, w, p->tap_index + first,
-                             p->tap_offset + first, p->phase_start[phase + 1] - first);
+                             p->tap_offset + first, p->phase_start[phase + 1] - first,
+                             TYPED(upcoming)(p, y, 1, p->out_size), TYPED(upcoming)(p, x, 0, 0));
             phase_origin(p, corner, phase, origin);
             TYPED(move_box)(p, p->accumulate || filter ? ADD : OVERWRITE, scratch, p->box, x, p->in,
                             origin, p->stride);
@@ -313,9 +329,11 @@ static void TYPED(kernel_gradient_direct)(const plan_t *p, ptrdiff_t task, REAL 
         EACH(filter, p->filters) {
             REAL *y = (REAL *)p->y + (stack * p->filters + filter) * p->out_size;
             TYPED(move_box)(p, GATHER, scratch, p->box, y, p->out, corner, UNIT_STEP);
+            const REAL *next[2] = {TYPED(upcoming)(p, p->x, stack + p->groups, p->in_size),
+                                   TYPED(upcoming)(p, y, p->groups * p->filters, p->out_size)};
             EACH(t, p->taps)
                 w[filter * p->taps + p->tap_index[t]] +=
-                    TYPED(dot)(scratch, frames + p->tap_offset[t], p->span);
+                    TYPED(dot)(scratch, frames + p->tap_offset[t], p->span, t < 2 ? next[t] : NULL);
         }
     }
 }

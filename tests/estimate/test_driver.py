@@ -165,6 +165,19 @@ def test_the_table_of_weights_does_not_grow_with_the_steps():
     assert table_size(6000) <= 1.5 * table_size(1000)
 
 
+def test_samples_that_fit_in_a_batch_take_one_run_with_jumps():
+    runs = []
+
+    def program(p, rng):
+        runs.append(p._tangent is not None)
+        for _ in range(1000):  # longer than a program that is repeated several times
+            rng.random()
+        return count(p, rng)
+
+    assert_unbiased(sa.derivative_estimate(program, 0.5, samples=900, rng=0), 100)
+    assert runs == [False, True]
+
+
 def test_a_check_that_always_passes_keeps_the_batch():
     def program(p, rng):
         heads = rng.binomial(10, p)

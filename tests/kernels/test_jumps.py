@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from stochad._kernels.jumps import Layer, Table
+from stochad._kernels.jumps import Layer, Table, changes, shifted
 from stochad._modes.jumps import pool_axes
 
 ROWS = 20_000
@@ -64,3 +64,10 @@ def test_ids_are_reused_only_when_nothing_refers_to_them():
         table.give_birth(np.full(100, -1.0), 1.0)
     assert len(table.weights) < 2000
     np.testing.assert_array_equal(table.weights[kept.ids[0]], np.arange(1.0, 101))
+
+
+@pytest.mark.parametrize("size", [0, 1, 2**51 - 1, 2**51, 2**52 + 1, 2**53 - 1])
+def test_integer_changes_are_exact_at_every_size(size):
+    value, steps = np.arange(20) - 2**60, np.array([[size, -size, 3, -3] * 5])
+    assert (changes(value + steps, value) == steps).all()
+    assert (shifted(value, steps.astype(float)) == value + steps).all()
