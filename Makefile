@@ -15,7 +15,7 @@ test: .venv/.built .venv/.extra-test
 # The flag is part of CC so that the probe for OpenMP links with it too.
 ASAN_TESTS ?= tests/kernels
 asan: .venv/.built .venv/.extra-test
-	$(BIN)/python -m pip install --quiet setuptools Cython
+	$(BIN)/python -m pip install --quiet 'setuptools>=77' Cython
 	mkdir -p build/asan
 	tar -c --exclude='*.so' --exclude=__pycache__ stochad tests conftest.py setup.py pyproject.toml \
 	README.md | tar -x -C build/asan

@@ -54,5 +54,6 @@ cpdef object current(x)
 cpdef tuple shape_of(x)
 cpdef object dtype_of(x)
 cdef bint compare(int code, double a, double b) noexcept
+cdef bint is_moving(x) noexcept
 cdef bint as_dual(Forward owner, x, double* value, double* tangent) except -1
 cdef object current_profiler()

@@ -525,9 +525,9 @@ cdef class Forward(Traced):
         if code >= kernel.LESS:
             # A lone uniform, which the scalar draws make, compares itself with a plain dual.
             if is_uniform(x) and as_dual(self, y, &b, &db):
-                return (<Forward>x)._uniform.compare(code, b, db, False)
+                return (<Forward>x)._uniform.compare(code, b, db if is_moving(y) else None, False)
             if is_uniform(y) and as_dual(self, x, &a, &da):
-                return (<Forward>y)._uniform.compare(code, a, da, True)
+                return (<Forward>y)._uniform.compare(code, a, da if is_moving(x) else None, True)
             a = b = da = db = 0
         if isinstance(x, Traced):
             if not fusable(self, x):
@@ -621,6 +621,10 @@ cdef inline bint fusable(Forward owner, x) noexcept:
 
 cdef inline bint is_uniform(x) noexcept:
     return type(x) is TripleArray and (<Forward>x)._uniform is not None
+
+
+cdef bint is_moving(x) noexcept:
+    return isinstance(x, Forward) and (<Forward>x).has_tangent
 
 
 cdef bint as_dual(Forward owner, x, double* value, double* tangent) except -1:

@@ -101,8 +101,11 @@ def apply(op: Any, values: Sequence[Any], params: dict[str, Any]) -> Any:
 
 
 def add_up(x: Any, axes: tuple[int, ...]) -> Any:
-    """Return `np.add.reduce(x, axes)`, to the bit, on several threads if x is large."""
-    if not (splits(x, [x]) and x.flags.c_contiguous and axes and available_threads() > 1):
+    """Return `np.add.reduce(x, axes)`, on several threads if x is large.
+
+    NumPy before 2.3 rounds a long sum otherwise than its halves, so one thread takes halves too.
+    """
+    if not (splits(x, [x]) and x.flags.c_contiguous and axes):
         return np.add.reduce(x, axes)
     if axes[0] > 0:
         pieces = np.array_split(x, min(len(x), 4 * available_threads()))

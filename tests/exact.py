@@ -113,3 +113,9 @@ def assert_unbiased(estimate, truth, truth_error=0.0):
     allowed = 4.5 * np.hypot(estimate.stderr, truth_error) + slack
     assert np.shape(estimate.derivative) == np.shape(truth)
     assert np.all(np.abs(estimate.derivative - truth) <= allowed), f"{estimate}, not {truth}"
+
+
+def assert_same_sum(ours, numpys):
+    """Require NumPy's very bits. Before 2.3 it added long arrays in runs of 8,192, not halves."""
+    in_halves = np.lib.NumpyVersion(np.__version__) >= "2.3.0"
+    np.testing.assert_array_max_ulp(ours, numpys, 0 if in_halves else 4)

@@ -17,6 +17,7 @@ import stochad as sa
 from bench.programs import WORKLOADS
 from stochad._estimate.sharing import shares_nothing
 from stochad._kernels.blas import one_thread
+from tests.exact import assert_same_sum
 
 SCRATCH = np.zeros(3)
 
@@ -60,7 +61,7 @@ def test_large_derivatives_are_the_same_to_the_bit():
 def test_large_sums_are_numpys_to_the_bit(axis):
     x = np.random.default_rng(0).normal(size=(7, 301, 33))
     total = on_threads(lambda: sa.vjp(lambda x: np.exp(x).sum(axis), x)[0])
-    np.testing.assert_array_equal(total, np.exp(x).sum(axis))
+    assert_same_sum(total, np.exp(x).sum(axis))
 
 
 def uses_scratch(p, rng):

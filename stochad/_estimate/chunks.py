@@ -66,6 +66,8 @@ def _run(problem: Problem, plan: Plan, start: int, stop: int, unbatched: int | N
             plan = request.plan
             continue
         plan = rows.plan
+        if plan.replays and not (plan.batched or plan.at_birth):
+            plan = plan.but(at_birth=True)
         held.append(rows)
         held[0].layout.require(rows.layout)
         start += count

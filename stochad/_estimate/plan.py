@@ -40,7 +40,13 @@ class Problem:
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """How to run a chunk of samples."""
+    """How to run a chunk of samples.
+
+    A sample that asks for another plan is a biased pick, so the change must not alter what it
+    gives. Samples stay valid across a change only under these rules. Leaving the batch depends
+    on the draws alone, and every way of running gives birth by the same law. Turning `replays`
+    on depends on the pruning too, and the repeated run prunes exactly as before.
+    """
 
     mode: str
     method: str
@@ -51,7 +57,8 @@ class Plan:
     piloted: bool = False  # whether a pilot chose the score function, where triples would work
     regresses: bool = False  # whether the score function has the draws' innovations as controls
     replays: bool = False  # whether jumps have escaped, so that births must be recorded
-    scalar_draws: bool = True  # whether unbatched scalar draws may escape at birth
+    scalar_draws: bool = True  # whether unbatched scalar draws may take their compiled path
+    at_birth: bool = False  # whether those escape at birth, since earlier samples had escapes
     coins: bool = True  # whether `rng.random() < p` may be read as a Bernoulli draw
     notes: tuple[str, ...] = ()
     biases: tuple[str, ...] = ()  # notes that are also warnings

@@ -8,7 +8,8 @@ on the same random numbers and with that one draw changed. That is unbiased for 
 from __future__ import annotations
 
 import bisect
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,16 +17,19 @@ import numpy as np
 from stochad._core import Traced, shape_of, triple
 from stochad._errors import DerivativeLostError
 from stochad._estimate import labels
-from stochad._estimate.plan import Plan, Problem
+from stochad._estimate.plan import Plan, Problem, Replan
 from stochad._estimate.rows import Layout
 from stochad._estimate.run import Run
 from stochad._kernels.jumps import Layer, changes
 from stochad._modes.jumps import Jumps, merge
+from stochad._ops.base import Shape
 from stochad._trees import Structure
 
 
 class Replay(Run):
-    """A run on values alone. `forced` gives, by draw, flat positions and their outcomes."""
+    """A run on values alone. `forced` gives, by draw, flat positions and their steps."""
+
+    runs = "Replays"
 
     def __init__(self, problem: Problem, plan: Plan, start: int, count: int) -> None:
         super().__init__(problem, plan, start, count)
@@ -42,7 +46,8 @@ class Replay(Run):
         x, _ = family.sample(np.asarray(u), *values)
         if number in self.forced:
             x = x.copy()
-            np.put(x, *self.forced[number])
+            places, steps = self.forced[number]
+            x.flat[places] += steps
         return triple(self, x[()], None, None, x.dtype.kind == "f")
 
     def outputs(self) -> tuple[list[Any], Structure]:
@@ -56,20 +61,47 @@ class Replay(Run):
             labels.replaying.reset(token)
 
 
+class Origins:
+    """Where each jump was born, and the step that it takes there."""
+
+    def __init__(self) -> None:
+        self.draws: list[tuple[Any, Shape]] = []  # the number and shape of each that gave birth
+        self.ends = [0]  # how many jumps had been born after each
+        self.by_id = np.zeros((2, 0), np.int64)  # the rank in the order of birth, and the step
+
+    def note(self, number: Any, born: Layer, ids: int) -> None:
+        if self.by_id.shape[1] < ids:
+            self.by_id = np.pad(self.by_id, [(0, 0), (0, ids - self.by_id.shape[1])])
+        self.draws.append((number, born.ids.shape[1:]))
+        self.ends.append(self.ends[-1] + born.ids.size)
+        self.by_id[0, born.ids.ravel()] = np.arange(*self.ends[-2:])
+        self.by_id[1, born.ids.ravel()] = born.delta.ravel()
+
+    def in_order(self, ids: Any) -> Any:
+        return ids[np.argsort(self.by_id[0, ids])]
+
+    def locate(self, ids: Any) -> Iterator[tuple[Any, Shape, Any, Any]]:
+        """Yield each draw that ids come from: its number and shape, their positions and steps."""
+        (ranks, steps), start = self.by_id[:, self.in_order(ids)], 0
+        while start < len(ranks):
+            k = bisect.bisect_right(self.ends, ranks[start]) - 1
+            stop = bisect.bisect_left(ranks, self.ends[k + 1])
+            yield *self.draws[k], ranks[start:stop] - self.ends[k], steps[start:stop]
+            start = stop
+
+
 class EscapingRun(Run):
     """A run on triples whose jumps may escape."""
 
     def __init__(self, problem: Problem, plan: Plan, start: int, count: int) -> None:
         super().__init__(problem, plan, start, count)
-        self.reuse_ids = self.reuse_ids and not plan.replays
-        self.born: list[tuple[Any, Any, Layer]] = []
-        self.last_ids: list[int] = []  # of each entry of `born`; without reuse, ids ascend
+        self.origins = Origins()
         self.frozen: Any = None
+        self.escaped: list[Layer] = []  # keeps their ids from being used again
 
-    def note_births(self, number: Any, x: Any, born: Layer) -> None:
+    def note_births(self, number: Any, born: Layer) -> None:
         if self.plan.replays:
-            self.born.append((number, x, born))
-            self.last_ids.append(int(born.ids.max()))
+            self.origins.note(number, born, len(self.table.weights))
 
     def escape(self, ids: Any) -> bool:
         weights = self.table.weights
@@ -78,6 +110,7 @@ class EscapingRun(Run):
             return False
         if not self.plan.replays:
             self.abandon(self.plan.but(replays=True))
+        self.escaped.append(Layer(self.table, ids, np.zeros(ids.shape)))
         self.frozen_weights()[ids] = weights[ids]
         weights[ids] = 0
         self.epoch += 1
@@ -106,14 +139,12 @@ class EscapingRun(Run):
         if self.epoch:
             self.settled([x._value for x in leaves], [x._jumps for x in leaves])
             for ids in self.chosen_escapes():
-                replay = Replay(self.problem, self.plan, self.start, self.count)
-                self.force(replay, ids[ids != 0])
-                effects = self.effects(replay, leaves, structure)
+                effects = self.replayed(ids, leaves, structure)
                 leaves = [self.with_jump(x, ids, d) for x, d in zip(leaves, effects, strict=True)]
-        for number, outcome, weight in self.ledger.choose(self.limit) if self.ledger else ():
+        for number, step, weight in self.ledger.choose(self.limit) if self.ledger else ():
             replay = Replay(self.problem, self.plan, self.start, 1)
-            replay.ledger.force(number, outcome)
-            effects = self.effects(replay, leaves, structure)
+            replay.ledger.force(number, step)
+            effects = self.effects(replay, leaves, structure, self.edited)
             leaves = [
                 triple(
                     self, x._value, weight * d + (0 if x._tangent is None else x._tangent), x._jumps
@@ -122,25 +153,14 @@ class EscapingRun(Run):
             ]
         return leaves, structure
 
-    def locate(self, ids: Any) -> Any:
-        """Yield each draw that some of the ascending ids come from, with their flat positions."""
-        start = 0
-        while start < len(ids):
-            entry = bisect.bisect_left(self.last_ids, ids[start])
-            stop = bisect.bisect_right(ids, self.last_ids[entry])
-            own = self.born[entry][2].ids.ravel()
-            places = np.flatnonzero(own)
-            yield *self.born[entry], places[np.searchsorted(own[places], ids[start:stop])]
-            start = stop
-
     def chosen_escapes(self) -> Any:
         """Thaw the escaped jumps, and keep a few for each sample: replays x samples."""
-        ids = np.flatnonzero(self.frozen)
+        ids = self.origins.in_order(np.flatnonzero(self.frozen))
         self.table.weights[ids] = self.frozen[ids]
         samples, ranks = np.zeros(len(ids), int), np.arange(len(ids))
         if self.count > 1:
             samples = np.concatenate(
-                [at * self.count // x.size for _, x, _, at in self.locate(ids)]
+                [at // math.prod(shape[1:]) for _, shape, at, _ in self.origins.locate(ids)]
             )
             order = np.argsort(samples, kind="stable")
             ids, samples = ids[order], samples[order]
@@ -150,26 +170,52 @@ class EscapingRun(Run):
         pool = Layer(self.table, slots, np.ones(slots.shape))
         return self.table.align([[pool]], (self.count,), self.limit)[0]
 
-    def force(self, replay: Replay, ids: Any) -> None:
-        for number, x, born, places in self.locate(np.sort(ids)):
-            replay.forced[number] = places, x.flat[places] + born.delta.flat[places].astype(int)
-            if replay.ledger and not x.ndim:  # Without jumps, the draw may take the scalar path.
-                outcome = replay.forced[number][1][0]
-                replay.ledger.force(-number[0] if type(number) is tuple else number, outcome)
+    def replayed(self, ids: Any, leaves: list[Any], structure: Structure) -> list[Any]:
+        """Return how each leaf of the output changes under each sample's jump."""
+        replay = Replay(self.problem, self.plan, self.start, self.count)
+        self.force(replay, ids[ids != 0])
+        try:
+            return self.effects(replay, leaves, structure, self.edited)
+        except Replan as request:
+            if request.plan.batched or not request.plan.continues(self.plan):
+                raise
+            alone = request.plan
+        # All the samples took one branch, but their replays don't.
+        self.plan = self.plan.but(alone.notes[-1])
+        effects = [np.zeros(x.shape) for x in leaves]
+        for i in np.flatnonzero(ids).tolist():
+            unforced, replay = (Replay(self.problem, alone, self.start + i, 1) for _ in range(2))
+            self.force(replay, ids[i : i + 1])
+            if self.edited:
+                unforced.outputs()
+            own = [triple(self, x._value[i]) for x in leaves]
+            found = self.effects(replay, own, structure, unforced.edited)
+            for effect, change in zip(effects, found, strict=True):
+                effect[i] = change
+        return effects
 
-    def effects(self, replay: Replay, leaves: list[Any], structure: Structure) -> list[Any]:
+    def force(self, replay: Replay, ids: Any) -> None:
+        for number, shape, places, steps in self.origins.locate(ids):
+            shape = shape[self.plan.batched and not replay.plan.batched :]
+            replay.forced[number] = places % math.prod(shape), steps
+            if replay.ledger and not shape:  # Without jumps, the draw may take the scalar path.
+                replay.ledger.force(-number[0] if type(number) is tuple else number, steps[0])
+
+    def effects(
+        self, replay: Replay, leaves: list[Any], structure: Structure, edited: list[Any]
+    ) -> list[Any]:
         """Run a replay, and return how each leaf of the output changed."""
         others, other_structure = replay.outputs()
         if other_structure != structure or any(
             a.shape != b.shape for a, b in zip(leaves, others, strict=True)
         ):
-            batched = self.plan.batched
+            batched = replay.plan.batched
             Layout.of(leaves, structure, batched).require(
                 Layout.of(others, other_structure, batched)
             )
-        for ours, theirs in zip(self.edited, replay.edited, strict=False):
+        for ours, theirs in zip(edited, replay.edited, strict=False):
             if np.shape(ours) != np.shape(theirs) or not np.allclose(ours, theirs, 1e-12, 0, True):
-                if self.ledger:
+                if self.ledger and self.plan.at_birth:
                     self.abandon(self.plan.but(scalar_draws=False))
                 raise DerivativeLostError(
                     "a draw's jump went through smooth() or stop_gradient(), and also reached an "

@@ -28,7 +28,7 @@ from stochad._estimate.replay import EscapingRun
 from stochad._estimate.rows import Layout, Rows, side_by_side
 from stochad._estimate.run import Run, SmoothedRun
 from stochad._estimate.score import ScoreRun
-from stochad._graph import DIRECT, RANDOM, Node, outline, variable
+from stochad._graph import DIRECT, RANDOM, Node, outline, sort, variable
 from stochad._kernels.elementwise import all_finite
 from stochad._kernels.sampling import sample_keys, uniforms
 from stochad._modes import draw_rules
@@ -41,6 +41,8 @@ from stochad._ops.derivative import draw, fold
 #: A reverse sample costs about this many forward ones, and this many more for each output. They
 #: are doubled for its variance, since the jumps of all the parameters compete in one run.
 RUN_COST, OUTPUT_COST = 4, 2
+#: The same for a program of scalars that runs one sample at a time, which forward mode compiles.
+SCALAR_RUN_COST = 50
 
 
 def reverse_is_sooner(problem: Problem, outputs: int) -> bool:
@@ -140,6 +142,11 @@ class Reverse(Run):
         self.sources = [x._node for x in variables]
         return list(values), structure
 
+    def is_scalar(self) -> bool:
+        """Whether the graph computes nothing but single numbers."""
+        nodes = sort([*filter(None, self.roots), *self.tape.draws])
+        return not any(node.shape for node in nodes if node.op is not None)
+
     def gradient(self, roots: Sequence[Node], seeds: Sequence[Any]) -> Any:
         """Return a backward pass's result, as samples x directions."""
         found = backward(roots, seeds, retain=True)
@@ -206,7 +213,7 @@ class ReverseTriples(Reverse, EscapingRun):
         weight = sizes[0].max(axis=-1) if family.core_ndim else np.maximum.reduce(sizes)
         result, born = draw_rules.add_births(self, family, inherited, weight, step, None)
         if born is not None and self.drawn is not None:
-            self.note_births(number, x, born)
+            self.note_births(number, born)
             self.drawn.coefficients, self.drawn.ids = coefficients, born.ids[0]
             self.drawn.weight, self.drawn.step = np.where(weight == 0, 1, weight), step
         return result
@@ -301,6 +308,9 @@ def reverse_rows(problem: Problem, plan: Plan, start: int, count: int) -> Rows:
     values = side_by_side([x._value for x in leaves], count)
     outputs = values.shape[1]
     if problem.mode == "auto" and not reverse_is_sooner(problem, outputs):
+        raise Replan(plan.but(mode="forward"))
+    undecided = problem.mode == "auto" and not (start or plan.batched)
+    if undecided and problem.columns <= SCALAR_RUN_COST and run.is_scalar():
         raise Replan(plan.but(mode="forward"))
     with run.samples or contextlib.nullcontext(), np.errstate(all="ignore"):
         estimates, controls = run.derivatives(leaves)

@@ -10,18 +10,17 @@ from typing import Any, NoReturn
 import numpy as np
 
 from stochad import _trees as trees
-from stochad._core import Traced, TripleArray, batch, primal, triple
+from stochad._core import Traced, batch, concrete, primal, triple
 from stochad._errors import InvalidValueError, TraceError, UnsupportedOperationError, user_line
 from stochad._estimate.plan import Plan, Problem, Replan
 from stochad._modes.batch import BatchTrace
-from stochad._modes.jumps import merge
 from stochad._modes.step import nested_error
 from stochad._modes.triple import TripleTrace, threshold_message
 from stochad._ops.base import Array, Op, Shape
 from stochad._random import coins  # noqa: F401 - takes over the comparisons
 from stochad._random.continuous import Scored
 from stochad._random.generator import Generator
-from stochad._random.scalar import Ledger, ScalarDraws
+from stochad._random.scalar import DECLINE, ESCAPE, FEW_BIRTHS, SCORE, Ledger, ScalarDraws
 from stochad._random.source import Source
 
 #: The elements that a batch's largest array should have: enough to hide Python's overhead, and
@@ -32,8 +31,6 @@ MOST_IN_BATCH = 1 << 15
 KEPT_ELEMENTS = 1 << 23
 #: A pilot is for programs whose draws all have at least this many elements.
 SMALLEST_PILOTED = 64
-#: Up to this many jumps in a sample, the noise of their weights matters more than pruning's.
-FEW_BIRTHS = 4
 
 
 class RunSource(Source):
@@ -122,11 +119,10 @@ class SampleTrace(BatchTrace):
     def release(self, x: Any) -> Array:
         if not x._mapped:
             return x._value
-        # A check or a length that is the same in every sample, under every jump, is no obstacle.
-        rows = x._value
-        values = primal(rows)
-        if values.dtype.kind != "f" and (values == values[0]).all() and not self.run.may_jump(rows):
-            return values[0]
+        # A check or a length that is the same in every sample is no obstacle. Its jumps escape.
+        values = primal(x)
+        if values.dtype.kind != "f" and (values == values[0]).all():
+            return concrete(x._value)[0]
         reason = (
             f"{user_line()} needs a random value as a plain one (in an `if`, as a size or an "
             "index, or in a plain NumPy array). To batch it, use `np.where` for a branch or a "
@@ -134,13 +130,15 @@ class SampleTrace(BatchTrace):
         )
         if self.run.problem.vectorize is True:
             raise UnsupportedOperationError(f"vectorize=True, but {reason}")
-        self.run.abandon(self.run.plan.but(f"Samples ran one at a time: {reason}", batched=False))
+        note = f"{self.run.runs} ran one at a time: {reason}"
+        self.run.abandon(self.run.plan.but(note, batched=False))
 
 
 class Run(TripleTrace):
     """Calls the program once, for the samples from `start`: `count` of them, if it is batched."""
 
     text_escapes, inspectable = True, False
+    runs = "Samples"  # what a note calls them
 
     def __init__(self, problem: Problem, plan: Plan, start: int, count: int) -> None:
         self.problem, self.plan, self.start, self.count = problem, plan, start, count
@@ -153,12 +151,14 @@ class Run(TripleTrace):
 
         self.edited: list[Any] = []
         self.ledger: Any = None
-        if plan.replays and plan.scalar_draws and not plan.batched and plan.mode == "forward":
-            self.ledger = Ledger(triple(self, 0.0), problem.key, start, plan.coins)
+        if plan.scalar_draws and plan.mode == "forward" and not (plan.batched or plan.regresses):
+            job = SCORE if self.scoring else ESCAPE if plan.at_birth else DECLINE
+            self.ledger = Ledger(triple(self, 0.0), problem.key, start, plan.coins, job)
 
     def birth(self, family: Any, x: Any, values: Any, tangents: Any, spare: Any) -> Any:
-        self.births += x.size
-        if self.births > FEW_BIRTHS * self.count:
+        counter = self.ledger or self
+        counter.births += x.size
+        if counter.births > FEW_BIRTHS * self.count:
             return family.crowded_birth(x, values, tangents, spare)
         return family.birth(x, values, tangents, spare)
 
@@ -219,12 +219,6 @@ class Run(TripleTrace):
                 f"reverse mode can't follow {what}. Use mode='forward'."
             )
         self.abandon(self.plan.but(f"Reverse mode can't follow {what}.", mode="forward"))
-
-    def may_jump(self, x: Any) -> bool:
-        if type(x) is not TripleArray or x._jumps is None:
-            return False
-        merge(self.table, x._value, self.settled([x._value], [x._jumps])[0])
-        return bool(x._jumps.layers)
 
     def call(self, tangents: Sequence[Any]) -> tuple[list[Any], trees.Structure]:
         """Return the output's leaves, as triples with an axis of samples, and its structure."""

@@ -79,6 +79,8 @@ class ScoreRun(Run):
 
     def controls(self) -> Any:
         """Return the score, then any other controls: samples x controls."""
+        if self.ledger:
+            return (self.score + self.ledger.score)[:, None]
         with np.errstate(all="ignore"):
             others = [self.score * m - drift for m, drift in self.innovations]
         return np.stack([self.score, *others], axis=1)

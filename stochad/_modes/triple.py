@@ -117,14 +117,14 @@ class TripleTrace(Stepper):
         step, weight, drift = self.birth(family, x, values, tangents, spare)
         result, born = draw_rules.add_births(self, family, inherited, weight, step, drift)
         if born is not None:
-            self.note_births(number, x, born)
+            self.note_births(number, born)
         return result
 
     def birth(self, family: Any, x: Any, values: Any, tangents: Any, spare: Any) -> Any:
         """Return the paper's jumps, whose positive weights read as probabilities."""
         return family.birth(x, values, tangents, spare, one_sided=True)
 
-    def note_births(self, number: int, x: Any, born: Any) -> None:
+    def note_births(self, number: int, born: Any) -> None:
         """Learn which jumps a draw has made."""
 
     def edit(self, op: Op, out: Any, value: Any, tangent: Any, jumps: Any, noisy: bool) -> Traced:

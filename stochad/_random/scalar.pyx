@@ -1,19 +1,20 @@
 """Single draws at the speed of plain Python, for programs that run one sample at a time.
 
-Such a program branches on its draws, so their jumps escape sooner or later. Here they escape at
-birth: a draw is a plain integer, and its jump is noted for a replay. The values are those of the
-general path. Whatever is not a valid scalar draw is handed to that path.
+Such a program branches on its draws, so their jumps escape sooner or later. Here they can escape
+at birth: a draw is a plain integer, and its jump is noted for a replay. Or its score is added up.
+The values and the jumps' laws are those of the general path, which gets whatever is declined here.
 """
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport fabs, isfinite
+from libc.math cimport fabs, isfinite, log
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free, realloc
+from scipy.special.cython_special cimport ndtri
 
-from stochad._core cimport Forward, TripleArray, as_dual
+from stochad._core cimport Forward, TripleArray, as_dual, is_moving
 from stochad._kernels cimport elementwise as kernel
-from stochad._kernels.sampling cimport count_one
+from stochad._kernels.sampling cimport count_one, birth_one
 
 import numpy as np
 
@@ -32,11 +33,18 @@ cdef extern from "numpy/arrayobject.h":
 
 cdef struct Birth:
     Py_ssize_t number  # negative for the comparison of a uniform
-    int64_t outcome
+    int64_t step
     double weight
+
+cpdef enum:
+    # What becomes of a discrete draw whose parameter has a tangent.
+    DECLINE, ESCAPE, SCORE
+    # Up to this many jumps in a sample, the noise of their weights matters more than pruning's.
+    FEW_BIRTHS = 4
 
 cdef int BINOMIAL = sampling.BINOMIAL, POISSON = sampling.POISSON
 cdef int FRESH = coins.FRESH, USED = coins.USED, COIN = coins.COIN
+cdef double LARGE = 1e300
 cdef cnp.dtype INT64 = np.dtype(np.int64)
 cdef object TRUE = np.True_, FALSE = np.False_, int64 = np.int64
 
@@ -45,59 +53,92 @@ cdef object TRUE = np.True_, FALSE = np.False_, int64 = np.int64
 cdef class Ledger:
     """One run's stream of scalar draws: the jumps that they made, or the one that is forced."""
 
-    cdef public Py_ssize_t draws
+    cdef public Py_ssize_t draws, births
+    cdef readonly double score
     cdef Forward model
     cdef uint64_t key, spare_key
     cdef bint coins_allowed
+    cdef int job
     cdef Birth forced
-    cdef Birth* births
+    cdef Birth* jumps
     cdef Py_ssize_t count, room
 
-    def __cinit__(self, Forward model not None, uint64_t key, uint64_t sample, bint coins_allowed):
+    def __cinit__(
+        self, Forward model not None, uint64_t key, uint64_t sample, bint coins_allowed, int job
+    ):
         self.model, self.key, self.coins_allowed = model, hash_at(key, sample), coins_allowed
-        self.spare_key = hash_at(~key, sample)
+        self.spare_key, self.job = hash_at(~key, sample), job
 
     def __dealloc__(self):
-        free(self.births)
+        free(self.jumps)
 
-    def force(self, Py_ssize_t number, int64_t outcome):
-        self.forced = Birth(number, outcome, 0)
+    def force(self, Py_ssize_t number, int64_t step):
+        self.forced = Birth(number, step, 0)
 
     cdef inline double next_uniform(self) noexcept:
         self.draws += 1
         return uniform_at(self.key, self.draws - 1)
 
-    cdef int64_t settle(self, Py_ssize_t number, int64_t x, int step, double weight) except -1:
+    cdef inline bint takes(self, bint moves, bint interior) noexcept:
+        """Whether to make a discrete draw. On the domain's edge, the score must raise."""
+        return not moves or self.job == ESCAPE or (self.job == SCORE and interior)
+
+    cdef int64_t settle(self, Py_ssize_t number, int64_t x, int step, double weight) except? -1:
         """Note a draw's jump, and return its outcome."""
         cdef Birth* grown
         if weight != 0:
             if self.count == self.room:
-                grown = <Birth*>realloc(self.births, (2 * self.room + 128) * sizeof(Birth))
+                grown = <Birth*>realloc(self.jumps, (2 * self.room + 128) * sizeof(Birth))
                 if grown == NULL:
                     raise MemoryError
-                self.births, self.room = grown, 2 * self.room + 128
-            self.births[self.count] = Birth(number, x + step, weight)
+                self.jumps, self.room = grown, 2 * self.room + 128
+            self.jumps[self.count] = Birth(number, step, weight)
             self.count += 1
-        return self.forced.outcome if number == self.forced.number else x
+        return x + self.forced.step if number == self.forced.number else x
+
+    cdef int64_t settle_trials(
+        self, Py_ssize_t number, int64_t x, double n, double p, double tangent, bint moves
+    ) except? -1:
+        cdef double weight = 0
+        cdef int step = 0
+        self.births += moves
+        if tangent == 0:
+            pass
+        elif self.job == SCORE:
+            self.score += tangent * (x - n * p) / (p * (1 - p))
+        elif self.births > FEW_BIRTHS:
+            weight = birth_one(x, n, p, tangent, &step)
+        else:
+            step = -1 if uniform_at(self.spare_key, self.births) * n < x else 1
+            weight = step * n * tangent
+        return self.settle(number, x, step, weight)
+
+    cdef TripleArray noise(self, double x, double tangent, bint moves):
+        cdef TripleArray out = TripleArray.__new__(TripleArray)
+        out._trace, out._noisy = self.model._trace, True
+        out.number, out.is_number = x, True
+        if moves and self.job != SCORE:
+            out.tangent_number, out.has_tangent = tangent, True
+        return out
 
     def choose(self, Py_ssize_t limit):
-        """Return at most `limit` jumps as (number, outcome, weight), sampled by weight."""
+        """Return at most `limit` jumps as (number, step, weight), sampled by weight."""
         cdef double total = 0, level, gap, weight
         cdef Py_ssize_t i, hits
         cdef list chosen = []
         for i in range(self.count):
-            total += fabs(self.births[i].weight)
+            total += fabs(self.jumps[i].weight)
         level = total / limit
         gap = level * uniform_at(self.spare_key, 0)
         for i in range(self.count):
-            weight, hits = self.births[i].weight, 0
+            weight, hits = self.jumps[i].weight, 0
             if self.count > limit:
                 gap -= fabs(weight)
                 while gap < 0 and level > 0:
                     gap, hits = gap + level, hits + 1
                 weight = hits * (level if weight > 0 else -level)
             if weight != 0:
-                chosen.append((self.births[i].number, self.births[i].outcome, weight))
+                chosen.append((self.jumps[i].number, self.jumps[i].step, weight))
         return chosen
 
 
@@ -123,18 +164,20 @@ cdef class OneUniform:
     def mark(self, int mark):
         self.state = mark
 
-    def compare(self, int code, double p, double tangent, bint swapped):
+    def compare(self, int code, double p, slope, bint swapped):
         """Compare with a plain dual number, or return None to decline."""
         cdef Ledger ledger = self.ledger
         cdef int64_t heads = self.u < p
+        cdef bint moves = slope is not None
+        cdef double tangent = slope if moves else 0
         if self.state != FRESH or not ledger.coins_allowed or not isfinite(tangent + p):
             return None
-        if code == kernel.EQUAL or code == kernel.NOT_EQUAL:
+        if code == kernel.EQUAL or code == kernel.NOT_EQUAL or not ledger.takes(moves, 0 < p < 1):
             return None
-        tangent = tangent if 0 <= p <= 1 else 0
         self.comparisons += 1
-        self.state = COIN if tangent != 0 or -self.number == ledger.forced.number else USED
-        heads = ledger.settle(-self.number, heads, 1 - 2 * heads, -tangent if heads else tangent)
+        self.state = COIN if moves or -self.number == ledger.forced.number else USED
+        tangent = tangent if 0 <= p <= 1 else 0
+        heads = ledger.settle_trials(-self.number, heads, 1, p, tangent, moves)
         return TRUE if heads == ((code < kernel.EQUAL) != swapped) else FALSE
 
 
@@ -150,15 +193,15 @@ cdef class ScalarDraws:
         cdef Ledger ledger = self.ledger
         cdef double chance = 0, tangent = 0, count, u
         cdef int64_t x
-        cdef int step
         if not ((type(n) is int or type(n) is int64) and 0 <= n <= 1e15):
             return None
         if not (self.reads(p, &chance, &tangent) and 0 <= chance <= 1):
             return None
+        if not ledger.takes(is_moving(p), 0 < chance < 1):
+            return None
         count, u = n, ledger.next_uniform()
         x = 1 - u < chance if count == 1 else count_one(BINOMIAL, u, count, chance)
-        step = -1 if uniform_at(ledger.spare_key, ledger.draws) * count < x else 1
-        x = ledger.settle(ledger.draws, x, step, step * count * tangent)
+        x = ledger.settle_trials(ledger.draws, x, count, chance, tangent, is_moving(p))
         return PyArray_Scalar(&x, INT64, NULL)
 
     cdef bint reads(self, x, double* value, double* tangent) except -1:
@@ -177,22 +220,55 @@ cdef class ScalarDraws:
         return super().bernoulli(p, size) if x is None else x
 
     def poisson(self, lam=1.0, size=None):
+        cdef Ledger ledger = self.ledger
         cdef double rate = 0, tangent = 0
-        cdef int64_t x
+        cdef bint moves = is_moving(lam)
         if size is not None or not self.reads(lam, &rate, &tangent) or not 0 <= rate <= 1e15:
             return super().poisson(lam, size)
-        x = count_one(POISSON, self.ledger.next_uniform(), rate, 0)
-        x = self.ledger.settle(self.ledger.draws, x, 1, tangent)
+        if not ledger.takes(moves, rate > 0):
+            return super().poisson(lam)
+        cdef int64_t x = count_one(POISSON, ledger.next_uniform(), rate, 0)
+        ledger.births += moves
+        if ledger.job == SCORE and moves:
+            ledger.score, tangent = ledger.score + tangent * (x - rate) / rate, 0
+        x = ledger.settle(ledger.draws, x, 1, tangent)
         return PyArray_Scalar(&x, INT64, NULL)
 
-    def random(self, *args, **kwargs):
+    def random(self, size=None, *args, **kwargs):
         cdef double unused = 0
-        if args or kwargs or not self.reads(0.0, &unused, &unused):
-            return super().random(*args, **kwargs)
+        if size is not None or args or kwargs or not self.reads(0.0, &unused, &unused):
+            return super().random(size, *args, **kwargs)
         cdef OneUniform tag = OneUniform.__new__(OneUniform)
-        cdef TripleArray out = TripleArray.__new__(TripleArray)
         tag.ledger, tag.u = self.ledger, self.ledger.next_uniform()
         tag.number = self.ledger.draws
-        out._trace, out._uniform, out._noisy = self.ledger.model._trace, tag, True
-        out.number, out.is_number = tag.u, True
+        cdef TripleArray out = self.ledger.noise(tag.u, 0, False)
+        out._uniform = tag
         return out
+
+    def exponential(self, scale=1.0, size=None):
+        cdef double mean = 0, tangent = 0
+        if size is not None or not self.reads(scale, &mean, &tangent) or not 0 < mean < LARGE:
+            return super().exponential(scale, size)
+        cdef double z = -log(1 - self.ledger.next_uniform())
+        self.ledger.score += tangent * (z - 1) / mean
+        return self.ledger.noise(mean * z, tangent * z, is_moving(scale))
+
+    def normal(self, loc=0.0, scale=1.0, size=None):
+        cdef double mean = 0, shift = 0, spread = 0, stretch = 0
+        if not (
+            size is None
+            and self.reads(loc, &mean, &shift)
+            and self.reads(scale, &spread, &stretch)
+            and fabs(mean) < LARGE
+            and 0 < spread < LARGE
+        ):
+            return super().normal(loc, scale, size)
+        cdef double z = ndtri(self.ledger.next_uniform())
+        cdef bint moves = is_moving(loc) or is_moving(scale)
+        self.ledger.score += (shift * z + stretch * (z * z - 1)) / spread
+        return self.ledger.noise(mean + spread * z, shift + stretch * z, moves)
+
+    def standard_normal(self, size=None, *args, **kwargs):
+        if size is not None or args or kwargs:
+            return super().standard_normal(size, *args, **kwargs)
+        return self.normal()

@@ -10,6 +10,9 @@ from hypothesis import given, settings
 from scipy import stats
 
 import stochad as sa
+from stochad._estimate.forward import forward_rows
+from stochad._estimate.plan import Plan, Problem
+from stochad._trees import flatten
 from tests.exact import assert_unbiased, exact_derivative
 from tests.programs import CONTROL_FLOW, POINT, STEPS, programs
 
@@ -81,6 +84,59 @@ def test_scalar_draws_give_the_values_of_the_general_path():
 
     forward, reverse = (estimate(program, 0.4, mode, 50) for mode in ("forward", "reverse"))
     assert forward.value == pytest.approx(reverse.value, rel=1e-12)
+
+
+def rare_branch(p, rng):
+    heads = sum(rng.bernoulli(p) + (rng.random() < p) for _ in range(5)) + rng.binomial(2, p)
+    return 100.0 if heads + rng.poisson(p) >= 8 else 0.0
+
+
+def test_a_sample_gives_the_same_however_it_is_run():
+    """A sample that ends the batch, or first needs a replay, is no fair pick."""
+    problem = Problem(rare_branch, (), [0.3], flatten(0.3)[1], None, 0, 99, False, *["auto"] * 3)
+    plan = Plan("forward", "triple", False, 1, sized=True, replays=True)
+    ways = [plan, plan.but(at_birth=True), plan.but(scalar_draws=False), plan.but(batched=True)]
+    found = [[forward_rows(problem, way, i, 1).estimates.item() for i in range(80)] for way in ways]
+    assert np.count_nonzero(found[0]) >= 3
+    np.testing.assert_allclose(found, [found[0]] * len(ways))
+
+
+@both_modes
+def test_a_branch_that_few_jumps_take_is_unbiased_in_small_batches(mode):
+    def program(p, rng):
+        return 1 if np.square(rng.bernoulli(p, size=8) @ np.arange(8)) == 1 else 0
+
+    found = [
+        sa.derivative_estimate(program, 0.0, samples=4, rng=seed, mode=mode, control_variate=False)
+        for seed in range(400)
+    ]
+    slopes = [e.derivative for e in found]
+    assert abs(np.mean(slopes) - 1) < 4 * np.std(slopes) / np.sqrt(len(slopes))
+    assert {note[:25] for e in found for note in e.notes} == {"Replays ran one at a time"}
+
+
+def scalar_clock(p, rng):
+    time = total = 0
+    while (time := time + rng.exponential(1 / (4 * p))) < 1:
+        total += rng.normal(p, 2 * p) + rng.standard_normal() + rng.poisson(p)
+        total += rng.binomial(3, p) + (rng.random() < p)
+    return total
+
+
+def test_the_scalar_path_has_the_score_of_the_general_one():
+    forward, reverse = (estimate(scalar_clock, 0.4, mode, 500) for mode in ("forward", "reverse"))
+    assert forward.method == "score"
+    assert forward.derivative == pytest.approx(reverse.derivative, rel=1e-9)
+    assert_unbiased(forward, 48 * 0.4)
+
+
+def test_auto_takes_forward_mode_for_a_scalar_program_that_branches():
+    def program(p, rng):
+        return sum(1 if rng.bernoulli(p[i]) else 0 for i in range(10))
+
+    e = sa.derivative_estimate(program, np.full(10, 0.5), samples=50, rng=0)
+    assert e.mode == "forward"
+    assert_unbiased(e, np.ones(10))
 
 
 def test_a_single_triple_follows_a_branch():

@@ -5,6 +5,7 @@ import pytest
 
 import stochad as sa
 from stochad._kernels import pool
+from tests.exact import assert_same_sum
 
 
 def test_the_number_of_buffers_does_not_depend_on_the_size():
@@ -42,5 +43,5 @@ def test_fused_loops_round_as_numpy_does_on_any_number_of_threads(size, dtype):
         serial = sa.jvp(f, (x,), (y,))
     with sa.config(num_threads=3, min_parallel_size=1):
         assert sa.jvp(f, (x,), (y,)) == serial
-    assert serial[0] == f(x)
+    assert_same_sum(serial[0], f(x))
     assert serial[1].dtype == dtype
