@@ -6,7 +6,8 @@ from typing import Any
 
 import stochad as sa
 from bench.timing import table
-from stochad._estimate.schedule import CHUNKS, FEWEST_UNBATCHED
+from stochad._estimate.plan import Plan
+from stochad._estimate.schedule import FEWEST_UNBATCHED, chunk_count
 
 
 def walk(p: Any, rng: Any, steps: int) -> Any:
@@ -34,16 +35,17 @@ def seconds_for(samples: int, steps: int, executor: Any = None) -> float:
     return time.perf_counter() - start
 
 
-def main(seconds: float = 10.0, chunks: int = CHUNKS) -> None:
+def main(seconds: float = 10.0, empty_samples: int = 1024) -> None:
     try:
         from distributed import Client, LocalCluster
     except ImportError:
         print("\nThe cluster benchmark needs Dask: `pip install distributed`.")
         return
     seconds_for(20, 50)
-    samples = max(int(seconds * 200 / seconds_for(200, 50)), 100)
+    samples = max(int(seconds * 4000 / seconds_for(4000, 50)), 100)
     # With an empty walk and the smallest chunks, nearly all the extra time is overhead.
-    empty = functools.partial(seconds_for, (chunks + 1) * FEWEST_UNBATCHED, 0)
+    empty = functools.partial(seconds_for, FEWEST_UNBATCHED + empty_samples, 0)
+    chunks = chunk_count(Plan("forward", "triple", False, 1), empty_samples)
     alone, times, overheads = seconds_for(samples, 50), [], []
     for workers in (1, 2):
         with (

@@ -72,9 +72,9 @@ def _run(problem: Problem, plan: Plan, start: int, stop: int, unbatched: int | N
         held[0].layout.require(rows.layout)
         start += count
         entries = max(rows.estimates[0].size, rows.controls[0].size if plan.regresses else 0)
-        if not plan.sized:
+        if plan.batched and not plan.sized:
             size = min(rows.batch_size, max(MOST_HELD // max(entries, 1), 1))
-            plan = plan.but(batch_size=size, sized=plan.batched)
+            plan = plan.but(batch_size=size, sized=True)
         if start == stop or (start - first) * entries >= MOST_HELD // 64:
             chunk = Chunk(
                 rows.layout, _summarize(plan, first, held), plan, held[0].values[:REPEATED].copy()

@@ -30,11 +30,11 @@ class Moments:
         """Summarize arrays whose first axis runs over the samples. No `b` stands for zeros."""
         if not len(a):
             return Moments(0)
-        mean_a = a.mean(axis=0)
+        mean_a = a.sum(axis=0) / len(a)
         a = a - mean_a
         if b is None:
             return Moments(len(a), mean_a, aa=_dot(a, a))
-        mean_b = b.mean(axis=0)
+        mean_b = b.sum(axis=0) / len(b)
         b = b - mean_b
         return Moments(len(a), mean_a, mean_b, _dot(a, a), _dot(a, b), _dot(b, b))
 

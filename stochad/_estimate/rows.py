@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -55,7 +54,6 @@ class Rows:
 
 def side_by_side(parts: Sequence[Any], count: int) -> Any:
     """Join leaves that hold `count` samples each into one float64 table."""
-    columns = [
-        np.asarray(x, np.float64).reshape(count, math.prod(np.shape(x)) // count) for x in parts
-    ]
-    return columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1)
+    if len(parts) == 1:
+        return np.asarray(parts[0], np.float64).reshape(count, -1)
+    return np.concatenate([side_by_side([x], count) for x in parts], axis=1)

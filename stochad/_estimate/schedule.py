@@ -47,13 +47,7 @@ def running_totals(
     yield total
     plan, done = total.plan, total.summary.values.count
     left = samples - done
-    size = min(max(left // CHUNKS, FEWEST_UNBATCHED), MOST_UNBATCHED)
-    if plan.batched:
-        batches = left // plan.batch_size
-        # A summary costs a good part of a batch, so a few batches share one where there are many.
-        size = plan.batch_size * min(max(batches // CHUNKS, min(batches // 32, 4), 1), MOST_BATCHES)
-    count = -(-left // size)
-    count += count % 2 if 1 < count < min(16, left) else 0  # so that two threads end together
+    count = chunk_count(plan, left)
     ends = ((done + left * i // count, done + left * (i + 1) // count) for i in range(count))
     with contextlib.closing(_chunks(problem, plan, ends, count, shared)) as chunks:
         for chunk in chunks:
@@ -63,6 +57,16 @@ def running_totals(
             yield total
     if shared is None:
         watch.finish()
+
+
+def chunk_count(plan: Plan, samples: int) -> int:
+    # A summary costs a good part of a batch, or several quick samples, so a few share one.
+    size = min(max(samples // CHUNKS, min(samples // 128, 32), FEWEST_UNBATCHED), MOST_UNBATCHED)
+    if plan.batched:
+        batches = samples // plan.batch_size
+        size = plan.batch_size * min(max(batches // CHUNKS, min(batches // 32, 4), 1), MOST_BATCHES)
+    count = -(-samples // size)
+    return count + count % 2 if 1 < count < min(16, samples) else count  # Two threads end together.
 
 
 def _chunks(

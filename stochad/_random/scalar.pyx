@@ -79,9 +79,9 @@ cdef class Ledger:
         self.draws += 1
         return uniform_at(self.key, self.draws - 1)
 
-    cdef inline bint takes(self, bint moves, bint interior) noexcept:
+    cdef inline bint takes(self, bint moves, double tangent, bint inside) noexcept:
         """Whether to make a discrete draw. On the domain's edge, the score must raise."""
-        return not moves or self.job == ESCAPE or (self.job == SCORE and interior)
+        return not moves or self.job == ESCAPE or (self.job == SCORE and (inside or tangent == 0))
 
     cdef int64_t settle(self, Py_ssize_t number, int64_t x, int step, double weight) except? -1:
         """Note a draw's jump, and return its outcome."""
@@ -172,11 +172,13 @@ cdef class OneUniform:
         cdef double tangent = slope if moves else 0
         if self.state != FRESH or not ledger.coins_allowed or not isfinite(tangent + p):
             return None
-        if code == kernel.EQUAL or code == kernel.NOT_EQUAL or not ledger.takes(moves, 0 < p < 1):
+        if code == kernel.EQUAL or code == kernel.NOT_EQUAL:
+            return None
+        tangent = tangent if 0 <= p <= 1 else 0
+        if not ledger.takes(moves, tangent, 0 < p < 1):
             return None
         self.comparisons += 1
         self.state = COIN if moves or -self.number == ledger.forced.number else USED
-        tangent = tangent if 0 <= p <= 1 else 0
         heads = ledger.settle_trials(-self.number, heads, 1, p, tangent, moves)
         return TRUE if heads == ((code < kernel.EQUAL) != swapped) else FALSE
 
@@ -197,7 +199,7 @@ cdef class ScalarDraws:
             return None
         if not (self.reads(p, &chance, &tangent) and 0 <= chance <= 1):
             return None
-        if not ledger.takes(is_moving(p), 0 < chance < 1):
+        if not ledger.takes(is_moving(p), tangent, 0 < chance < 1):
             return None
         count, u = n, ledger.next_uniform()
         x = 1 - u < chance if count == 1 else count_one(BINOMIAL, u, count, chance)
@@ -225,11 +227,11 @@ cdef class ScalarDraws:
         cdef bint moves = is_moving(lam)
         if size is not None or not self.reads(lam, &rate, &tangent) or not 0 <= rate <= 1e15:
             return super().poisson(lam, size)
-        if not ledger.takes(moves, rate > 0):
+        if not ledger.takes(moves, tangent, rate > 0):
             return super().poisson(lam)
         cdef int64_t x = count_one(POISSON, ledger.next_uniform(), rate, 0)
         ledger.births += moves
-        if ledger.job == SCORE and moves:
+        if ledger.job == SCORE and tangent != 0:
             ledger.score, tangent = ledger.score + tangent * (x - rate) / rate, 0
         x = ledger.settle(ledger.draws, x, 1, tangent)
         return PyArray_Scalar(&x, INT64, NULL)

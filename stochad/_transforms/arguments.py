@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -58,7 +59,7 @@ def with_arguments(
 def unit_directions(leaves: Sequence[Array]) -> Any:
     """Yield, for each element of each leaf, the tangents that are 1 there; None stands for 0."""
     for i, leaf in enumerate(leaves):
-        for index in np.ndindex(shape_of(leaf)):
+        for index in itertools.product(*map(range, shape_of(leaf))):
             unit = np.zeros(shape_of(leaf), tangent_dtype(leaf))
             unit[index] = 1
             yield [unit[()] if k == i else None for k in range(len(leaves))]
