@@ -6,12 +6,13 @@ enum { ADD, SUBTRACT, MULTIPLY, DIVIDE };
 /* An input of a loop: an array, or one number when data is NULL. */
 typedef struct { const void *data; double number; } input_t;
 
-#define DUAL_CASE(T, CODE, VALUE, TANGENT)                                                     \
+#define DUAL_CASE(T, FLAG, CODE, VALUE, TANGENT)                                               \
     case CODE:                                                                                 \
         EACH(i, n) {                                                                           \
             T v = VALUE, t = TANGENT;                                                          \
             value[i] = v, tangent[i] = t;                                                      \
-            bad |= (v - v) + (t - t) != 0;                                                     \
+            union { T number; FLAG bits; } zero = {(v + t) - (v + t)};                         \
+            bad |= zero.bits;                                                                  \
         }                                                                                      \
         break;
 
@@ -30,10 +31,10 @@ typedef struct { const void *data; double number; } input_t;
                                const T *dy, T *ONLY value, T *ONLY tangent) {                  \
         FLAG bad = 0;                                                                          \
         switch (code) {                                                                        \
-            DUAL_CASE(T, ADD, x[i] + y[i], dx[i] + dy[i])                                      \
-            DUAL_CASE(T, SUBTRACT, x[i] - y[i], dx[i] - dy[i])                                 \
-            DUAL_CASE(T, MULTIPLY, x[i] * y[i], dx[i] * y[i] + x[i] * dy[i])                   \
-            DUAL_CASE(T, DIVIDE, x[i] / y[i], (dx[i] - v * dy[i]) / y[i])                      \
+            DUAL_CASE(T, FLAG, ADD, x[i] + y[i], dx[i] + dy[i])                                \
+            DUAL_CASE(T, FLAG, SUBTRACT, x[i] - y[i], dx[i] - dy[i])                           \
+            DUAL_CASE(T, FLAG, MULTIPLY, x[i] * y[i], dx[i] * y[i] + x[i] * dy[i])             \
+            DUAL_CASE(T, FLAG, DIVIDE, x[i] / y[i], (dx[i] - v * dy[i]) / y[i])                \
         }                                                                                      \
         return bad;                                                                            \
     }                                                                                          \
