@@ -66,6 +66,7 @@ cdef class Trace:
         self.token = None
         if self.parent is None:
             leave_pool(self.allocator)
+        self.parent = None  # which may hold this trace in turn
         return 0
 
     def __enter__(self):

@@ -233,13 +233,16 @@ class Run(TripleTrace):
                 # NumPy, and some programs, turn any exception into one of their own.
                 if self.abandoned is None:
                     raise
+            finally:
+                if self.ledger:
+                    self.ledger.close()
+                if samples:
+                    self.batch_size = samples.finish()
             if self.abandoned is not None:
                 raise Replan(self.abandoned)
             if samples is None:
                 return [self.own(x) for x in leaves], structure
-            rows = [self.own(samples.stacked(self.own(x))) for x in leaves]
-            self.batch_size = samples.finish()
-            return rows, structure
+            return [self.own(samples.stacked(self.own(x))) for x in leaves], structure
 
     def generator(self, samples: SampleTrace | None) -> Generator:
         if self.ledger is None:

@@ -72,6 +72,10 @@ cdef class Ledger:
     def __dealloc__(self):
         free(self.jumps)
 
+    def close(self):
+        """Let go of the run, which holds this ledger."""
+        self.model = None
+
     def force(self, Py_ssize_t number, int64_t step):
         self.forced = Birth(number, step, 0)
 
@@ -207,7 +211,7 @@ cdef class ScalarDraws:
         return PyArray_Scalar(&x, INT64, NULL)
 
     cdef bint reads(self, x, double* value, double* tangent) except -1:
-        if self.ledger is None or not self.ledger.model._trace.alive:
+        if self.ledger is None or self.ledger.model is None:
             return False
         if active_trace() is not self.ledger.model._trace:
             return False

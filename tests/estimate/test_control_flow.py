@@ -1,5 +1,6 @@
 """Programs that leave the array world: branches, plain arrays, thresholds, other randomness."""
 
+import gc
 import math
 import random
 import warnings
@@ -113,6 +114,18 @@ def test_a_branch_that_few_jumps_take_is_unbiased_in_small_batches(mode):
     slopes = [e.derivative for e in found]
     assert abs(np.mean(slopes) - 1) < 4 * np.std(slopes) / np.sqrt(len(slopes))
     assert {note[:25] for e in found for note in e.notes} == {"Replays ran one at a time"}
+
+
+@both_modes
+def test_runs_leave_nothing_to_the_garbage_collector(mode):
+    estimate(rare_branch, 0.3, mode, 20)
+    gc.collect()
+    gc.disable()
+    try:
+        estimate(rare_branch, 0.6, mode, 100)
+        assert gc.collect() < 100
+    finally:
+        gc.enable()
 
 
 def scalar_clock(p, rng):
