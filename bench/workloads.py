@@ -38,6 +38,7 @@ def rows(name: str, w: Workload) -> tuple[list[Any], list[Any]]:
     plain, *times = best_times(
         lambda: w.program(w.p, rng), lambda: estimate(1), lambda: estimate(2), seconds=3
     )
+    plain = min(plain, *best_times(lambda: w.program(w.p, rng)))
     e, (library, score) = estimates[1], score_function(name, w, plain)
     ours = [Cost(float(e.stderr**2 * w.samples), t / w.samples / plain) for t in times]
     z = (e.derivative - w.derivative) / np.hypot(e.stderr, w.error)

@@ -42,9 +42,10 @@ SIMD void run_range(kernel_t kernel, int family, ptrdiff_t start, ptrdiff_t stop
                     const operand_t *inputs, int input_count, char **outputs, int output_count) {
     double buffers[MAX_INPUTS][BLOCK];
     void *in[MAX_INPUTS], *out[MAX_OUTPUTS];
-    for (; start < stop; start += BLOCK) {
+    for (int first = 1; start < stop; start += BLOCK, first = 0) {
         ptrdiff_t n = stop - start < BLOCK ? stop - start : BLOCK;
-        EACH(j, input_count) in[j] = fetch(inputs + j, start, n, (char *)buffers[j]);
+        EACH(j, input_count) if (first || inputs[j].period > 1)
+            in[j] = fetch(inputs + j, start, n, (char *)buffers[j]);
         EACH(j, output_count) out[j] = outputs[j] + 8 * start;
         kernel(family, n, in, out);
     }
