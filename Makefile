@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest -q -n 2 --dist worksteal
 COMPILED := $(wildcard stochad/*.pyx stochad/*.pxd stochad/*/*.pyx stochad/*/*.pxd stochad/*/*.h)
 
 .PHONY: docs release-check oldest demo test asan lint bench clean
@@ -8,7 +9,7 @@ demo: .venv/.built
 	$(BIN)/python examples/influenza.py
 
 test: .venv/.built .venv/.extra-test
-	$(BIN)/python -m pytest -q
+	$(PYTEST)
 
 # The kernels' tests under AddressSanitizer, on a copy of the package. Needs GCC on Linux. Python
 # does not free everything at exit, so leaks are not reported. --capture=sys lets a report through.
@@ -44,7 +45,7 @@ release-check:
 oldest: .venv/.built .venv/.extra-test
 	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target build/oldest \
 		$$(grep -m1 '^dependencies' pyproject.toml | grep -oE '(numpy|scipy)>=[0-9.]+' | sed 's/>=/==/')
-	PYTHONPATH=build/oldest $(BIN)/python -m pytest -q
+	PYTHONPATH=build/oldest $(PYTEST)
 
 clean:
 	rm -rf .venv build out *.egg-info

@@ -25,7 +25,8 @@ typedef struct { const void *data; double number; } input_t;
 
 /* dual_T returns whether any result is not finite: the caller then takes the general path,
  * which has NumPy's warnings and lets a zero tangent beat an infinite slope.
- * sum_T adds in the order of NumPy's pairwise sum, so that the two agree to the bit. */
+ * sums_T adds in the order of NumPy's pairwise sum, so that the two agree to the bit. It takes
+ * two arrays, which hide the latency of each other's additions. */
 #define LOOPS(T, FLAG)                                                                         \
     INLINE FLAG dual_block_##T(int code, ptrdiff_t n, const T *x, const T *dx, const T *y,     \
                                const T *dy, T *ONLY value, T *ONLY tangent) {                  \
@@ -56,19 +57,23 @@ typedef struct { const void *data; double number; } input_t;
         const T *x = in[0].data, *y = in[1].data, a = (T)in[0].number, b = (T)in[1].number;    \
         switch (code) { PLAIN_CASE(ADD, +) PLAIN_CASE(SUBTRACT, -) PLAIN_CASE(MULTIPLY, *) }   \
     }                                                                                          \
-    SIMD T sum_##T(const T *x, ptrdiff_t n) {                                                  \
+    SIMD void sums_##T(const T *x, const T *y, ptrdiff_t n, T *totals) {                       \
         if (n > 128) {                                                                         \
             ptrdiff_t half = n / 16 * 8;                                                       \
-            return sum_##T(x, half) + sum_##T(x + half, n - half);                             \
+            T rest[2];                                                                         \
+            sums_##T(x, y, half, totals), sums_##T(x + half, y + half, n - half, rest);        \
+            totals[0] += rest[0], totals[1] += rest[1];                                        \
+            return;                                                                            \
         }                                                                                      \
-        T total = 0, r[8] = {0};                                                               \
+        T r[8] = {0}, s[8] = {0};                                                              \
         ptrdiff_t whole = n / 8 * 8;                                                           \
         for (ptrdiff_t i = 0; i < whole; i += 8) {                                             \
-            _Pragma("omp simd") EACH(j, 8) r[j] += x[i + j];                                   \
+            _Pragma("omp simd") EACH(j, 8) r[j] += x[i + j], s[j] += y[i + j];                 \
         }                                                                                      \
-        total = ((r[0] + r[1]) + (r[2] + r[3])) + ((r[4] + r[5]) + (r[6] + r[7]));             \
-        for (ptrdiff_t i = whole; i < n; i++) total += x[i];                                   \
-        return total;                                                                          \
+        T a = ((r[0] + r[1]) + (r[2] + r[3])) + ((r[4] + r[5]) + (r[6] + r[7]));               \
+        T b = ((s[0] + s[1]) + (s[2] + s[3])) + ((s[4] + s[5]) + (s[6] + s[7]));               \
+        for (ptrdiff_t i = whole; i < n; i++) a += x[i], b += y[i];                            \
+        totals[0] = a, totals[1] = b;                                                          \
     }                                                                                          \
     SIMD int within_##T(const T *x, ptrdiff_t n, T low, T high) {                              \
         FLAG bad = 0;                                                                          \

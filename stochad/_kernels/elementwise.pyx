@@ -23,8 +23,8 @@ cdef extern from "elementwise.h" nogil:
     int dual_double(int, Py_ssize_t, Py_ssize_t, const input_t*, double*, double*)
     void plain_float(int, Py_ssize_t, const input_t*, float, float*)
     void plain_double(int, Py_ssize_t, const input_t*, double, double*)
-    float sum_float(const float*, Py_ssize_t)
-    double sum_double(const double*, Py_ssize_t)
+    void sums_float(const float*, const float*, Py_ssize_t, float*)
+    void sums_double(const double*, const double*, Py_ssize_t, double*)
     bint within_float(const float*, Py_ssize_t, float, float)
     bint within_double(const double*, Py_ssize_t, double, double)
 
@@ -201,8 +201,21 @@ cdef object plain_sum(x):
     return (float32 if single else float64)(total) if isfinite(total) else None
 
 
+cdef inline void add_both(
+    bint single, const void* x, const void* y, Py_ssize_t size, double* totals
+) noexcept nogil:
+    cdef float narrow[2]
+    if single:
+        sums_float(<float*>x, <float*>y, size, narrow)
+        totals[0], totals[1] = narrow[0], narrow[1]
+    else:
+        sums_double(<double*>x, <double*>y, size, totals)
+
+
 cdef inline double total_of(bint single, const void* x, Py_ssize_t size) noexcept nogil:
-    return sum_float(<float*>x, size) if single else sum_double(<double*>x, size)
+    cdef double totals[2]
+    add_both(single, x, x, size, totals)
+    return totals[0]
 
 
 cdef tuple fused_sum(x, dx):
@@ -221,8 +234,7 @@ cdef tuple fused_sum(x, dx):
         for part in prange(2, nogil=True, num_threads=2):
             totals[part] = total_of(single, data[part], size)
     else:
-        for part in range(2):
-            totals[part] = total_of(single, data[part], size)
+        add_both(single, data[0], data[1], size, totals)
     if not isfinite(totals[0] + totals[1]):
         return None
     kind = float32 if single else float64
