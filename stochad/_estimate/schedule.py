@@ -35,14 +35,15 @@ def running_totals(
     problem: Problem, plan: Plan, samples: int, shared: Shared | None, may_stop: bool
 ) -> Generator[Chunk, None, None]:
     """Yield the summary of all samples so far, after each chunk."""
-    watch = Watch(problem)
+    watch, whole = Watch(problem), False
     # A small first batch costs as much Python as a full one, so do without it if all fit in one.
     unsized = plan.batched and not (plan.sized or plan.regresses or may_stop)
     if unsized and max(plan.batch_size, REPEATED) < samples <= MOST_IN_BATCH:
-        suited = watch.preview(plan)
-        if suited >= samples and samples * watch.previewed[0].size * problem.columns <= MOST_HELD:
-            plan = plan.but(batch_size=samples)
-    total = run_chunk(problem, plan, 0, min(plan.batch_size, samples), FEWEST_UNBATCHED)
+        fits = watch.preview(plan) >= samples
+        whole = fits and samples * watch.previewed[0].size * problem.columns <= MOST_HELD
+    plan = plan.but(batch_size=samples) if whole else plan
+    first = (0, min(plan.batch_size, samples), FEWEST_UNBATCHED)
+    (total,) = _chunks(problem, plan, [first], 1, shared if whole else None)
     watch.repeat(total.plan, total.first_values)
     yield total
     plan, done = total.plan, total.summary.values.count
@@ -51,8 +52,6 @@ def running_totals(
     ends = ((done + left * i // count, done + left * (i + 1) // count) for i in range(count))
     with contextlib.closing(_chunks(problem, plan, ends, count, shared)) as chunks:
         for chunk in chunks:
-            if isinstance(chunk, Plan):
-                raise Replan(chunk)
             total += chunk
             yield total
     if shared is None:
@@ -90,8 +89,8 @@ def _chunks(
 
         yield from in_order(on_thread, ends, 2 * threads)
     else:
-        for start, stop in ends:
-            yield run_chunk(problem, plan, start, stop)
+        for span in ends:
+            yield run_chunk(problem, plan, *span)
 
 
 def _on_executor(
@@ -105,6 +104,8 @@ def _on_executor(
     try:
         with contextlib.closing(in_order(submit, ends, 4 * shared.slots)) as chunks:
             for chunk in chunks:
+                if isinstance(chunk, Plan):
+                    raise Replan(chunk)
                 next(unfinished)
                 yield chunk
     except BrokenExecutor as error:
@@ -112,17 +113,17 @@ def _on_executor(
         shared.broken = True
         message = f"The executor broke, so the remaining samples run in this process: {error}"
         warnings.warn(message, RuntimeWarning, stacklevel=1)
-    for start, stop in unfinished:
-        yield run_chunk(problem, plan, start, stop)
+    for span in unfinished:
+        yield run_chunk(problem, plan, *span)
 
 
-def _on_worker(data: Any, light: Problem, point: Any, plan: Plan, start: int, stop: int) -> Any:
+def _on_worker(data: Any, light: Problem, point: Any, plan: Plan, *span: int) -> Any:
     leaves, structure = trees.flatten(point)
     problem = dataclasses.replace(
         light, program=data[0], args=tuple(data[1]), leaves=leaves, structure=structure
     )
     try:
-        return run_chunk(problem, plan, start, stop)
+        return run_chunk(problem, plan, *span)
     except Replan as request:
         return request.plan
 

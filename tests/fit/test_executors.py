@@ -56,6 +56,19 @@ def test_an_executor_of_another_kind(processes):
     assert_same_bits(Wrapped())
 
 
+def test_a_lone_batch_goes_to_a_worker(processes):
+    def where(p, rng):
+        return rng.poisson(p) ** 2, p * (os.getpid() != parent)
+
+    parent = os.getpid()
+    here, there = (
+        sa.derivative_estimate(where, 1.0, samples=5000, rng=0, executor=x)
+        for x in (None, processes)
+    )
+    assert (here.derivative[1], there.derivative[1]) == (0, 1)
+    assert here.derivative[0] == there.derivative[0]
+
+
 def test_dataclasses_go_out_and_come_back(executor):
     @dataclasses.dataclass
     class Rates:
