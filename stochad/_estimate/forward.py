@@ -24,10 +24,7 @@ def forward_rows(problem: Problem, plan: Plan, start: int, count: int) -> Rows:
         leaves, structure = run.call(tangents)
         plan = run.plan
         sums = [run.jump_total(x) for x in leaves]
-        parts = [
-            s if x._tangent is None else s + x._tangent for x, s in zip(leaves, sums, strict=True)
-        ]
-        estimates.append(side_by_side(parts, count))
+        estimates.append(side_by_side(list(map(run.contribution, leaves, sums)), count))
         if run.scoring:
             controls.append(run.controls())
         elif run.control:

@@ -14,6 +14,7 @@ from stochad._core import Traced, batch, concrete, primal, triple
 from stochad._errors import InvalidValueError, TraceError, UnsupportedOperationError, user_line
 from stochad._estimate.plan import Plan, Problem, Replan
 from stochad._modes.batch import BatchTrace
+from stochad._modes.forward import has_any
 from stochad._modes.step import nested_error
 from stochad._modes.triple import TripleTrace, threshold_message
 from stochad._ops.base import Array, Op, Shape
@@ -274,7 +275,7 @@ class SmoothedRun(Run):
     ) -> Traced:
         family.check(*values)
         x, _ = family.sample(np.asarray(u), *values)
-        if all(t is None for t in tangents):
+        if not has_any(tangents):
             return triple(self, x[()])
         with np.errstate(all="ignore"):
             return triple(self, x[()], family.smoothed(x, values, tangents)[()])

@@ -17,6 +17,7 @@ from stochad._core import Traced, shape_of, triple
 from stochad._errors import InvalidValueError, StochadError
 from stochad._estimate.plan import Plan, Problem
 from stochad._estimate.run import Run
+from stochad._modes.forward import has_any
 from stochad._modes.triple import require_fixed_counts
 from stochad._ops.base import Shape
 from stochad._random.discrete import along
@@ -38,7 +39,7 @@ class ScoreRun(Run):
         x, _ = family.sample(np.asarray(u), *values)
         require_fixed_counts(family, tangents)
         with np.errstate(all="ignore"):
-            if any(tangent is not None for tangent in tangents):
+            if has_any(tangents):
                 self.add_score(family, x, values, tangents)
             if self.plan.regresses and len(self.innovations) < MOST_INNOVATIONS:
                 self.add_innovation(family, x, values, tangents)
@@ -65,7 +66,7 @@ class ScoreRun(Run):
         if (each := family.mean(*values)) is None:
             return
         mean, drift = self.totals(each, x.shape), 0.0
-        if any(tangent is not None for tangent in tangents):
+        if has_any(tangents):
             drift = self.totals(along(family.mean_slopes(*values), tangents), x.shape)
         self.innovations.append(((self.totals(x, x.shape) - mean) / (1 + mean), drift / (1 + mean)))
 

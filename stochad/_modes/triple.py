@@ -176,9 +176,10 @@ class TripleTrace(Stepper):
                 self.escape(jumps.layers[0].ids)
         return value
 
-    def contribution(self, x: Any) -> Any:
+    def contribution(self, x: Any, jump_total: Any = None) -> Any:
         """Return tangent + Σ weight * change, whose mean is the derivative of x's mean."""
-        return self.jump_total(x) if x._tangent is None else self.jump_total(x) + x._tangent
+        total = self.jump_total(x) if jump_total is None else jump_total
+        return total if x._tangent is None else total + x._tangent
 
     def jump_total(self, x: Any) -> Any:
         if x._jumps is None:
