@@ -10,7 +10,7 @@ except ModuleNotFoundError as _error:
         "Run `pip install -e .` in the checkout, or `make test`."
     ) from _error
 
-from stochad import _ops, distributed, nn, optimize, testing  # noqa: F401 - _ops fills the table of operations
+from stochad import _wiring, distributed, nn, optimize, testing
 from stochad._config import config
 from stochad._custom.distributions import continuous_distribution, discrete_distribution
 from stochad._custom.primitive import primitive, propagate
@@ -46,6 +46,8 @@ from stochad._transforms.jacobian import hessian, hvp, jacobian
 from stochad._transforms.remat import remat
 from stochad._transforms.reverse import grad, value_and_grad, vjp
 from stochad._transforms.variable import no_grad
+
+_wiring.connect()
 
 __version__ = "0.1.0"
 

@@ -3,9 +3,11 @@ cdef class Trace:
     cdef readonly int level
     cdef readonly bint alive
     cdef public bint noise_escaped
+    cdef readonly list checks
     cdef object token, allocator
     cdef int open(self) except -1
     cdef int close(self) except -1
+    cpdef run_checks(self)
 
 
 cdef class Traced:
@@ -49,6 +51,7 @@ cdef class BatchArray(Traced):
 cpdef Forward triple(Trace trace, value, tangent=*, jumps=*, bint noisy=*)
 cpdef BatchArray batch(Trace trace, value, bint mapped=*)
 cpdef object bind(op, tuple args, dict params)
+cdef object read_only(x)
 cdef bint as_number(x, double* number, bint* weak) except -1
 cpdef object current(x)
 cpdef tuple shape_of(x)

@@ -1,20 +1,47 @@
-from collections.abc import Callable, Iterator
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-UFUNCS: dict[Any, Callable[..., Any]]
-FUNCTIONS: dict[Any, Callable[..., Any]]
-METHODS: dict[str, Any]
+_Alias = TypeVar("_Alias")
+
+UFUNCS: dict[np.ufunc, Callable[..., Any]]
+UFUNC_METHODS: dict[tuple[np.ufunc, str], Callable[..., Any]]
+FUNCTIONS: dict[Callable[..., object], Callable[..., Any]]
+ATTRIBUTES: dict[str, Callable[..., Any] | property]
+
+class Hooks:
+    def __init__(
+        self,
+        *,
+        pack: Callable[[Sequence[object]], object],  # nested lists, as one array
+        ufunc: Callable[[np.ufunc, str, tuple[object, ...], dict[str, object]], object],
+        fallback: Callable[[Callable[..., object], tuple[object, ...], dict[str, object]], object],
+        text: Callable[[Traced, Callable[[object], str] | str], str],  # by a function, or a spec
+        getitem: Callable[[Traced, object], object],
+        setitem: Callable[[Traced, object, object], None],
+        update: Callable[[Traced, object], Traced],  # stores the result of `+=`
+        alias_of: Callable[[Traced], _Alias],  # ties an array to a buffer
+        link: Callable[[_Alias, Traced, int | slice], Traced],  # makes a slice a view
+    ) -> None: ...
+    def connect(self) -> None: ...
 
 class Trace:
     parent: Trace | None
     level: int
     alive: bool
     noise_escaped: bool
+    inspectable: bool
+    text_escapes: bool
+    probing: bool
+    checks: list[Callable[[], None]] | None
     def __enter__(self) -> Self: ...
     def __exit__(self, *exception: object) -> None: ...
     def keep_open(self) -> None: ...
+    def defer(self, check: Callable[[], None]) -> None: ...
+    def run_checks(self) -> None: ...
+    def origin(self, x: Any) -> object: ...
+    def rebind(self, scalar: Any, result: Traced) -> Traced: ...
     # A mode supplies these five.
     def is_constant(self, x: Any) -> bool: ...
     def lift(self, value: Any) -> Traced: ...

@@ -2,7 +2,7 @@
 
 A traced array wraps a value for one `Trace`, and that value may be a traced array of an outer
 one. `bind` hands an operation to the innermost trace among its operands. What NumPy's functions
-mean is not known here: the operations put that in the three tables below.
+mean is not known here: `stochad._wiring` fills the tables below, and connects the `Hooks`.
 """
 
 cimport cython
@@ -31,8 +31,8 @@ cdef extern from *:
     """
     void hide_sequence_protocol(object)
 
-cdef dict ufuncs = {}, functions = {}, methods = {}
-UFUNCS, FUNCTIONS, METHODS = ufuncs, functions, methods
+cdef dict ufuncs = {}, functions = {}, attributes = {}
+UFUNCS, UFUNC_METHODS, FUNCTIONS, ATTRIBUTES = ufuncs, {}, functions, attributes
 
 cdef object profiler = None
 cdef object active = PyContextVar_New("stochad.trace", NULL)
@@ -48,8 +48,31 @@ CODED_UFUNCS = CODED
 cdef dict CODES = {ufunc: code for code, ufunc in enumerate(CODED)}
 
 
+@cython.final
+cdef class Hooks:
+    """What traced arrays leave to the operations. The stub file says what each one does."""
+
+    cdef object pack, ufunc, fallback, text, getitem, setitem, update, alias_of, link
+
+    def __cinit__(self, *, pack, ufunc, fallback, text, getitem, setitem, update, alias_of, link):
+        self.pack, self.ufunc, self.fallback, self.text = pack, ufunc, fallback, text
+        self.getitem, self.setitem, self.update = getitem, setitem, update
+        self.alias_of, self.link = alias_of, link
+
+    def connect(self):
+        global hooks
+        hooks = self
+
+
+cdef Hooks hooks
+
+
 cdef class Trace:
     """One derivative or `vmap` call, active inside its `with` block. A mode subclasses it."""
+
+    inspectable = False  # whether its arrays can still be indexed when it has ended
+    text_escapes = False  # whether the text of an array is a use of its plain value
+    probing = False  # whether tangents only mark what depends on the parameters
 
     cdef int open(self) except -1:
         self.parent = get_value(active)
@@ -73,8 +96,30 @@ cdef class Trace:
         self.open()
         return self
 
-    def __exit__(self, *_exception):
+    def __exit__(self, _kind, error, _traceback):
         self.close()
+        # NumPy, and some programs, turn a deferred error into one of their own.
+        if self.checks and (error is None or isinstance(error, Exception)):
+            self.run_checks()
+        self.checks = None
+
+    def defer(self, check):
+        """Call `check()` when this trace ends. What it raises there, no program can swallow."""
+        if self.checks is None:
+            self.checks = []
+        self.checks.append(check)
+
+    cpdef run_checks(self):
+        checks, self.checks = self.checks, None
+        for check in checks or ():
+            check()
+
+    def origin(self, _x):
+        """Return what `written` will need to know of an array, before it is written to."""
+
+    def rebind(self, _scalar, result):
+        """Return what an augmented assignment binds one of this trace's scalars to."""
+        return result
 
     def written(self, buffer):
         """Learn that one of this trace's arrays was written to."""
@@ -110,7 +155,7 @@ cpdef object operand(x):
     if type(x) is float or type(x) is int or type(x) is bool:
         return x
     if isinstance(x, (list, tuple)):
-        return operand(methods["pack"](x))
+        return operand(hooks.pack(x))
     if not (cnp.PyArray_CheckExact(x) or isinstance(x, cnp.generic)):
         if isinstance(x, (np.ma.MaskedArray, np.matrix)):
             raise InvalidTypeError(
@@ -193,6 +238,15 @@ cpdef object dtype_of(x):
     if type(x) is float:
         return FLOAT64
     return x.dtype if isinstance(x, (cnp.ndarray, cnp.generic)) else np.asarray(x).dtype
+
+
+cdef object read_only(x):
+    """Return what a traced array holds, in a form that can't be used to change it."""
+    if isinstance(x, cnp.ndarray):
+        x = x.view()
+        x.flags.writeable = False
+        return x[()]
+    return x._clone() if isinstance(x, Traced) else dtype_of(x).type(x)
 
 
 cdef bint as_number(x, double* number, bint* weak) except -1:
@@ -303,12 +357,12 @@ cdef class Traced:
 
     def __array_ufunc__(self, ufunc, method, *inputs, **kwargs):
         if kwargs or method != "__call__":
-            return methods["ufunc"](ufunc, method, inputs, kwargs)
+            return hooks.ufunc(ufunc, method, inputs, kwargs)
         code = CODES.get(ufunc)
         if code is not None:
             return apply(code, inputs[0], inputs[1] if len(inputs) > 1 else 0.0, False)
         if ufunc not in ufuncs:
-            return methods["fallback"](ufunc, inputs, {})
+            return hooks.fallback(ufunc, inputs, {})
         return ufuncs[ufunc](*inputs)
 
     def __array_function__(self, function, _types, tuple args, dict kwargs):
@@ -317,11 +371,11 @@ cdef class Traced:
             if result is not None:
                 return result
         if function not in functions:
-            return methods["fallback"](function, args, kwargs)
+            return hooks.fallback(function, args, kwargs)
         return functions[function](self, args, kwargs)
 
     def __getattr__(self, str name):
-        method = methods.get("." + name)
+        method = attributes.get(name)
         if method is not None:
             return method.__get__(self)
         known = not name.startswith("_") and hasattr(np.ndarray, name)
@@ -332,16 +386,16 @@ cdef class Traced:
         )
 
     def __dir__(self):
-        return [*object.__dir__(self), *[name[1:] for name in methods if name[0] == "."]]
+        return [*object.__dir__(self), *attributes]
 
     def __repr__(self):
-        return methods["text"](self, repr)
+        return hooks.text(self, repr)
 
     def __str__(self):
-        return methods["text"](self, str)
+        return hooks.text(self, str)
 
     def __format__(self, str spec):
-        return methods["text"](self, spec or str)
+        return hooks.text(self, spec or str)
 
     def __reduce__(self):
         raise UnsupportedOperationError(
@@ -415,14 +469,14 @@ cdef class Traced:
             if out is not None:
                 if (<Traced>out).is_number:
                     return out
-                return methods["link"](self._alias or methods["alias_of"](self), out, key)
-        if not self._trace.alive and getattr(self._trace, "inspectable", False):
+                return hooks.link(self._alias or hooks.alias_of(self), out, key)
+        if not self._trace.alive and self._trace.inspectable:
             with self._trace:
-                return methods["getitem"](self, key)
-        return methods["getitem"](self, key)
+                return hooks.getitem(self, key)
+        return hooks.getitem(self, key)
 
     def __setitem__(self, key, value):
-        methods["setitem"](self, key, value)
+        hooks.setitem(self, key, value)
 
     def __neg__(self): return apply(kernel.NEGATIVE, self, 0.0, True)
     def __abs__(self): return apply(kernel.ABSOLUTE, self, 0.0, True)
@@ -494,8 +548,8 @@ cdef inline bint is_simple(key) except -1:
 cdef object update(Traced target, result):
     """Finish an augmented assignment: a scalar is rebound, and an array is written to."""
     if shape_of(target):
-        return methods["update"](target, result)
-    return result if target._trace.level else methods["rebind"](target, result)
+        return hooks.update(target, result)
+    return result if target._trace.level else target._trace.rebind(target, result)
 
 
 cdef class Forward(Traced):
@@ -603,12 +657,15 @@ cdef class Forward(Traced):
     @property
     def value(self):
         """The value, without its derivative."""
-        return methods["inspect"](self, "_value")
+        return read_only(current(self)._value)
 
     @property
     def tangent(self):
         """The derivative of the value in the direction being followed, jumps apart."""
-        return methods["inspect"](self, "_tangent")
+        tangent = current(self)._tangent
+        if tangent is not None:
+            return read_only(tangent)
+        return np.zeros(self.shape, self.dtype if self.dtype.kind == "f" else FLOAT64)[()]
 
 
 cdef inline bint fusable(Forward owner, x) noexcept:

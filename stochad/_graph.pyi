@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,18 @@ class Recorder(Trace):
     def record(
         self, op: Any, operands: list[Any], values: list[Any], out: Any, params: dict[str, Any]
     ) -> Variable: ...
+
+class VariableHooks:
+    def __init__(
+        self,
+        *,
+        leaf: Callable[[object, bool, object], tuple[Trace, object, Node]],
+        assign: Callable[[Variable, object], None],
+        set_grad: Callable[[Variable, object], None],
+        backward: Callable[[Variable, object, bool], None],
+        detach: Callable[[Variable], Traced],
+    ) -> None: ...
+    def connect(self) -> None: ...
 
 class Variable(Traced):
     _node: Any

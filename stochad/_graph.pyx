@@ -5,16 +5,17 @@ cimport numpy as cnp
 from libc.stdlib cimport calloc, free
 
 from stochad._core cimport (
-    Trace, Traced, as_number, compare, current, current_profiler, dtype_of, shape_of
+    Trace, Traced, as_number, compare, current, current_profiler, dtype_of, read_only, shape_of
 )
 from stochad._kernels cimport elementwise as kernel
 
 import numpy as np
 
-from stochad._core import CODED_UFUNCS, METHODS, UFUNCS, not_a_sequence
+from stochad._core import CODED_UFUNCS, UFUNCS, not_a_sequence
 from stochad._errors import TraceError
 from stochad._kernels.elementwise import within
-from stochad._ops.base import OPERATIONS
+from stochad._ops.reductions import summation
+from stochad._ops.structural import getitem
 
 cnp.import_array()
 
@@ -31,7 +32,7 @@ cdef enum:  # codes beyond those of the ufuncs
 DIRECT, RANDOM = 1, 2
 
 cdef object add_up = np.add.reduce
-cdef dict operations = OPERATIONS, methods = METHODS, ufuncs = UFUNCS, no_params = {}
+cdef dict ufuncs = UFUNCS, no_params = {}
 cdef object float64 = np.float64, multiply = np.multiply, FLOAT64 = np.dtype(np.float64)
 cdef Py_ssize_t clock = 0
 cdef long double nothing = 0
@@ -233,6 +234,24 @@ def variable(Recorder trace not None, value, Node node=None, bint borrowed=False
     return out
 
 
+@cython.final
+cdef class VariableHooks:
+    """What a user's Variables leave to their trace. The stub file says what each one does."""
+
+    cdef object leaf, assign, set_grad, backward, detach
+
+    def __cinit__(self, *, leaf, assign, set_grad, backward, detach):
+        self.leaf, self.assign, self.set_grad = leaf, assign, set_grad
+        self.backward, self.detach = backward, detach
+
+    def connect(self):
+        global hooks
+        hooks = self
+
+
+cdef VariableHooks hooks
+
+
 cdef class Variable(Traced):
     """An array that records what is computed from it, for reverse-mode differentiation.
 
@@ -258,7 +277,7 @@ cdef class Variable(Traced):
     cdef bint borrowed
 
     def __init__(self, value, requires_grad=True, name=None):
-        self._trace, value, self._node = methods["leaf"](value, requires_grad, name)
+        self._trace, value, self._node = hooks.leaf(value, requires_grad, name)
         self.hold(value)
 
     cdef object shortcut(self, int code, x, y, bint weak):
@@ -308,7 +327,7 @@ cdef class Variable(Traced):
         except IndexError:
             return None
         params = {"key": (key,)}
-        return record(self._trace, operations["getitem"], [self], [self.boxed], out, params, PART)
+        return record(self._trace, getitem, [self], [self.boxed], out, params, PART)
 
     cdef object total(self):
         if not (cnp.PyArray_CheckExact(self.boxed) and cnp.PyArray_ISFLOAT(self.boxed)):
@@ -318,7 +337,7 @@ cdef class Variable(Traced):
         out, params = kernel.plain_sum(self.boxed), {"axes": tuple(range(self.boxed.ndim))}
         if out is None:
             out = add_up(self.boxed, None)
-        return record(self._trace, operations["sum"], [self], [self.boxed], out, params, TOTAL)
+        return record(self._trace, summation, [self], [self.boxed], out, params, TOTAL)
 
     def _clone(self):
         return variable(self._trace, self.held(), self._node, self.borrowed)
@@ -330,16 +349,17 @@ cdef class Variable(Traced):
     @property
     def value(self):
         """The value, as a read-only array. Assigning to it changes a leaf."""
-        return methods["inspect"](self, "_value")
+        return read_only(current(self)._value)
 
     @value.setter
     def value(self, value):
-        methods["assign"](self, value)
+        hooks.assign(self, value)
 
     @property
     def requires_grad(self):
         """Whether `backward` has anything to do here."""
-        node = getattr(current(self), "_node", None)
+        x = current(self)
+        node = x._node if isinstance(x, Variable) else None
         return node is not None and node.needs != 0
 
     @property
@@ -359,7 +379,7 @@ cdef class Variable(Traced):
 
     @grad.setter
     def grad(self, grad):
-        methods["set_grad"](self, grad)
+        hooks.set_grad(self, grad)
 
     def zero_grad(self):
         """Set the gradient to zeros."""
@@ -371,11 +391,11 @@ cdef class Variable(Traced):
         `grad` is the seed, which only a single number can do without. The pass frees what the
         graph saved, unless `retain_graph` is true.
         """
-        methods["backward"](self, grad, retain_graph)
+        hooks.backward(self, grad, retain_graph)
 
     def detach(self):
         """Return a Variable of the same value, which no gradient passes through."""
-        return methods["detach"](self)
+        return hooks.detach(self)
 
 
 not_a_sequence(Variable)

@@ -22,7 +22,7 @@ from stochad._ops import network
 from stochad._ops.base import Array, Axes, Shape, cast, chain
 from stochad._ops.indexing import take_along_axis
 from stochad._ops.reductions import axes_of, kept_shape, summation
-from stochad._ops.shape import with_shape
+from stochad._ops.structural import with_shape
 
 __all__ = [
     "RunningStats",

@@ -1,24 +1,33 @@
-"""One call of a user's function, as an operation on the arrays among its arguments."""
+"""One call of a user's function: its trees of arguments and results, as flat arrays."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
 from stochad import _trees as trees
-from stochad._core import Trace, Traced, dtype_of, primal, shape_of
-from stochad._custom.rows import over_rows
-from stochad._errors import DerivativeLostError, InvalidValueError, TraceError
-from stochad._ops.base import Array, Axes, Mixing, convert
-from stochad._ops.shape import with_shape
-
-if TYPE_CHECKING:
-    from stochad._custom.primitive import Primitive
+from stochad._core import Trace, Traced, dtype_of, shape_of
+from stochad._errors import InvalidValueError, TraceError
+from stochad._ops.base import Array, convert
+from stochad._ops.structural import with_shape
 
 NUMBERS = (Traced, np.ndarray, np.generic, float, int)
+
+
+class UserFunction(Protocol):
+    """A user's function, and what was declared of it. Calling this takes traced arguments too."""
+
+    title: str
+    function: Callable[..., object]
+    cores: list[list[list[str]]] | None
+    vectorized: bool
+    linear: bool
+    finite_difference: bool
+
+    def __call__(self, *args: object, **kwargs: object) -> object: ...
 
 
 def is_real(x: Any) -> bool:
@@ -31,7 +40,7 @@ class Call:
     An operation has one result, so several are packed side by side into a float64 array.
     """
 
-    def __init__(self, owner: Primitive, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(self, owner: UserFunction, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.owner, self.name = owner, owner.title
         self.leaves, self.structure = trees.flatten((args, kwargs))
         kinds = NUMBERS if owner.cores else (Traced, np.ndarray)
@@ -139,80 +148,3 @@ class Call:
         return structure.unflatten(
             next(arrays) if x is None else None if cotangent else x for x in self.results
         )
-
-
-class Opaque(Mixing):
-    """The operation behind a primitive. Each operand has `lead` axes of rows, then its core."""
-
-    def __init__(self, owner: Primitive) -> None:
-        super().__init__(owner.__name__, built_in=False)
-        self.owner = owner
-
-    def impl(self, *arrays: Any, call: Call, lead: int) -> Any:
-        if not lead:
-            return call.evaluate(list(arrays))[0][()]
-        ranks = [np.ndim(x) - lead for x in arrays]
-
-        def function(parts: list[Any]) -> list[Any]:
-            return call.evaluate(
-                parts, max(np.ndim(x) - n for x, n in zip(parts, ranks, strict=True))
-            )
-
-        return over_rows(call.name, function, arrays, lead, self.owner.vectorized, call.constant)[0]
-
-    def alternatives(
-        self, alts: Sequence[Any], jumping: Sequence[bool], live: Any, out: Any, **params: Any
-    ) -> Any:
-        """Call the function only for the rows that some jump changes."""
-        lead, picks = params["lead"], np.nonzero(live)
-        rows = []
-        for x, jumps in zip(alts, jumping, strict=True):
-            x = np.asarray(x) if jumps else np.asarray(x)[None]
-            core = x.shape[1 + lead :]
-            alone = math.prod(x.shape[: 1 + lead]) == 1
-            rows.append(
-                x.reshape(1, *core) if alone else np.broadcast_to(x, live.shape + core)[picks]
-            )
-        found = self.impl(*rows, call=params["call"], lead=1)
-        result = np.array(np.broadcast_to(out, (len(live), *out.shape)))
-        result[picks] = found
-        return result
-
-    def cores(
-        self, args: Sequence[Array], jumping: Sequence[bool], **params: Any
-    ) -> tuple[Sequence[Axes], Axes]:
-        lead, shapes = params["lead"], params["call"].layout[1]
-        rank = len(shapes[0]) if len(shapes) == 1 else 1
-        return [tuple(range(lead, np.ndim(x))) for x in args], tuple(range(lead, lead + rank))
-
-    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
-        pairs = zip(args, mapped, strict=True)
-        rows = [x if has_axis else with_shape(x, (1, *shape_of(x))) for x, has_axis in pairs]
-        return self(*rows, call=params["call"], lead=params["lead"] + 1)
-
-    def admit(self, derivatives: Sequence[Any]) -> None:
-        if not self.owner.differentiable and any(d is not None for d in derivatives):
-            raise DerivativeLostError(
-                f"{self.owner.title} got a value that depends continuously on the parameters, and "
-                "has no derivative rule. Add one with `.jvp_rule` or `.vjp_rule` on a primitive, "
-                "or pass finite_difference=True."
-            )
-
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
-        if not self.owner.differentiable:
-            self.admit([t for t in tangents if t is not None and np.any(primal(t))])
-            return None
-        return self.owner.rules.push(args, tangents, out, **params)
-
-    def carry(
-        self, args: Sequence[Array], residuals: Sequence[Any], out: Array, **params: Any
-    ) -> Any:
-        return self.owner.rules.carry(args, residuals, out, **params)
-
-    def cotangents(
-        self, wanted: Sequence[int], g: Array, args: Sequence[Array], out: Array, **params: Any
-    ) -> Sequence[Any]:
-        # Without a rule, only the control variate's pass can come here: `admit` stops the others.
-        if not self.owner.differentiable:
-            return [None] * len(wanted)
-        return self.owner.rules.pull(wanted, g, args, out, **params)

@@ -12,11 +12,12 @@ import numpy as np
 
 from stochad import _trees as trees
 from stochad._core import FUNCTIONS, UFUNCS, DualArray, Trace, Traced, dual, operand, shape_of
-from stochad._custom.call import Call, Opaque, is_real
-from stochad._custom.rules import Rules
+from stochad._custom.call import Call, is_real
+from stochad._custom.opaque import Opaque
+from stochad._custom.rules import UserRules
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._ops.base import Array
-from stochad._ops.shape import with_shape
+from stochad._ops.structural import with_shape
 
 _CORE = r"\((?:\w+(?:,\w+)*)?\)"
 _SIGNATURE = re.compile(rf"{_CORE}(?:,{_CORE})*->{_CORE}(?:,{_CORE})*")
@@ -56,11 +57,8 @@ class Primitive:
         self.linear, self.finite_difference = linear, finite_difference
         self.title = f"the primitive `{self.__name__}`"
         self.cores = None if signature is None else _parse(signature)
-        self.rules, self.op = Rules(self), Opaque(self)
-
-    @property
-    def differentiable(self) -> bool:
-        return bool(self.rules.jvp or self.rules.vjp or self.linear or self.finite_difference)
+        self.rules = UserRules(self)
+        self.op = Opaque(self.__name__, self.rules)
 
     @property
     def _functions(self) -> tuple[Any, ...]:
@@ -151,16 +149,18 @@ class Primitive:
 
     def bind_to(self, function: Callable[..., Any]) -> Primitive:
         """Make a NumPy function, or a ufunc of NumPy or SciPy, call this on traced arrays."""
-        table = UFUNCS if isinstance(function, np.ufunc) else FUNCTIONS
         name = getattr(function, "__name__", repr(function))
-        if table is FUNCTIONS and not isinstance(function, type(np.sum)):
+        if not isinstance(function, (np.ufunc, type(np.sum))):
             raise InvalidTypeError(
                 f"{name} does not let other array types take over. Call the primitive instead."
             )
-        if function in table and function not in _bound:
+        if (function in UFUNCS or function in FUNCTIONS) and function not in _bound:
             raise InvalidValueError(f"{name} already has built-in rules, which can't be replaced")
         _bound.add(function)
-        table[function] = self if table is UFUNCS else lambda _, args, named: self(*args, **named)
+        if isinstance(function, np.ufunc):
+            UFUNCS[function] = self
+        else:
+            FUNCTIONS[function] = lambda _, args, named: self(*args, **named)
         return self
 
     def __reduce__(self) -> Any:

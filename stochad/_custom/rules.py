@@ -5,20 +5,17 @@ from __future__ import annotations
 import contextvars
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from stochad import _trees as trees
 from stochad._core import Traced, active_trace, dtype_of, shape_of
-from stochad._custom.call import Call, is_real
-from stochad._custom.rows import over_rows
+from stochad._custom.call import Call, UserFunction, is_real
+from stochad._custom.looping import over_rows
 from stochad._errors import InvalidValueError, UnsupportedOperationError
 from stochad._ops.base import Array, cast, tangent_dtype
 from stochad._transforms.reverse import vjp
-
-if TYPE_CHECKING:
-    from stochad._custom.primitive import Primitive
 
 #: A rule that can't be traced is transposed by a call for each element, up to this many.
 MOST_CALLS = 256
@@ -29,14 +26,14 @@ def _zeros(x: Any) -> Any:
     return np.zeros(shape_of(x), tangent_dtype(x))[()] if is_real(x) else None
 
 
-class Rules:
-    def __init__(self, owner: Primitive) -> None:
+class UserRules:
+    def __init__(self, owner: UserFunction) -> None:
         self.owner = owner
         self.jvp: Callable[..., Any] | None = None
         self.vjp: Callable[..., Any] | None = None
 
     def push(self, args: Any, tangents: Any, out: Array, call: Call, lead: int) -> Array:
-        if self.jvp is None and getattr(active_trace(), "probing", False):
+        if self.jvp is None and (trace := active_trace()) is not None and trace.probing:
             return np.ones(shape_of(out))  # All that matters of a probe is that it is not zero.
         wanted, count = [i for i, t in enumerate(tangents) if t is not None], len(args)
 
@@ -72,6 +69,10 @@ class Rules:
             return self.push(args, residuals, out, call, lead)
         except UnsupportedOperationError:
             return None
+
+    @property
+    def differentiable(self) -> bool:
+        return bool(self.jvp or self.vjp or self.owner.linear or self.owner.finite_difference)
 
     @property
     def has_forward(self) -> bool:

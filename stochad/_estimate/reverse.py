@@ -66,7 +66,7 @@ class DrawRule(Op):
     """A draw in the graph. A pass hands it an effect to pass on, or else lets it smooth."""
 
     def __init__(self, drawn: Drawn, maps: Sequence[Any]) -> None:
-        super().__init__("draw", built_in=False)
+        super().__init__("draw")
         self.drawn, self.maps = drawn, maps
         self.effect: Any = None
 

@@ -18,10 +18,9 @@ from stochad._modes.forward import has_any
 from stochad._modes.step import nested_error
 from stochad._modes.triple import TripleTrace, threshold_message
 from stochad._ops.base import Array, Op, Shape
-from stochad._random import coins  # noqa: F401 - takes over the comparisons
 from stochad._random.continuous import Scored
 from stochad._random.generator import Generator
-from stochad._random.scalar import DECLINE, ESCAPE, FEW_BIRTHS, SCORE, Ledger, ScalarDraws
+from stochad._random.scalar import FEW_BIRTHS, ScalarDraws, ScalarPolicy, ScalarStream
 from stochad._random.source import Source
 
 #: The elements that a batch's largest array should have: enough to hide Python's overhead, and
@@ -153,8 +152,14 @@ class Run(TripleTrace):
         self.edited: list[Any] = []
         self.ledger: Any = None
         if plan.scalar_draws and plan.mode == "forward" and not (plan.batched or plan.regresses):
-            job = SCORE if self.scoring else ESCAPE if plan.at_birth else DECLINE
-            self.ledger = Ledger(triple(self, 0.0), problem.key, start, plan.coins, job)
+            job = (
+                ScalarPolicy.SCORE
+                if self.scoring
+                else ScalarPolicy.ESCAPE
+                if plan.at_birth
+                else ScalarPolicy.GENERAL_PATH
+            )
+            self.ledger = ScalarStream(triple(self, 0.0), problem.key, start, plan.coins, job)
 
     def birth(self, family: Any, x: Any, values: Any, tangents: Any, spare: Any) -> Any:
         counter = self.ledger or self

@@ -7,7 +7,8 @@ import math
 import numpy as np
 
 from stochad._errors import InvalidValueError, UnsupportedOperationError
-from stochad._ops.base import OPERATIONS, Elementwise
+from stochad._ops.base import Elementwise
+from stochad._ops.structural import broadcast
 
 
 cdef class BatchTrace(Trace):
@@ -55,7 +56,7 @@ cdef class BatchTrace(Trace):
             if x._mapped:
                 return x._value
             x = x._value
-        return OPERATIONS["broadcast"](x, shape=(self.size, *shape_of(x)))
+        return broadcast(x, shape=(self.size, *shape_of(x)))
 
     def unmapped(self, x):
         if type(x) is not BatchArray or x._trace is not self:

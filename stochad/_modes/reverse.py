@@ -12,9 +12,8 @@ from stochad._core import Trace, Traced, dtype_of, shape_of
 from stochad._graph import DIRECT, Node, Recorder, pull_back, variable
 from stochad._modes.forward import derivative_lost
 from stochad._ops.base import Array, Elementwise, Op, cast, chain, tangent_dtype
-from stochad._ops.indexing import getitem, patch
 from stochad._ops.reductions import summation
-from stochad._ops.shape import broadcast, with_shape
+from stochad._ops.structural import broadcast, getitem, patch, with_shape
 from stochad._parallel import apply, blockwise, splits
 
 
@@ -60,7 +59,7 @@ class Patches:
         self.dense: Array = None
 
 
-class Rules:
+class BackwardSteps:
     """What the backward pass leaves to Python."""
 
     @staticmethod
@@ -130,4 +129,4 @@ def backward(
     since: int = 0,
 ) -> dict[Node, Any]:
     with Trace():  # for its pool of buffers
-        return pull_back(list(roots), list(seeds), Rules, needs, retain, since)
+        return pull_back(list(roots), list(seeds), BackwardSteps, needs, retain, since)

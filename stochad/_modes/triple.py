@@ -14,10 +14,10 @@ from stochad._errors import DerivativeLostError, user_line
 from stochad._kernels.jumps import Table
 from stochad._kernels.sampling import sample_keys, uniforms
 from stochad._modes import draw_rules
-from stochad._modes.coins import COIN, USED, Uniforms, spend
 from stochad._modes.forward import has_any, require_no_tangent
 from stochad._modes.jumps import Jumps, merge
 from stochad._modes.step import Stepper, nested_error
+from stochad._modes.uniforms import COIN, USED, Uniforms, consume
 from stochad._ops.base import Array, Op, Structural, cast, tangent_dtype
 from stochad._ops.derivative import fold
 
@@ -69,7 +69,7 @@ class TripleTrace(Stepper):
         selects = isinstance(op, Structural) and len(op.moved(len(args))) == 1 and not jumping
         tag = tags[0].selected(op, values[1:], params) if selects else None
         for used in tags if tag is None else ():
-            self.use_uniforms(used, COIN if op is spend else USED)
+            self.use_uniforms(used, COIN if op is consume else USED)
         return tag
 
     def use_uniforms(self, tag: Any, mark: int) -> None:
@@ -128,7 +128,7 @@ class TripleTrace(Stepper):
         """Learn which jumps a draw has made."""
 
     def edit(self, op: Op, out: Any, value: Any, tangent: Any, jumps: Any, noisy: bool) -> Traced:
-        if op is not spend:
+        if op is not consume:
             self.note_edit(value)
         if op is not fold:
             return triple(self, out, None, None, noisy)

@@ -14,8 +14,7 @@ from stochad._nn.arguments import Call, Padding, PerAxis, floats, padded
 from stochad._ops.base import Array, Shape, cast
 from stochad._ops.convolution import Geometry, convolve, input_gradient, kernel_gradient
 from stochad._ops.dispatch import deliver
-from stochad._ops.indexing import getitem, scatter_add
-from stochad._ops.shape import with_shape
+from stochad._ops.structural import getitem, scatter_add, with_shape
 
 #: What `np.pad` calls each padding mode.
 MODES: dict[str, Any] = {

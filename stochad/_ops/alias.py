@@ -16,20 +16,11 @@ from typing import Any
 
 import numpy as np
 
-from stochad._core import (
-    METHODS,
-    Trace,
-    Traced,
-    concrete,
-    current,
-    dtype_of,
-    operand,
-    primal,
-    shape_of,
-)
+from stochad._core import Trace, Traced, concrete, current, dtype_of, operand, primal, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
-from stochad._ops.base import OPERATIONS, Array, Axes, Op, cast
-from stochad._ops.ties import Alias, link
+from stochad._ops.base import Array, Axes, Op, cast, reshape
+from stochad._ops.structural import concatenate, gather, getitem, transpose
+from stochad._ops.ties import Alias
 
 
 def layout(x: Array) -> Axes | None:
@@ -45,7 +36,7 @@ def layout(x: Array) -> Axes | None:
 
 
 def _undo(x: Array, order: Axes) -> Array:
-    return OPERATIONS["transpose"](x, axes=tuple(map(order.index, range(len(order)))))
+    return transpose(x, axes=tuple(map(order.index, range(len(order)))))
 
 
 def laid_out(x: Array, order: Axes | None) -> Array:
@@ -53,8 +44,8 @@ def laid_out(x: Array, order: Axes | None) -> Array:
     if layout(x) == order:
         return x
     if order is not None:
-        x = OPERATIONS["transpose"](x, axes=order)
-    reshape, shape = OPERATIONS["reshape"], shape_of(x)
+        x = transpose(x, axes=order)
+    shape = shape_of(x)
     x = reshape(reshape(x, shape=(math.prod(shape),)), shape=shape)
     return x if order is None else _undo(x, order)
 
@@ -63,7 +54,7 @@ class Buffer:
     """The contents that an array and its views share."""
 
     def __init__(self, contents: Traced) -> None:
-        self.trace, self.origin = contents._trace, getattr(contents, "_node", None)
+        self.trace, self.origin = contents._trace, contents._trace.origin(contents)
         shape = contents.shape
         self.places = np.empty(shape, np.intp)
         self.order = layout(contents) if len(shape) > 1 else None
@@ -121,7 +112,7 @@ class Buffer:
         order = np.argsort(owners, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
         parts = [self.part(owners[group[0]], flat[group], group.shape) for group in groups]
-        joined = OPERATIONS["concatenate"](*parts, axis=0)
+        joined = concatenate(*parts, axis=0)
         return _select(joined, np.argsort(order, kind="stable"), shape)
 
     def part(self, piece: int, places: Any, shape: tuple[int, ...]) -> Array:
@@ -166,13 +157,13 @@ class Window(Buffer):
 
 def _select(x: Array, offsets: Any, shape: tuple[int, ...]) -> Array:
     """Return the elements of x at the flat offsets, in the given shape."""
-    reshape, size, count = OPERATIONS["reshape"], math.prod(shape_of(x)), len(offsets)
+    size, count = math.prod(shape_of(x)), len(offsets)
     consecutive = count == 1 or (count > 1 and (np.diff(offsets) == 1).all())
     if not consecutive:
-        x = OPERATIONS["gather"](reshape(x, shape=(size,)), offsets, axis=0)
+        x = gather(reshape(x, shape=(size,)), offsets, axis=0)
     elif count < size:
         start = int(offsets[0])
-        x = OPERATIONS["getitem"](reshape(x, shape=(size,)), key=(slice(start, start + count),))
+        x = getitem(reshape(x, shape=(size,)), key=(slice(start, start + count),))
     return x if shape_of(x) == shape else reshape(x, shape=shape)
 
 
@@ -268,9 +259,6 @@ def check_fit(target: Array, result: Array) -> None:
             f"a result of {dtype_of(result)} can't be stored in place in an array of "
             f"{dtype_of(target)}. Make that array with floats, or write `x = x + y`."
         )
-
-
-METHODS.update(update=update, alias_of=alias_of, link=link)
 
 
 def write_out(out: Array, result: Array, where: Array = True) -> Array:

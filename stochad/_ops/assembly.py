@@ -9,13 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from stochad._core import FUNCTIONS, concrete, dtype_of, operand, shape_of
+from stochad._core import concrete, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
-from stochad._ops.base import Array, cast
-from stochad._ops.dispatch import deliver, fresh, implements, method, view
+from stochad._ops.base import Array, cast, reshape
+from stochad._ops.dispatch import deliver, fresh, view
 from stochad._ops.elementwise import clip, remainder, truth, where
 from stochad._ops.indexing import take, take_along_axis
-from stochad._ops.shape import as_shape, flat, join, reshape, stack, stretched, with_shape
+from stochad._ops.registry import Registry
+from stochad._ops.shape import as_shape, join, stack
+from stochad._ops.structural import flat, stretched, with_shape
+
+NUMPY = Registry()
+implements, method = NUMPY.implements, NUMPY.method
 
 
 def _with_rank(x: Array, rank: int) -> Array:
@@ -159,4 +164,6 @@ def _apply_along_axis(
 
 
 # Its options belong to `func1d`, so none is refused.
-FUNCTIONS[np.apply_along_axis] = lambda _owner, args, kwargs: _apply_along_axis(*args, **kwargs)
+NUMPY.functions[np.apply_along_axis] = lambda _owner, args, kwargs: _apply_along_axis(
+    *args, **kwargs
+)

@@ -8,25 +8,27 @@ from typing import Any
 
 import numpy as np
 
-from stochad._core import METHODS, UFUNCS, Traced, concrete, dtype_of, operand, shape_of
+from stochad._core import UFUNCS, Traced, concrete, dtype_of, operand, shape_of
 from stochad._errors import InvalidIndexError, InvalidTypeError, InvalidValueError
 from stochad._ops import alias
 from stochad._ops.base import Array, Axes, Position, Shape, cast
-from stochad._ops.dispatch import fallback, fresh, implements, known, method, outline
-from stochad._ops.indexing import (
+from stochad._ops.dispatch import fallback, fresh, known
+from stochad._ops.indexing import fancy, is_basic, narrowed, parse, plain_masks, take, wrap_index
+from stochad._ops.registry import Registry
+from stochad._ops.shape import cast_by_rule
+from stochad._ops.structural import (
     ALL,
     Key,
-    fancy,
+    flat,
     gather,
-    is_basic,
-    narrowed,
-    parse,
-    plain_masks,
+    outline,
     scatter_add,
-    take,
-    wrap_index,
+    stretched,
+    with_shape,
 )
-from stochad._ops.shape import cast_by_rule, flat, stretched, with_shape
+
+NUMPY = Registry()
+implements, method = NUMPY.implements, NUMPY.method
 
 
 class LastWriter(Position):
@@ -138,9 +140,6 @@ def assign(x: Traced, key: Any, value: Array) -> None:
     return _scatter(x, flat(targets), _spread(value, shape_of(targets)))
 
 
-METHODS["setitem"] = assign
-
-
 # ufunc.at
 
 
@@ -202,9 +201,6 @@ def apply_at(ufunc: np.ufunc, x: Array, key: Any, *values: Array) -> None:
     x, key = narrowed(x, plain_masks(parse(key)))
     apply = _at_traced_key if _is_traced(key) else _at_plain_key
     return apply(ufunc, x, key, [fresh(operand(value)) for value in values])
-
-
-METHODS["at"] = apply_at
 
 
 # Functions that write to their first argument

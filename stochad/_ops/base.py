@@ -19,9 +19,8 @@ from stochad._kernels.elementwise import within
 Array = Any  # a number, a plain array or a traced array
 Shape = tuple[int, ...]
 Axes = tuple[int, ...]
-
-#: Every built-in operation, by name.
-OPERATIONS: dict[str, Op] = {}
+#: An elementwise operation's slope in one operand. None is zero.
+Slope = Callable[..., Array] | float | None
 
 
 class Op:
@@ -36,11 +35,9 @@ class Op:
     #: Whether the result may share memory with an operand.
     moves = False
 
-    def __init__(self, name: str, *, built_in: bool = True) -> None:
+    def __init__(self, name: str) -> None:
         self.name = name
         self._kept: dict[Any, frozenset[int]] = {}
-        if built_in:
-            OPERATIONS[name] = self
 
     def __call__(self, *args: Array, **params: Any) -> Array:
         return bind(self, args, params)
@@ -125,6 +122,20 @@ class Structural(Op):
         return range(len(self.moved(count)), count)
 
 
+class Reshape(Structural):
+    """Gives x a new `shape`, in which no length is -1."""
+
+    def impl(self, x: Any, *, shape: Shape) -> Any:
+        out = np.asarray(x).reshape(shape)
+        return out if shape else out[()]
+
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+        return self(g, shape=shape_of(args[0]))
+
+    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
+        return self(args[0], shape=(shape_of(args[0])[0], *params["shape"]))
+
+
 class Mixing(Op):
     """Combines the elements along its core axes, like a gufunc. Jumps compete within a core."""
 
@@ -186,13 +197,12 @@ class Elementwise(Op):
     def __init__(
         self,
         function: Callable[..., Any],
-        *slopes: Callable[..., Array] | float | None,
+        *slopes: Slope,
         name: str | None = None,
         linear: str | None = None,
         discontinuous: bool = False,
-        built_in: bool = True,
     ) -> None:
-        super().__init__(name or function.__name__, built_in=built_in)
+        super().__init__(name or function.__name__)
         self.impl = function  # type: ignore[method-assign]
         self.slopes, self.linear, self.discontinuous = slopes, linear, discontinuous
         self._reads = [
@@ -280,7 +290,7 @@ def match_ranks(args: Sequence[Array], mapped: Sequence[bool]) -> list[Array]:
     shapes = [shape_of(x) for x in args]
     rank = max([len(shape) - has_axis for shape, has_axis in zip(shapes, mapped, strict=True)])
     return [
-        OPERATIONS["reshape"](x, shape=(shape[0], *[1] * (rank + 1 - len(shape)), *shape[1:]))
+        reshape(x, shape=(shape[0], *[1] * (rank + 1 - len(shape)), *shape[1:]))
         if has_axis and len(shape) <= rank
         else x
         for x, shape, has_axis in zip(args, shapes, mapped, strict=True)
@@ -288,6 +298,7 @@ def match_ranks(args: Sequence[Array], mapped: Sequence[bool]) -> list[Array]:
 
 
 FLOAT64 = np.dtype(np.float64)
+reshape = Reshape("reshape")
 convert = Cast("convert", 1)
 truncate = Cast("truncate", None)
 #: The product in the chain rule: a zero on either side beats an infinity or a NaN on the other.

@@ -17,7 +17,7 @@ import numpy as np
 from stochad._core import shape_of
 from stochad._kernels import conv as kernels
 from stochad._ops.base import Array, Axes, Mixing, Shape
-from stochad._ops.shape import inverse, with_shape
+from stochad._ops.structural import inverse, with_shape
 
 
 class Geometry(NamedTuple):

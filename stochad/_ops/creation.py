@@ -11,21 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from stochad._core import FUNCTIONS, METHODS, Traced, concrete, dtype_of, operand, shape_of
+from stochad._core import Traced, concrete, dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError
 from stochad._ops import alias
 from stochad._ops.base import Array, convert
-from stochad._ops.dispatch import (
-    checked,
-    fresh,
-    implements,
-    is_weak,
-    method,
-    outline,
-    unsupported_option,
-)
-from stochad._ops.indexing import getitem
-from stochad._ops.shape import as_shape, cast_by_rule, flat, holds_traced, stretched, with_shape
+from stochad._ops.dispatch import fresh, is_weak
+from stochad._ops.registry import Registry, checked, unsupported_option
+from stochad._ops.shape import as_shape, cast_by_rule, holds_traced
+from stochad._ops.structural import flat, getitem, outline, stretched, with_shape
+
+NUMPY = Registry()
+implements, method = NUMPY.implements, NUMPY.method
 
 
 def lift(owner: Any, value: Array) -> Array:
@@ -45,7 +41,9 @@ def _constructor(*functions: Any) -> Callable[[Callable[..., Array]], Callable[.
 
     def register(wrapper: Callable[..., Array]) -> Callable[..., Array]:
         for function in functions:
-            FUNCTIONS[function] = entry(checked(f"numpy.{function.__name__}", function, wrapper))
+            NUMPY.functions[function] = entry(
+                checked(f"numpy.{function.__name__}", function, wrapper)
+            )
         return wrapper
 
     return register
@@ -129,7 +127,7 @@ def _from_plain_arguments(function: Any) -> None:
         options = {name: concrete(value) for name, value in kwargs.items()}
         return lift(owner, np.array(function(*map(concrete, args), **options)))
 
-    FUNCTIONS[function] = call
+    NUMPY.functions[function] = call
 
 
 for _function in (
@@ -220,7 +218,7 @@ def _result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
     return np.result_type(*[stand_in(x) if isinstance(x, Traced) else x for x in arrays_and_dtypes])
 
 
-METHODS[".real"] = property(_real)
-METHODS[".imag"] = property(_imag)
-METHODS[".itemsize"] = property(lambda a: a.dtype.itemsize)
-METHODS[".nbytes"] = property(lambda a: a.dtype.itemsize * a.size)
+NUMPY.attributes["real"] = property(_real)
+NUMPY.attributes["imag"] = property(_imag)
+NUMPY.attributes["itemsize"] = property(lambda a: a.dtype.itemsize)
+NUMPY.attributes["nbytes"] = property(lambda a: a.dtype.itemsize * a.size)

@@ -13,10 +13,13 @@ import numpy as np
 from stochad._core import dtype_of, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError, UnsupportedOperationError
 from stochad._ops.base import Array, Elementwise, chain
-from stochad._ops.dispatch import implements, unsupported_option
 from stochad._ops.elementwise import where
 from stochad._ops.linalg import swap
 from stochad._ops.matrices import MatrixFunction, matrices, solve
+from stochad._ops.registry import Registry, unsupported_option
+
+NUMPY = Registry()
+implements = NUMPY.implements
 
 
 def _eye(a: Array) -> Any:

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from stochad._core import METHODS, Traced, bind, concrete, current, dtype_of, primal, shape_of
+from stochad._core import Traced, bind, concrete, current, primal, shape_of
 from stochad._errors import DerivativeLostError
-from stochad._ops.base import OPERATIONS, Array, Elementwise, Op, chain, tangent_dtype
+from stochad._ops.base import Array, Elementwise, Op, chain, reshape, tangent_dtype
+from stochad._ops.structural import broadcast
 
 
 class Draw(Op):
@@ -36,12 +37,12 @@ class Draw(Op):
         u, *parameters = args
         if not mapped[0]:
             size = shape_of(args[list(mapped).index(True)])[0]
-            u = OPERATIONS["broadcast"](u, shape=(size, *shape_of(u)))
-        rank = len(shape_of(u)) + getattr(params["family"], "core_ndim", 0)
+            u = broadcast(u, shape=(size, *shape_of(u)))
+        rank = len(shape_of(u)) + params["family"].core_ndim
         for i, x in enumerate(parameters):
             if mapped[i + 1] and len(shape := shape_of(x)) < rank:
                 shape = (shape[0], *[1] * (rank - len(shape)), *shape[1:])
-                parameters[i] = OPERATIONS["reshape"](x, shape=shape)
+                parameters[i] = reshape(x, shape=shape)
         return self(u, *parameters, **params)
 
 
@@ -88,23 +89,10 @@ _inverse = Elementwise(
 )
 
 
-def _inspect(x: Traced, part: str) -> Any:
-    """Serve `.value` and `.tangent`, as arrays that can't be used to change x."""
-    x = current(x)
-    result = getattr(x, part)
-    if result is None:
-        return np.zeros(x.shape, tangent_dtype(x))[()]
-    if isinstance(result, np.ndarray):
-        result = result.view()
-        result.flags.writeable = False
-        return result[()]
-    return result._clone() if isinstance(result, Traced) else dtype_of(result).type(result)
+_shown = Elementwise(lambda x: x, None, name="shown")
 
 
-_shown = Elementwise(lambda x: x, None, name="shown", built_in=False)
-
-
-def _text(x: Traced, how: Any) -> str:
+def text(x: Traced, how: Any) -> str:
     """Serve `repr`, `str` and `format`; `how` is one of the first two, or a format's spec.
 
     In an estimate, a program may act on text as on any plain value, so jumps escape into it.
@@ -113,7 +101,7 @@ def _text(x: Traced, how: Any) -> str:
     x = inner = current(x)
     while isinstance(inner._value, Traced):
         inner = inner._value
-    if x._trace.alive and getattr(inner._trace, "text_escapes", False):
+    if x._trace.alive and inner._trace.text_escapes:
         value = concrete(_shown(x))
     elif callable(how):
         return x._trace.describe(x)
@@ -124,6 +112,3 @@ def _text(x: Traced, how: Any) -> str:
     if np.ndim(value) == 0 or x.shape:
         return format(value, how)
     return np.array2string(value, formatter={"all": lambda element: format(element, how)})
-
-
-METHODS.update(inspect=_inspect, text=_text)

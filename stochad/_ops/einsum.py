@@ -16,13 +16,18 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from stochad._core import UFUNCS, dtype_of, operand, shape_of
+from stochad._core import dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError
 from stochad._ops.base import Array, cast
-from stochad._ops.dispatch import deliver, fresh, implements
+from stochad._ops.dispatch import deliver, fresh
 from stochad._ops.elementwise import multiply
 from stochad._ops.linalg import matmul
-from stochad._ops.shape import cast_by_rule, with_axes, with_shape
+from stochad._ops.registry import Registry
+from stochad._ops.shape import cast_by_rule
+from stochad._ops.structural import with_axes, with_shape
+
+NUMPY = Registry()
+implements = NUMPY.implements
 
 #: Letters, and negative numbers for the axes under an ellipsis, counted from its right end.
 Labels = tuple[Any, ...]
@@ -238,7 +243,6 @@ def _vecmat(x: Array, a: Array) -> Array:
     return (np.expand_dims(x, -2) @ a)[..., 0, :]
 
 
-UFUNCS[np.vecdot] = _vecdot
-for _name, _wrapper in (("matvec", _matvec), ("vecmat", _vecmat)):
-    if hasattr(np, _name):  # from NumPy 2.2 on
-        UFUNCS[getattr(np, _name)] = _wrapper
+NUMPY.ufuncs[np.vecdot] = _vecdot
+NUMPY.ufuncs[np.matvec] = _matvec
+NUMPY.ufuncs[np.vecmat] = _vecmat

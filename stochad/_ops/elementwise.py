@@ -9,22 +9,20 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from stochad._core import UFUNCS, dtype_of, operand, shape_of
+from stochad._core import dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError
-from stochad._ops.base import Array, Elementwise, cast, chain
-from stochad._ops.dispatch import deliver, fresh, implements, is_weak, method
+from stochad._ops.base import Array, Elementwise, Slope, cast, chain
+from stochad._ops.dispatch import deliver, fresh, is_weak
+from stochad._ops.registry import Registry
+
+NUMPY = Registry()
+ufunc, implements, method = NUMPY.ufunc, NUMPY.implements, NUMPY.method
 
 LN2, LN10, DEGREE = math.log(2), math.log(10), math.pi / 180
 ROOT_PI, ROOT_TAU = math.sqrt(math.pi), math.sqrt(math.tau)
 
 
-def ufunc(function: Any, *slopes: Any, **options: Any) -> Elementwise:
-    """Define the operation that a ufunc performs on traced arrays."""
-    op = UFUNCS[function] = Elementwise(function, *slopes, **options)
-    return op
-
-
-def step(function: Any) -> Elementwise:
+def step(function: np.ufunc) -> Elementwise:
     """Define a ufunc that is flat between its discontinuities."""
     return ufunc(function, *[None] * function.nin, discontinuous=True)
 
@@ -120,14 +118,10 @@ hurwitz_zeta: Elementwise = Elementwise(
     special.zeta, None, lambda x, y: -x * hurwitz_zeta(x + 1, y), name="hurwitz_zeta"
 )
 
-# Steps
+# Steps. `<` and its kin are in `_random/comparisons.py`, since they may be draws.
 
-less = step(np.less)
-less_equal = step(np.less_equal)
 equal = step(np.equal)
 not_equal = step(np.not_equal)
-greater = step(np.greater)
-greater_equal = step(np.greater_equal)
 sign = step(np.sign)
 signbit = step(np.signbit)
 floor = step(np.floor)
@@ -141,7 +135,7 @@ rounded = Elementwise(
 remainder = ufunc(np.remainder, 1, lambda x, y: -(x // y), discontinuous=True)
 fmod = ufunc(np.fmod, 1, lambda x, y, out: np.rint((out - x) / y), discontinuous=True)
 heaviside = ufunc(np.heaviside, None, lambda x: cast(x == 0, dtype_of(x)), discontinuous=True)
-UFUNCS[np.divmod] = lambda x, y: (floor_divide(x, y), remainder(x, y))
+NUMPY.ufuncs[np.divmod] = lambda x, y: (floor_divide(x, y), remainder(x, y))
 
 isnan = ufunc(np.isnan, None)
 isinf = ufunc(np.isinf, None)
@@ -205,10 +199,6 @@ def clip(
 
 # Logic. The slopes are those of the multilinear function that agrees on 0 and 1.
 
-logical_and = Elementwise(np.logical_and, lambda y: y, lambda x: x)
-logical_or = Elementwise(np.logical_or, lambda y: 1 - y, lambda x: 1 - x)
-logical_xor = Elementwise(np.logical_xor, lambda y: 1 - 2 * y, lambda x: 1 - 2 * x)
-logical_not = Elementwise(np.logical_not, -1)
 left_shift = ufunc(np.left_shift, lambda y: np.exp2(y), lambda out: LN2 * out)
 right_shift = step(np.right_shift)
 
@@ -219,19 +209,24 @@ def truth(x: Array) -> Array:
     return x if dtype_of(x).kind == "b" else not_equal(x, 0)
 
 
-def _define_logic(logical: Elementwise, bitwise: Elementwise) -> None:
-    def on_bits(*inputs: Array) -> Array:
+def _logic(function: np.ufunc, on_bits: np.ufunc, *slopes: Slope) -> Elementwise:
+    """Define a logical ufunc, and its bitwise twin, which acts as it does on booleans."""
+    logical = Elementwise(function, *slopes)
+    bitwise = ufunc(on_bits, -1) if on_bits is np.invert else step(on_bits)
+
+    def by_dtype(*inputs: Array) -> Array:
         operands = [operand(x) for x in inputs]
         return (logical if all(dtype_of(x).kind == "b" for x in operands) else bitwise)(*operands)
 
-    UFUNCS[logical.impl] = lambda *inputs: logical(*map(truth, inputs))
-    UFUNCS[bitwise.impl] = on_bits
+    NUMPY.ufuncs[function] = lambda *inputs: logical(*map(truth, inputs))
+    NUMPY.ufuncs[on_bits] = by_dtype
+    return logical
 
 
-_define_logic(logical_and, step(np.bitwise_and))
-_define_logic(logical_or, step(np.bitwise_or))
-_define_logic(logical_xor, step(np.bitwise_xor))
-_define_logic(logical_not, ufunc(np.invert, -1))
+logical_and = _logic(np.logical_and, np.bitwise_and, lambda y: y, lambda x: x)
+logical_or = _logic(np.logical_or, np.bitwise_or, lambda y: 1 - y, lambda x: 1 - x)
+logical_xor = _logic(np.logical_xor, np.bitwise_xor, lambda y: 1 - 2 * y, lambda x: 1 - 2 * x)
+logical_not = _logic(np.logical_not, np.invert, -1)
 
 
 class Where(Elementwise):
@@ -320,7 +315,7 @@ def _copysign(x: Array, y: Array) -> Array:
     return where(signbit(y), -size, size)
 
 
-UFUNCS[np.copysign] = _copysign
+NUMPY.ufuncs[np.copysign] = _copysign
 implements(np.real_if_close)(lambda a, tol=100: a)
 
 

@@ -10,171 +10,26 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from stochad._core import METHODS, Traced, concrete, dtype_of, operand, shape_of
+from stochad._core import Traced, concrete, dtype_of, operand, shape_of
 from stochad._errors import InvalidIndexError, InvalidTypeError, InvalidValueError
 from stochad._ops import alias
-from stochad._ops.base import Array, Axes, Elementwise, Mixing, Shape, Structural, cast
-from stochad._ops.dispatch import deliver, implements, known, method
+from stochad._ops.base import Array, Elementwise, cast, reshape
+from stochad._ops.dispatch import deliver, known
 from stochad._ops.elementwise import add, clip, multiply, remainder, truth
-from stochad._ops.shape import broadcast, flat, inverse, reshape, with_axes, with_shape
+from stochad._ops.registry import Registry
+from stochad._ops.structural import (
+    ALL,
+    Key,
+    flat,
+    gather,
+    getitem,
+    inverse,
+    with_axes,
+    with_shape,
+)
 
-Key = tuple[Any, ...]
-ALL = slice(None)
-
-
-class GetItem(Structural):
-    """Reads x[key], for a tuple of integers, slices, None and Ellipsis."""
-
-    def impl(self, x: Any, *, key: Key) -> Any:
-        try:
-            return np.asarray(x)[key]
-        except IndexError as error:
-            raise InvalidIndexError(str(error)) from None
-
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
-        return embed(g, key=params["key"], shape=shape_of(args[0]))
-
-    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
-        return self(args[0], key=(ALL, *params["key"]))
-
-
-class Embed(Structural):
-    """Makes zeros of the given `shape`, with x at a basic `key` that selects x's shape."""
-
-    def impl(self, x: Any, *, key: Key, shape: Shape) -> Any:
-        out = np.zeros(shape, dtype_of(x))
-        out[key] = x
-        return out if shape else out[()]
-
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
-        return getitem(g, key=params["key"])
-
-    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
-        shape = (shape_of(args[0])[0], *params["shape"])
-        return self(args[0], key=(ALL, *params["key"]), shape=shape)
-
-
-class Patch(Mixing):
-    """Adds its operands into zeros of the given `shape`, each at its basic key in `keys`.
-
-    The first `lead` axes are mapped.
-    """
-
-    def impl(self, *parts: Any, keys: tuple[Key, ...], shape: Shape, lead: int = 0) -> Any:
-        out = np.zeros(shape, dtype_of(parts[0]))
-        for key, part in zip(keys, parts, strict=True):
-            out[key] += part
-        return out if shape else out[()]
-
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
-        pairs = [(t, key) for t, key in zip(tangents, params["keys"], strict=True) if t is not None]
-        return self(*[t for t, _ in pairs], **{**params, "keys": tuple(k for _, k in pairs)})
-
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
-        return getitem(g, key=params["keys"][i])
-
-    def reads(self, i: int, count: int) -> Sequence[int]:
-        return ()
-
-    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
-        size = shape_of(args[mapped.index(True)])[0]
-        rows = [
-            x if has_axis else broadcast(x, shape=(size, *shape_of(x)))
-            for x, has_axis in zip(args, mapped, strict=True)
-        ]
-        keys = tuple((ALL, *key) for key in params["keys"])
-        return self(
-            *rows, keys=keys, shape=(size, *params["shape"]), lead=params.get("lead", 0) + 1
-        )
-
-    def cores(
-        self, args: Sequence[Array], jumping: Sequence[bool], **params: Any
-    ) -> tuple[Sequence[Axes], Axes]:
-        lead = params.get("lead", 0)
-        cores = [tuple(range(lead, len(shape_of(x)))) for x in args]
-        return cores, tuple(range(lead, len(params["shape"])))
-
-
-def _row_numbers(lead: Shape, size: int, index: Any) -> Any:
-    """Return where `index` points once the axes (*lead, size) are merged into one."""
-    return index + (np.arange(math.prod(lead)) * size).reshape(*lead, 1)
-
-
-def _with_leading_axis(args: Sequence[Array], mapped: Sequence[bool]) -> list[Array]:
-    return [
-        x if has_axis else reshape(x, shape=(1, *shape_of(x)))
-        for x, has_axis in zip(args, mapped, strict=True)
-    ]
-
-
-class Gather(Structural):
-    """Looks up an index (*lead, m) in a table (*lead, n, *trail), giving (*lead, m, *trail).
-
-    `axis` is the number of leading axes, which broadcast. The index must be in range.
-    """
-
-    def moved(self, count: int) -> Sequence[int]:
-        return (0,)
-
-    def impl(self, table: Any, index: Any, *, axis: int) -> Any:
-        lead, size, trail = table.shape[:axis], table.shape[axis], table.shape[axis + 1 :]
-        if math.prod(lead) == 1:
-            table, axis = table[(0,) * axis], 0
-        elif math.prod(index.shape[:axis]) == 1:
-            index = index[(0,) * axis]
-        else:
-            index = _row_numbers(lead, size, index)
-            table, axis = table.reshape(math.prod(lead) * size, *trail), 0
-        # `take` is the faster, but it first copies all of a table that is not contiguous.
-        return (
-            table.take(index, axis) if table.flags.c_contiguous else table[(*[ALL] * axis, index)]
-        )
-
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
-        if i == 1:
-            return None
-        shape, index, axis = shape_of(args[0]), args[1], params["axis"]
-        if math.prod(shape[:axis]) != 1:
-            return scatter_add(g, index, axis=axis, size=shape[axis])
-        # A shared table gets one total, not a table's worth of zeros for each row of the index.
-        index = flat(index)
-        g = with_shape(g, shape_of(index) + shape[axis + 1 :])
-        return with_shape(scatter_add(g, index, axis=0, size=shape[axis]), shape)
-
-    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
-        return self(*_with_leading_axis(args, mapped), axis=params["axis"] + 1)
-
-
-class ScatterAdd(Mixing):
-    """The adjoint of `Gather`: adds values (*lead, m, *trail) into zeros (*lead, size, *trail)."""
-
-    def impl(self, values: Any, index: Any, *, axis: int, size: int) -> Any:
-        lead = np.broadcast_shapes(values.shape[:axis], index.shape[:axis])
-        trail = values.shape[axis + 1 :]
-        rows = _row_numbers(lead, size, index)
-        values = np.broadcast_to(values, rows.shape + trail).reshape(rows.size, *trail)
-        out = np.zeros((math.prod(lead) * size, *trail), values.dtype)
-        np.add.at(out, rows.ravel(), values)
-        return out.reshape(*lead, size, *trail)
-
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
-        return None if tangents[0] is None else self(tangents[0], args[1], **params)
-
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
-        return None if i == 1 else gather(g, args[1], axis=params["axis"])
-
-    def reads(self, i: int, count: int) -> Sequence[int]:
-        return (1,)
-
-    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
-        return self(*_with_leading_axis(args, mapped), axis=params["axis"] + 1, size=params["size"])
-
-    def cores(
-        self, args: Sequence[Array], jumping: Sequence[bool], **params: Any
-    ) -> tuple[Sequence[Axes], Axes]:
-        axis = params["axis"]
-        core = tuple(range(axis, len(shape_of(args[0])))) if jumping[1] else (axis,)
-        return (core, (axis,)), core
+NUMPY = Registry()
+implements, method = NUMPY.implements, NUMPY.method
 
 
 def _wrap_index(index: Any, size: int) -> Any:
@@ -189,11 +44,6 @@ def _wrap_index(index: Any, size: int) -> Any:
     return (np.where(index < 0, index + size, index) if low < 0 else index)[()]
 
 
-getitem = GetItem("getitem")
-embed = Embed("embed")
-patch = Patch("patch")
-gather = Gather("gather")
-scatter_add = ScatterAdd("scatter_add")
 wrap_index = Elementwise(_wrap_index, None, name="wrap_index")
 
 
@@ -344,9 +194,6 @@ def read(x: Array, key: Any) -> Array:
         return fancy(operand(x), key) if result is None else result
     x, key = narrowed(x, key)
     return alias.window(x, key, fancy) if _makes_view(key) else fancy(operand(x), key)
-
-
-METHODS["getitem"] = read
 
 
 def take(table: Array, index: Array, axis: int | None = None, mode: str = "raise") -> Array:

@@ -12,10 +12,15 @@ from stochad._core import Traced, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._ops import elementwise as each
 from stochad._ops.base import Array, cast, chain, tangent_dtype
-from stochad._ops.dispatch import implements, is_weak
+from stochad._ops.dispatch import is_weak
 from stochad._ops.indexing import take
 from stochad._ops.ordering import bracket, search, searchsorted, vector
-from stochad._ops.shape import along, atleast_1d, join, stretched, with_shape
+from stochad._ops.registry import Registry
+from stochad._ops.shape import atleast_1d, join
+from stochad._ops.structural import along, stretched, with_shape
+
+NUMPY = Registry()
+implements = NUMPY.implements
 
 
 @implements(np.linspace)

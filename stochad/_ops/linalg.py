@@ -9,13 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from stochad._core import UFUNCS, dtype_of, operand, shape_of
+from stochad._core import dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError
-from stochad._ops.base import Array, Axes, Mixing, cast, match_ranks
-from stochad._ops.dispatch import deliver, implements, method, outline
+from stochad._ops.base import Array, Axes, Mixing, cast, match_ranks, reshape
+from stochad._ops.dispatch import deliver
 from stochad._ops.elementwise import multiply
-from stochad._ops.shape import flat, reshape, transpose, with_axes, with_shape
+from stochad._ops.registry import Registry
 from stochad._ops.sparse import is_sparse, sparse_matmul
+from stochad._ops.structural import flat, outline, transpose, with_axes, with_shape
+
+NUMPY = Registry()
+implements, method = NUMPY.implements, NUMPY.method
 
 
 def swap(x: Array) -> Array:
@@ -106,7 +110,7 @@ def _matmul(a: Array, b: Array) -> Array:
     return reshape(matmul(a, b), shape=left[:-1] + (right[:-2] + right[-1:]) * (len(right) > 1))
 
 
-UFUNCS[np.matmul] = _matmul
+NUMPY.ufuncs[np.matmul] = _matmul
 
 
 @implements(np.tensordot)

@@ -11,10 +11,14 @@ import numpy as np
 from stochad._core import operand, shape_of
 from stochad._ops.base import Array, Axes, Mixing, chain, match_ranks
 from stochad._ops.creation import lift
-from stochad._ops.dispatch import fresh, implements
+from stochad._ops.dispatch import fresh
 from stochad._ops.linalg import matmul, swap
 from stochad._ops.reductions import summation
-from stochad._ops.shape import with_shape
+from stochad._ops.registry import Registry
+from stochad._ops.structural import with_shape
+
+NUMPY = Registry()
+implements = NUMPY.implements
 
 
 class MatrixFunction(Mixing):

@@ -18,7 +18,7 @@ from stochad._kernels.elementwise import all_finite, within
 from stochad._ops import elementwise as each
 from stochad._ops.base import Array, Axes, Elementwise, Mixing, cast, chain
 from stochad._ops.reductions import Reduction, kept_shape, summation
-from stochad._ops.shape import with_shape
+from stochad._ops.structural import with_shape
 
 # Activations. They get floats. A slope reads the result, which the next layer keeps anyway.
 

@@ -11,10 +11,13 @@ from stochad._core import dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError
 from stochad._ops.base import Array, Axes, Elementwise, cast, tangent_dtype
 from stochad._ops.decompositions import svdvals
-from stochad._ops.dispatch import implements
 from stochad._ops.elementwise import where
 from stochad._ops.reductions import kept_shape
-from stochad._ops.shape import with_shape
+from stochad._ops.registry import Registry
+from stochad._ops.structural import with_shape
+
+NUMPY = Registry()
+implements = NUMPY.implements
 
 # x to a constant power y, taken to be flat at x = 0.
 root = Elementwise(np.power, lambda x, y, out: y * out / where(x == 0, 1, x), None, name="root")

@@ -17,9 +17,20 @@ from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._ops import alias
 from stochad._ops import elementwise as each
 from stochad._ops.base import Array, Axes, Elementwise, Mixing, Position, cast
-from stochad._ops.dispatch import implements, method, outline
-from stochad._ops.indexing import gather, scatter_add, take, take_along_axis
-from stochad._ops.shape import flat, inverse, with_axes, with_shape
+from stochad._ops.indexing import take, take_along_axis
+from stochad._ops.registry import Registry
+from stochad._ops.structural import (
+    flat,
+    gather,
+    inverse,
+    outline,
+    scatter_add,
+    with_axes,
+    with_shape,
+)
+
+NUMPY = Registry()
+implements, method = NUMPY.implements, NUMPY.method
 
 
 class AlongLastAxis(Mixing):

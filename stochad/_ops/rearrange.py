@@ -13,22 +13,26 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from stochad._core import Traced, concrete, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
-from stochad._ops.base import Array, Op, cast
-from stochad._ops.dispatch import fresh, implements, method, unsupported_option, view
+from stochad._ops.base import Array, Op, cast, reshape
+from stochad._ops.dispatch import fresh, view
 from stochad._ops.elementwise import not_equal, subtract, where
-from stochad._ops.indexing import embed, getitem, take
-from stochad._ops.shape import (
+from stochad._ops.indexing import take
+from stochad._ops.registry import Registry, unsupported_option
+from stochad._ops.shape import as_shape, join
+from stochad._ops.structural import (
     along,
-    as_shape,
     broadcast,
     concatenate,
+    embed,
     flat,
-    join,
-    reshape,
+    getitem,
     stretched,
     transpose,
     with_shape,
 )
+
+NUMPY = Registry()
+implements, method = NUMPY.implements, NUMPY.method
 
 
 def _plain(x: Any) -> Any:
@@ -265,7 +269,7 @@ class _Diagonal(Op):
         return x.diagonal(offset, *pair)
 
 
-_DIAGONAL = _Diagonal("diagonal", built_in=False)
+_DIAGONAL = _Diagonal("diagonal")
 
 
 @implements(np.diagonal)

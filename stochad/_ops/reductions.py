@@ -13,19 +13,23 @@ from stochad._core import dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._ops import elementwise as each
 from stochad._ops.base import Array, Axes, Mixing, Op, Shape, cast, chain, tangent_dtype
-from stochad._ops.dispatch import deliver, fresh, implements, method, ufunc_method
-from stochad._ops.indexing import getitem
-from stochad._ops.shape import (
+from stochad._ops.dispatch import deliver, fresh
+from stochad._ops.registry import Registry
+from stochad._ops.structural import (
     along,
     broadcast,
     concatenate,
     flat,
+    getitem,
     inverse,
     stretched,
     with_axes,
     with_shape,
 )
 from stochad._parallel import add_up
+
+NUMPY = Registry()
+implements, method, ufunc_method = NUMPY.implements, NUMPY.method, NUMPY.ufunc_method
 
 
 def kept_shape(x: Array, axes: Axes) -> Shape:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -10,134 +9,21 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from stochad._core import METHODS, Traced, dtype_of, operand, shape_of
+from stochad._core import Traced, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
-from stochad._ops.base import OPERATIONS, Array, Axes, Shape, Structural, cast
-from stochad._ops.dispatch import (
-    deliver,
-    fresh,
-    implements,
-    method,
-    outline,
-    unsupported_option,
-    view,
-)
+from stochad._ops.base import Array, Shape, cast, reshape
+from stochad._ops.dispatch import deliver, fresh, view
+from stochad._ops.registry import Registry, unsupported_option
+from stochad._ops.structural import broadcast, concatenate, flat, outline, transpose
 
-
-class Reshape(Structural):
-    """Gives x a new `shape`, in which no length is -1."""
-
-    def impl(self, x: Any, *, shape: Shape) -> Any:
-        out = np.asarray(x).reshape(shape)
-        return out if shape else out[()]
-
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
-        return self(g, shape=shape_of(args[0]))
-
-    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
-        return self(args[0], shape=(shape_of(args[0])[0], *params["shape"]))
-
-
-class Transpose(Structural):
-    """Puts x's axes in the order of `axes`, which are non-negative."""
-
-    def impl(self, x: Any, *, axes: Axes) -> Any:
-        out = np.asarray(x).transpose(axes)
-        return out if axes else out[()]
-
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
-        return self(g, axes=inverse(params["axes"]))
-
-    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
-        return self(args[0], axes=(0, *[axis + 1 for axis in params["axes"]]))
-
-
-class Broadcast(Structural):
-    """Repeats x to fill `shape`."""
-
-    def impl(self, x: Any, *, shape: Shape) -> Any:
-        out = np.broadcast_to(x, shape)
-        return out if shape else out[()]
-
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
-        return g
-
-    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
-        x, shape = args[0], params["shape"]
-        size, *own = shape_of(x)
-        x = with_shape(x, (size, *[1] * (len(shape) - len(own)), *own))
-        return self(x, shape=(size, *shape))
-
-
-class Concatenate(Structural):
-    """Joins arrays of one dtype along the non-negative `axis`."""
-
-    def impl(self, *xs: Any, axis: int) -> Any:
-        return np.concatenate(xs, axis)
-
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
-        return self.cotangents([i], g, args, out, **params)[0]
-
-    def cotangents(
-        self, wanted: Sequence[int], g: Array, args: Sequence[Array], out: Array, **params: Any
-    ) -> Sequence[Any]:
-        axis = params["axis"]
-        ends = [0, *itertools.accumulate(shape_of(x)[axis] for x in args)]
-        keys = [along(axis, slice(ends[i], ends[i + 1])) for i in wanted]
-        return [OPERATIONS["getitem"](g, key=key) for key in keys]
-
-    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
-        size = shape_of(args[mapped.index(True)])[0]
-        rows = [
-            x if has_axis else broadcast(x, shape=(size, *shape_of(x)))
-            for x, has_axis in zip(args, mapped, strict=True)
-        ]
-        return self(*rows, axis=params["axis"] + 1)
-
-
-reshape = Reshape("reshape")
-transpose = Transpose("transpose")
-broadcast = Broadcast("broadcast")
-concatenate = Concatenate("concatenate")
-
-
-def along(axis: int, item: Any) -> tuple[Any, ...]:
-    """Return the key that applies `item` to one axis."""
-    return (slice(None),) * axis + (item,)
-
-
-def inverse(axes: Axes) -> Axes:
-    """Return the permutation that undoes `axes`."""
-    return tuple(sorted(range(len(axes)), key=axes.__getitem__))
-
-
-def with_shape(x: Array, shape: Shape) -> Array:
-    """Return x reshaped, or x itself if it has that shape."""
-    return x if shape_of(x) == shape else reshape(x, shape=shape)
-
-
-def with_axes(x: Array, axes: Axes) -> Array:
-    """Return x transposed, or x itself if `axes` are in order."""
-    return x if axes == tuple(range(len(axes))) else transpose(x, axes=axes)
-
-
-def flat(x: Array) -> Array:
-    """Return x with one axis, which may be x itself."""
-    return with_shape(x, (outline(x).size,))
+NUMPY = Registry()
+implements, method = NUMPY.implements, NUMPY.method
 
 
 def as_shape(shape: Any) -> Shape:
     """Return a length, or a sequence of lengths, as a tuple of Python integers."""
     lengths = shape if isinstance(shape, tuple | list) or shape_of(shape) else (shape,)
     return tuple(map(operator.index, lengths))
-
-
-def stretched(x: Array, shape: Shape) -> Array:
-    """Return x broadcast to `shape`, or x itself if it has that shape."""
-    if shape_of(x) == shape:
-        return x
-    np.broadcast_to(outline(x), shape)
-    return broadcast(x, shape=shape)
 
 
 # Views
@@ -171,7 +57,7 @@ def _ravel(a: Array, order: str = "C") -> Array:
         raise unsupported_option("numpy.ravel", "order")
     out = _reshape(a, (outline(a).size,), order)
     # Unlike reshape, ravel copies whatever is not contiguous.
-    alias = getattr(out, "_alias", None)
+    alias = out._alias if isinstance(out, Traced) else None
     return out if alias is None or alias.places.flags.c_contiguous else fresh(out)
 
 
@@ -258,8 +144,8 @@ def _packed(x: Array) -> Array:
     return x if isinstance(x, Traced) else operand(x)
 
 
-METHODS[".T"] = property(_transpose)
-METHODS[".mT"] = property(_matrix_transpose)
+NUMPY.attributes["T"] = property(_transpose)
+NUMPY.attributes["mT"] = property(_matrix_transpose)
 
 
 # Joins
@@ -359,6 +245,3 @@ def holds_traced(x: Any) -> bool:
 def pack(items: Sequence[Any]) -> Array:
     """Return nested lists and tuples, which may hold traced values, as one array."""
     return stack(items) if holds_traced(items) else np.asarray(items)
-
-
-METHODS["pack"] = pack

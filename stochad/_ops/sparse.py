@@ -15,9 +15,8 @@ from stochad._core import Traced, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._ops.base import Array, cast
 from stochad._ops.elementwise import multiply
-from stochad._ops.indexing import gather
 from stochad._ops.reductions import summation
-from stochad._ops.shape import concatenate, with_axes, with_shape
+from stochad._ops.structural import concatenate, gather, with_axes, with_shape
 
 
 class Plan(NamedTuple):

@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from stochad._core import UFUNCS
 from stochad._errors import UnsupportedOperationError
 from stochad._ops.base import Array, Elementwise, chain
-from stochad._ops.elementwise import ROOT_PI, digamma, expit, ufunc, where
+from stochad._ops.elementwise import ROOT_PI, digamma, expit, where
+from stochad._ops.registry import Registry
+
+NUMPY = Registry()
+ufunc = NUMPY.ufunc
 
 
 class Fixed(Elementwise):
@@ -36,8 +39,8 @@ class Fixed(Elementwise):
 def family(function: Any, slope: Any) -> Elementwise:
     """Define a ufunc whose last operand alone has a slope. The others pick one of a family."""
     op = Elementwise(function, *[None] * (function.nin - 1), slope)
-    fixed = Fixed(lambda x: x, 1, name=f"scipy.special.{op.name}", built_in=False)
-    UFUNCS[function] = lambda *args: op(*map(fixed, args[:-1]), args[-1])
+    fixed = Fixed(lambda x: x, 1, name=f"scipy.special.{op.name}")
+    NUMPY.ufuncs[function] = lambda *args: op(*map(fixed, args[:-1]), args[-1])
     return op
 
 

@@ -12,11 +12,16 @@ from stochad._core import Traced, dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError
 from stochad._ops import elementwise as each
 from stochad._ops.base import Array, Axes, Elementwise, cast, chain, tangent_dtype
-from stochad._ops.dispatch import deliver, implements, is_weak, unsupported_option
+from stochad._ops.dispatch import deliver, is_weak
 from stochad._ops.indexing import take_along_axis
 from stochad._ops.ordering import sort
 from stochad._ops.reductions import axes_of, kept_shape
-from stochad._ops.shape import atleast_2d, flat, join, with_axes, with_shape
+from stochad._ops.registry import Registry, unsupported_option
+from stochad._ops.shape import atleast_2d, join
+from stochad._ops.structural import flat, with_axes, with_shape
+
+NUMPY = Registry()
+implements = NUMPY.implements
 
 
 def _probability(q: Any) -> Any:

@@ -30,7 +30,7 @@ from stochad._random.discrete import (
 from stochad._random.domain import NON_NEGATIVE, POSITIVE, floats, interior
 
 
-class Table:
+class ClassTable:
     """A row of K numbers for each draw. Draws that share a row cost O(log K) each, not O(K)."""
 
     def __init__(self, values: Any) -> None:
@@ -67,12 +67,12 @@ class Categorical(Discrete):
         POSITIVE.check(self.name, "the sum of p", _total(p))
 
     def sample(self, u: Any, *params: Any) -> Pair:
-        cdf = Table(_cdf(params[0]))
+        cdf = ClassTable(_cdf(params[0]))
         return cdf.search(u), cdf
 
     def couple(self, u: Any, x: Any, state: Any, live: Any, *params: Any) -> Pair:
         sums = _cdf(params[0])
-        cdf, area = Table(sums), Table(np.cumsum(sums, axis=-1))
+        cdf, area = ClassTable(sums), ClassTable(np.cumsum(sums, axis=-1))
         lo, hi = state.before(x), state[x]
         # The mean is first + Σ (hi - F(k)) / (hi - lo), over the k with F(k) inside (lo, hi).
         first, last = cdf.search(np.nextafter(lo, 1)), cdf.search(hi)
@@ -105,7 +105,7 @@ class Categorical(Discrete):
     def _signed_birth(self, x: Any, params: Values, tangents: Values, spare: Spare) -> Birth:
         # The derivative is E[Σ ṗ[k] (g(k) - g(x))]. Pick one term by its size, passing over x's.
         _, tangent = _normalized(params[0], tangents[0])
-        signed, sums = Table(tangent), Table(np.cumsum(np.abs(tangent), axis=-1))
+        signed, sums = ClassTable(tangent), ClassTable(np.cumsum(np.abs(tangent), axis=-1))
         below, own = sums.before(x), sums[x]
         total = below + (sums[-1] - own)
         v = spare() * total
@@ -123,12 +123,12 @@ class Categorical(Discrete):
         flow = -np.cumsum(tangent, axis=-1)
         passed = np.cumsum(flow, axis=-1) - flow  # the flows below each class
         ranks = np.cumsum(p > 0, axis=-1)
-        rank, below = Table(ranks), Table(passed)
+        rank, below = ClassTable(ranks), ClassTable(passed)
         own = rank[x]
         previous, following = rank.search(own - 1), rank.search(own + 1)
         down = np.where(own == 1, below[x], (below[x] - below[previous]) / 2)
         up = (below[following] - below[x]) * np.where(own == rank[-1], 1, 0.5)
-        return filled(x, (down + up) / Table(p)[x])
+        return filled(x, (down + up) / ClassTable(p)[x])
 
 
 class Leftovers(Categorical):
@@ -211,4 +211,4 @@ CATEGORICAL = Categorical()
 LEFTOVERS = Leftovers()
 EMPTY_CLASSES = EmptyClasses()
 #: Zero, with p's tangent where p is 0; and NaN where p can't be a class's weight.
-empty_part = Elementwise(_empty_part, lambda x: np.where(x == 0, 1.0, 0.0), built_in=False)
+empty_part = Elementwise(_empty_part, lambda x: np.where(x == 0, 1.0, 0.0))

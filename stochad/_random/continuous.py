@@ -37,6 +37,7 @@ class Continuous:
     name: str
     #: Each parameter's name and domain.
     domains: ClassVar[dict[str, Domain]]
+    core_ndim = 0
 
     def __repr__(self) -> str:
         return f"<distribution {self.name}>"
@@ -215,21 +216,19 @@ class _InnerShape(Elementwise):
         return tangents[0]
 
 
-inner_shape = _InnerShape(lambda x: x, 1, name="gamma_shape", built_in=False)
+inner_shape = _InnerShape(lambda x: x, 1, name="gamma_shape")
 
 # On these scales a quantile neither underflows nor rounds to 1, so its differences stay accurate.
 log_gamma_quantile: Elementwise = Elementwise(
     _log_gamma_quantile,
     lambda x, y: shape_slope(lambda a: log_gamma_quantile(a, y), x),
     lambda x, out: np.exp(np.exp(out) - x * out + special.gammaln(x)),
-    built_in=False,
 )
 logit_beta_quantile: Elementwise = Elementwise(
     _logit_beta_quantile,
     lambda x, y, z: shape_slope(lambda a: logit_beta_quantile(a, y, z), x),
     lambda x, y, z: shape_slope(lambda b: logit_beta_quantile(x, b, z), y),
     lambda x, y, out: _logit_beta_spread(x, y, out),
-    built_in=False,
 )
 
 UNIFORM = Uniform()

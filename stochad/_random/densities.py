@@ -270,18 +270,16 @@ def _checked_df(df: Any) -> Any:
     return df
 
 
-checked_df = Elementwise(_checked_df, 1, built_in=False)
+checked_df = Elementwise(_checked_df, 1)
 triangular_quantile: Elementwise = Elementwise(
     _triangular_quantile,
     lambda y, out: np.minimum(y / out, (1 - y) / (1 - out)) / 2,
     lambda x, out: np.maximum(x / out, (1 - x) / (1 - out)) / 2,
-    built_in=False,
 )
 log_wald_quantile: Elementwise = Elementwise(
     _log_wald_quantile,
     lambda x, y: shape_slope(lambda shape: log_wald_quantile(shape, y), x),
     lambda x, out: 1 / _log_wald_density(x, out),
-    built_in=False,
 )
 
 LOGISTIC = Logistic()

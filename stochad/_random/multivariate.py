@@ -159,4 +159,4 @@ def _symmetric(x: Any, mirrored: Any) -> Any:
     return (x + mirrored) / 2
 
 
-symmetric = Elementwise(_symmetric, 0.5, 0.5, built_in=False)
+symmetric = Elementwise(_symmetric, 0.5, 0.5)

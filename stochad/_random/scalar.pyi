@@ -1,20 +1,24 @@
-from typing import Any
+import enum
 
-DECLINE: int
-ESCAPE: int
-SCORE: int
+from stochad._core import TripleArray
+
 FEW_BIRTHS: int
 
-class Ledger:
+class ScalarPolicy(enum.IntEnum):
+    GENERAL_PATH = 0
+    ESCAPE = 1
+    SCORE = 2
+
+class ScalarStream:
     draws: int
     births: int
     score: float
     def __init__(
-        self, model: Any, key: int, sample: int, coins_allowed: bool, job: int
+        self, model: TripleArray, key: int, sample: int, coins_allowed: bool, policy: ScalarPolicy
     ) -> None: ...
     def close(self) -> None: ...
     def force(self, number: int, step: int) -> None: ...
     def choose(self, limit: int) -> list[tuple[int, int, float]]: ...
 
 class ScalarDraws:
-    def _use(self, ledger: Ledger) -> None: ...
+    def _use(self, stream: ScalarStream) -> None: ...

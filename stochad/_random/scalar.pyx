@@ -2,7 +2,7 @@
 
 Such a program branches on its draws, so their jumps escape sooner or later. Here they can escape
 at birth: a draw is a plain integer, and its jump is noted for a replay. Or its score is added up.
-The values and the jumps' laws are those of the general path, which gets whatever is declined here.
+The values and the jumps' laws are those of the general path, which gets every other draw.
 """
 
 cimport cython
@@ -20,7 +20,7 @@ import numpy as np
 
 from stochad._core import active_trace
 from stochad._kernels import sampling
-from stochad._modes import coins
+from stochad._modes import uniforms
 
 cnp.import_array()
 
@@ -36,21 +36,23 @@ cdef struct Birth:
     int64_t step
     double weight
 
-cpdef enum:
+cpdef enum ScalarPolicy:
     # What becomes of a discrete draw whose parameter has a tangent.
-    DECLINE, ESCAPE, SCORE
+    GENERAL_PATH, ESCAPE, SCORE
+
+cpdef enum:
     # Up to this many jumps in a sample, the noise of their weights matters more than pruning's.
     FEW_BIRTHS = 4
 
 cdef int BINOMIAL = sampling.BINOMIAL, POISSON = sampling.POISSON
-cdef int FRESH = coins.FRESH, USED = coins.USED, COIN = coins.COIN
+cdef int FRESH = uniforms.FRESH, USED = uniforms.USED, COIN = uniforms.COIN
 cdef double LARGE = 1e300
 cdef cnp.dtype INT64 = np.dtype(np.int64)
 cdef object TRUE = np.True_, FALSE = np.False_, int64 = np.int64
 
 
 @cython.final
-cdef class Ledger:
+cdef class ScalarStream:
     """One run's stream of scalar draws: the jumps that they made, or the one that is forced."""
 
     cdef public Py_ssize_t draws, births
@@ -58,22 +60,27 @@ cdef class Ledger:
     cdef Forward model
     cdef uint64_t key, spare_key
     cdef bint coins_allowed
-    cdef int job
+    cdef ScalarPolicy policy
     cdef Birth forced
     cdef Birth* jumps
     cdef Py_ssize_t count, room
 
     def __cinit__(
-        self, Forward model not None, uint64_t key, uint64_t sample, bint coins_allowed, int job
+        self,
+        Forward model not None,
+        uint64_t key,
+        uint64_t sample,
+        bint coins_allowed,
+        ScalarPolicy policy,
     ):
         self.model, self.key, self.coins_allowed = model, hash_at(key, sample), coins_allowed
-        self.spare_key, self.job = hash_at(~key, sample), job
+        self.spare_key, self.policy = hash_at(~key, sample), policy
 
     def __dealloc__(self):
         free(self.jumps)
 
     def close(self):
-        """Let go of the run, which holds this ledger."""
+        """Let go of the run, which holds this stream."""
         self.model = None
 
     def force(self, Py_ssize_t number, int64_t step):
@@ -85,7 +92,9 @@ cdef class Ledger:
 
     cdef inline bint takes(self, bint moves, double tangent, bint inside) noexcept:
         """Whether to make a discrete draw. On the domain's edge, the score must raise."""
-        return not moves or self.job == ESCAPE or (self.job == SCORE and (inside or tangent == 0))
+        if not moves or self.policy == ESCAPE:
+            return True
+        return self.policy == SCORE and (inside or tangent == 0)
 
     cdef int64_t settle(self, Py_ssize_t number, int64_t x, int step, double weight) except? -1:
         """Note a draw's jump, and return its outcome."""
@@ -108,7 +117,7 @@ cdef class Ledger:
         self.births += moves
         if tangent == 0:
             pass
-        elif self.job == SCORE:
+        elif self.policy == SCORE:
             self.score += tangent * (x - n * p) / (p * (1 - p))
         elif self.births > FEW_BIRTHS:
             weight = birth_one(x, n, p, tangent, &step)
@@ -121,7 +130,7 @@ cdef class Ledger:
         cdef TripleArray out = TripleArray.__new__(TripleArray)
         out._trace, out._noisy = self.model._trace, True
         out.number, out.is_number = x, True
-        if moves and self.job != SCORE:
+        if moves and self.policy != SCORE:
             out.tangent_number, out.has_tangent = tangent, True
         return out
 
@@ -148,9 +157,9 @@ cdef class Ledger:
 
 @cython.final
 cdef class OneUniform:
-    """The tag of a single uniform, with the interface of `coins.Uniforms`."""
+    """The tag of a single uniform, with the interface of `Uniforms`."""
 
-    cdef Ledger ledger
+    cdef ScalarStream stream
     cdef double u
     cdef Py_ssize_t number, comparisons
     cdef int state
@@ -169,53 +178,53 @@ cdef class OneUniform:
         self.state = mark
 
     def compare(self, int code, double p, slope, bint swapped):
-        """Compare with a plain dual number, or return None to decline."""
-        cdef Ledger ledger = self.ledger
+        """Compare with a plain dual number, or return None for the general path."""
+        cdef ScalarStream stream = self.stream
         cdef int64_t heads = self.u < p
         cdef bint moves = slope is not None
         cdef double tangent = slope if moves else 0
-        if self.state != FRESH or not ledger.coins_allowed or not isfinite(tangent + p):
+        if self.state != FRESH or not stream.coins_allowed or not isfinite(tangent + p):
             return None
         if code == kernel.EQUAL or code == kernel.NOT_EQUAL:
             return None
         tangent = tangent if 0 <= p <= 1 else 0
-        if not ledger.takes(moves, tangent, 0 < p < 1):
+        if not stream.takes(moves, tangent, 0 < p < 1):
             return None
         self.comparisons += 1
-        self.state = COIN if moves or -self.number == ledger.forced.number else USED
-        heads = ledger.settle_trials(-self.number, heads, 1, p, tangent, moves)
+        self.state = COIN if moves or -self.number == stream.forced.number else USED
+        heads = stream.settle_trials(-self.number, heads, 1, p, tangent, moves)
         return TRUE if heads == ((code < kernel.EQUAL) != swapped) else FALSE
 
 
 cdef class ScalarDraws:
     """Overrides the commonest methods of `Generator`, which must follow it among the bases."""
 
-    cdef Ledger ledger
+    cdef ScalarStream stream
 
-    def _use(self, Ledger ledger not None):
-        self.ledger = ledger
+    def _use(self, ScalarStream stream not None):
+        self.stream = stream
 
     cdef object trials(self, n, p):
-        cdef Ledger ledger = self.ledger
+        cdef ScalarStream stream = self.stream
         cdef double chance = 0, tangent = 0, count, u
         cdef int64_t x
         if not ((type(n) is int or type(n) is int64) and 0 <= n <= 1e15):
             return None
         if not (self.reads(p, &chance, &tangent) and 0 <= chance <= 1):
             return None
-        if not ledger.takes(is_moving(p), tangent, 0 < chance < 1):
+        if not stream.takes(is_moving(p), tangent, 0 < chance < 1):
             return None
-        count, u = n, ledger.next_uniform()
+        count, u = n, stream.next_uniform()
         x = 1 - u < chance if count == 1 else count_one(BINOMIAL, u, count, chance)
-        x = ledger.settle_trials(ledger.draws, x, count, chance, tangent, is_moving(p))
+        x = stream.settle_trials(stream.draws, x, count, chance, tangent, is_moving(p))
         return PyArray_Scalar(&x, INT64, NULL)
 
     cdef bint reads(self, x, double* value, double* tangent) except -1:
-        if self.ledger is None or self.ledger.model is None:
+        if self.stream is None or self.stream.model is None:
             return False
-        if active_trace() is not self.ledger.model._trace:
+        if active_trace() is not self.stream.model._trace:
             return False
-        return as_dual(self.ledger.model, x, value, tangent) and isfinite(tangent[0])
+        return as_dual(self.stream.model, x, value, tangent) and isfinite(tangent[0])
 
     def binomial(self, n, p, size=None):
         x = self.trials(n, p) if size is None else None
@@ -226,18 +235,18 @@ cdef class ScalarDraws:
         return super().bernoulli(p, size) if x is None else x
 
     def poisson(self, lam=1.0, size=None):
-        cdef Ledger ledger = self.ledger
+        cdef ScalarStream stream = self.stream
         cdef double rate = 0, tangent = 0
         cdef bint moves = is_moving(lam)
         if size is not None or not self.reads(lam, &rate, &tangent) or not 0 <= rate <= 1e15:
             return super().poisson(lam, size)
-        if not ledger.takes(moves, tangent, rate > 0):
+        if not stream.takes(moves, tangent, rate > 0):
             return super().poisson(lam)
-        cdef int64_t x = count_one(POISSON, ledger.next_uniform(), rate, 0)
-        ledger.births += moves
-        if ledger.job == SCORE and tangent != 0:
-            ledger.score, tangent = ledger.score + tangent * (x - rate) / rate, 0
-        x = ledger.settle(ledger.draws, x, 1, tangent)
+        cdef int64_t x = count_one(POISSON, stream.next_uniform(), rate, 0)
+        stream.births += moves
+        if stream.policy == SCORE and tangent != 0:
+            stream.score, tangent = stream.score + tangent * (x - rate) / rate, 0
+        x = stream.settle(stream.draws, x, 1, tangent)
         return PyArray_Scalar(&x, INT64, NULL)
 
     def random(self, size=None, *args, **kwargs):
@@ -245,9 +254,9 @@ cdef class ScalarDraws:
         if size is not None or args or kwargs or not self.reads(0.0, &unused, &unused):
             return super().random(size, *args, **kwargs)
         cdef OneUniform tag = OneUniform.__new__(OneUniform)
-        tag.ledger, tag.u = self.ledger, self.ledger.next_uniform()
-        tag.number = self.ledger.draws
-        cdef TripleArray out = self.ledger.noise(tag.u, 0, False)
+        tag.stream, tag.u = self.stream, self.stream.next_uniform()
+        tag.number = self.stream.draws
+        cdef TripleArray out = self.stream.noise(tag.u, 0, False)
         out._uniform = tag
         return out
 
@@ -255,9 +264,9 @@ cdef class ScalarDraws:
         cdef double mean = 0, tangent = 0
         if size is not None or not self.reads(scale, &mean, &tangent) or not 0 < mean < LARGE:
             return super().exponential(scale, size)
-        cdef double z = -log(1 - self.ledger.next_uniform())
-        self.ledger.score += tangent * (z - 1) / mean
-        return self.ledger.noise(mean * z, tangent * z, is_moving(scale))
+        cdef double z = -log(1 - self.stream.next_uniform())
+        self.stream.score += tangent * (z - 1) / mean
+        return self.stream.noise(mean * z, tangent * z, is_moving(scale))
 
     def normal(self, loc=0.0, scale=1.0, size=None):
         cdef double mean = 0, shift = 0, spread = 0, stretch = 0
@@ -269,10 +278,10 @@ cdef class ScalarDraws:
             and 0 < spread < LARGE
         ):
             return super().normal(loc, scale, size)
-        cdef double z = ndtri(self.ledger.next_uniform())
+        cdef double z = ndtri(self.stream.next_uniform())
         cdef bint moves = is_moving(loc) or is_moving(scale)
-        self.ledger.score += (shift * z + stretch * (z * z - 1)) / spread
-        return self.ledger.noise(mean + spread * z, shift + stretch * z, moves)
+        self.stream.score += (shift * z + stretch * (z * z - 1)) / spread
+        return self.stream.noise(mean + spread * z, shift + stretch * z, moves)
 
     def standard_normal(self, size=None, *args, **kwargs):
         if size is not None or args or kwargs:

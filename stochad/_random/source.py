@@ -108,7 +108,7 @@ class Source:
 class _Unit:
     """The family of `random()`, which has no parameters."""
 
-    name = "random"
+    name, core_ndim = "random", 0
 
     def check(self) -> None:
         pass

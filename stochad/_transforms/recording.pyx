@@ -50,6 +50,7 @@ cdef class Recording:
                 self.roots.append(node)
         finally:
             trace.close()
+        trace.run_checks()
 
     def hand_over(self):
         """Return the function's result, and keep only its outline."""

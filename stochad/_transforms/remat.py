@@ -37,7 +37,7 @@ class Recompute(Op):
     """Stands for a whole call. Its parents are all the older nodes that the call used."""
 
     def __init__(self, call: Callable[[], Any], trace: Any, used: list[Node], results: Any) -> None:
-        super().__init__("remat", built_in=False)
+        super().__init__("remat")
         self.call, self.trace, self.used, self.results = call, trace, used, results
 
     def cotangents(
@@ -57,7 +57,7 @@ class Recompute(Op):
         return [found.get(self.used[i]) for i in wanted]
 
 
-_pick = Pick("remat_result", built_in=False)
+_pick = Pick("remat_result")
 
 
 def _frozen(leaf: Any) -> Any:

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from stochad import _trees as trees
-from stochad._core import METHODS, Trace, Traced, current, dtype_of, operand, shape_of
+from stochad._core import Trace, Traced, current, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError, TraceError
-from stochad._graph import DIRECT, Node, Variable, variable
+from stochad._graph import DIRECT, Node, Variable, VariableHooks, variable
 from stochad._modes.reverse import ReverseTrace, backward
 from stochad._ops.base import Array, tangent_dtype
 from stochad._ops.derivative import detach
@@ -43,6 +43,17 @@ class EagerTrace(ReverseTrace):
                 node.pinned = True
                 pending += node.parents
         return value
+
+    def rebind(self, scalar: Variable, result: Traced) -> Traced:
+        """Under `no_grad`, `w -= step` leaves a scalar leaf a leaf, as it does an array."""
+        if not (self.paused() and scalar.requires_grad and scalar._node.op is None):
+            return result
+        leaf = scalar._clone()
+        _assign(leaf, result)
+        return leaf
+
+    def origin(self, x: Variable) -> Node:
+        return x._node
 
     def written(self, buffer: Any) -> None:
         """Under `no_grad`, a write to a leaf changes its value, and leaves it a leaf."""
@@ -133,6 +144,7 @@ def _backward(x: Variable, grad: Any, retain: bool) -> None:
     seed = (
         np.ones(x.shape, tangent_dtype(x))[()] if grad is None else plain_copy(grad, "the seed", x)
     )
+    EAGER.run_checks()  # This trace has no end at which to do that.
     found = backward([x._node], [seed], retain=retain)
     with _accumulating:
         for node, g in found.items():
@@ -140,25 +152,11 @@ def _backward(x: Variable, grad: Any, retain: bool) -> None:
             node.grad = np.array(total, dtype_of(node.out), copy=total is g or None)[()]
 
 
-def _rebind(x: Variable, result: Any) -> Any:
-    """Under `no_grad`, `w -= step` leaves a scalar leaf a leaf, as it does an array."""
-    if not (EAGER.paused() and x.requires_grad and x._node.op is None):
-        return result
-    leaf = x._clone()
-    _assign(leaf, result)
-    return leaf
-
-
 def _detach(x: Variable) -> Any:
     x = current(x)
     return EAGER.lift(x._value) if x._trace is EAGER else detach(x)
 
 
-METHODS.update(
-    leaf=_leaf,
-    assign=_assign,
-    set_grad=_set_grad,
-    backward=_backward,
-    detach=_detach,
-    rebind=_rebind,
+HOOKS = VariableHooks(
+    leaf=_leaf, assign=_assign, set_grad=_set_grad, backward=_backward, detach=_detach
 )

@@ -9,9 +9,7 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
-import stochad  # noqa: F401
-from stochad._core import FUNCTIONS, METHODS, UFUNCS
-from stochad._ops.dispatch import UFUNC_METHODS
+from stochad._core import ATTRIBUTES, FUNCTIONS, UFUNC_METHODS, UFUNCS
 
 PAGE = Path(__file__).parents[2] / "docs" / "operations.md"
 START, END = "<!-- table: start -->", "<!-- table: end -->"
@@ -30,7 +28,7 @@ def table():
         "NumPy functions": names_in(np, FUNCTIONS),
         "`numpy.linalg`": names_in(np.linalg, FUNCTIONS),
         "`scipy.special`": names_in(special, UFUNCS),
-        "Array methods and attributes": [name[1:] for name in METHODS if name[0] == "."],
+        "Array methods and attributes": list(ATTRIBUTES),
     }
     rows = ["| Group | Names |", "|---|---|"]
     for title, names in groups.items():

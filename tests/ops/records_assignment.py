@@ -4,7 +4,7 @@ import numpy as np
 
 from stochad._core import Traced
 from stochad._ops.assignment import last_writer
-from stochad._ops.indexing import patch
+from stochad._ops.structural import patch
 from tests.ops.records_base import M, S, T, V, flags, real, record, whole
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stochad._ops import indexing
+from stochad._ops import indexing, structural
 from tests.ops.records_base import M, S, T, V, flags, joined, real, record, whole
 
 # Shapes
@@ -143,7 +143,7 @@ def added_at(values, index):
 
 record(
     "scatter_add",
-    lambda values, index: indexing.scatter_add(values, index, axis=1, size=4),
+    lambda values, index: structural.scatter_add(values, index, axis=1, size=4),
     real(2, 5, 2),
     whole(1, 5),
     reference=added_at,

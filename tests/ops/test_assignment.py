@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import stochad as sa
 from stochad import _core
+from stochad._ops import plain_update
 from stochad._ops.base import Op
 from tests.exact import assert_unbiased, exact_derivative
 from tests.ops.checks import assert_same
@@ -187,8 +188,41 @@ def in_an_entry(x):
     return state["total"]
 
 
+def after_a_branch(x):
+    total = np.zeros(2)
+    total += x if x.ndim else 0
+    return total
+
+
+def in_a_helpers_own_argument(x):
+    def added(total):
+        total += x
+        return total
+
+    return added(np.zeros(2))
+
+
+def through_a_setter(x):
+    class State:
+        def __setattr__(self, name, value):
+            vars(self)[name] = value
+
+    state = State()
+    state.total = np.zeros(2)
+    state.total += x
+    return state.total
+
+
+def on_one_line(x):
+    total = np.zeros(2); total += x; return total  # noqa: E702  # fmt: skip
+
+
+UNSHARED = [in_a_local, in_a_cell, in_an_attribute, in_an_entry, after_a_branch]
+UNSHARED += [in_a_helpers_own_argument, through_a_setter, on_one_line]
+
+
 @both_modes
-@pytest.mark.parametrize("function", [in_a_local, in_a_cell, in_an_attribute, in_an_entry])
+@pytest.mark.parametrize("function", UNSHARED)
 def test_an_unshared_plain_array_is_rebound(function, mode):
     assert_allclose(sa.jacobian(function, mode=mode)(X), np.eye(2))
 
@@ -254,13 +288,78 @@ def by_at(x):
     return total
 
 
-@pytest.mark.parametrize(
-    "function", [with_another_name, with_a_view, into_a_view, in_a_callee, by_out, by_a_call, by_at]
-)
+def lent_to_a_helper(x):
+    def add(total):
+        total += x
+
+    total = np.zeros(2)
+    add(total)
+    return total
+
+
+def lent_twice_over_a_branch(x):
+    def add(total):
+        total += x if x.ndim else 0
+
+    def step(total):
+        add(total)
+
+    total = np.zeros(2)
+    step(total)
+    return total
+
+
+def with_another_name_after_a_branch(x):
+    total = other = np.zeros(2)
+    total += x if x.ndim else 0
+    return other
+
+
+def in_a_loop_over_a_list(x):
+    totals = [np.zeros(2)]
+    for total in totals:
+        total += x
+    return totals[0]
+
+
+HELD_TWICE = [with_another_name, with_a_view, in_a_callee, lent_to_a_helper]
+HELD_TWICE += [lent_twice_over_a_branch, with_another_name_after_a_branch, in_a_loop_over_a_list]
+
+
+@pytest.mark.parametrize("function", [*HELD_TWICE, into_a_view, by_out, by_a_call, by_at])
 def test_a_plain_array_that_others_see_is_written_or_refused(function):
     with pytest.raises(sa.DerivativeLostError):
         sa.jvp(function, (X,), (X,))
     assert_array_equal(sa.jvp(function, (X,), (0 * X,))[0], X)
+
+
+@pytest.mark.parametrize("function", [lent_to_a_helper, in_a_local])
+def test_counts_added_to_a_plain_array(function):
+    e = sa.derivative_estimate(lambda p, rng: function(rng.poisson(p, 2)), 1.0, samples=20, rng=0)
+    assert_allclose(e.derivative.sum(), 2)
+
+
+@both_modes
+@pytest.mark.parametrize("function", HELD_TWICE)
+def test_a_wrong_forecast_is_loud(function, mode, monkeypatch):
+    monkeypatch.setattr(plain_update, "_seems_unshared", lambda *_: True)
+    with pytest.raises(sa.DerivativeLostError, match=r"test_assignment.py:\d+.*missed the update"):
+        sa.jacobian(lambda x: function(x).sum() * x, mode=mode)(X)
+
+
+def test_an_array_that_a_class_still_holds_is_not_left_stale():
+    def function(x):
+        class Model:
+            total = np.zeros(2)
+
+        Model().total += x
+        return np.sum(Model.total + x)
+
+    with pytest.raises(sa.DerivativeLostError, match="missed the update"):
+        sa.grad(function)(X)
+    loss = function(sa.Variable(X))
+    with pytest.raises(sa.DerivativeLostError, match="missed the update"):
+        loss.backward()
 
 
 # Random keys

@@ -1,3 +1,4 @@
+import gc
 import itertools
 import sys
 import warnings
@@ -9,7 +10,9 @@ from numpy.testing import assert_allclose
 import stochad as sa
 from stochad import _core, _ops
 from stochad._modes.forward import push_tangent
-from stochad._ops.base import OPERATIONS, Elementwise, Mixing, Op, Structural
+from stochad._ops.base import Elementwise, Mixing, Op, Structural
+from stochad._ops.special import Fixed
+from stochad._random import comparisons
 from tests.ops.checks import (
     assert_same,
     check_jvp,
@@ -201,6 +204,15 @@ def test_structural_batch_rules_keep_integer_planes(record):
             assert_same(op.batch(planes, mapped, **params), np.stack(loop).astype(np.int32))
 
 
+# Found before any test makes one, and whether or not a module names it.
+OPERATIONS = {
+    x.name
+    for x in gc.get_objects()
+    if issubclass(type(x), Op) and type(x).__module__.startswith("stochad._ops.")
+    if type(x) is not Fixed  # It only guards a parameter that has no rule.
+}
+
+
 def operations_in(modules):
     return {x.name for module in modules for x in vars(module).values() if isinstance(x, Op)}
 
@@ -215,23 +227,24 @@ def test_everything_has_a_record(monkeypatch):
 
         return call
 
-    tables = (_core.UFUNCS, _core.FUNCTIONS, _core.METHODS, _ops.dispatch.UFUNC_METHODS)
+    tables = (_core.UFUNCS, _core.FUNCTIONS, _core.ATTRIBUTES, _core.UFUNC_METHODS)
     wanted = set()
     for table in tables:
         for key, entry in table.items():
-            if not isinstance(key, str) or key.startswith("."):
-                wanted.add(key)
-                is_property = isinstance(entry, property)
-                spy = property(watched(key, entry.fget)) if is_property else watched(key, entry)
-                monkeypatch.setitem(table, key, spy)
+            wanted.add(key)
+            is_property = isinstance(entry, property)
+            spy = property(watched(key, entry.fget)) if is_property else watched(key, entry)
+            monkeypatch.setitem(table, key, spy)
     for record in RECORDS:
         seen |= {call[0].name for call in run_traced(record.function, record.args)[1]}
 
     # Draws and the like have no NumPy counterpart, and are tested with the modes that use them.
     families = [_ops.elementwise, _ops.indexing, _ops.linalg, _ops.reductions, _ops.shape]
+    families += [_ops.structural]
     modules = [module for name, module in sys.modules.items() if name.startswith("stochad.")]
     elsewhere = operations_in(modules) - operations_in(families)
-    missing = (wanted | set(OPERATIONS)) - elsewhere - seen
+    elsewhere -= {ufunc.__name__ for ufunc in comparisons.NUMPY.ufuncs}
+    missing = (wanted | OPERATIONS) - elsewhere - seen
     assert not missing
 
 
@@ -241,10 +254,10 @@ def test_names_are_unique():
 
 def test_a_rule_that_is_one_percent_wrong_fails():
     x = (np.array([0.3, 1.1]),)
-    wrong = Elementwise(np.cos, lambda x: -1.01 * np.sin(x), built_in=False)
+    wrong = Elementwise(np.cos, lambda x: -1.01 * np.sin(x))
     with pytest.raises(AssertionError):
         check_jvp(wrong, x)
-    wrong_inside = Elementwise(np.sin, lambda x: wrong(x), built_in=False)
+    wrong_inside = Elementwise(np.sin, lambda x: wrong(x))
     check_jvp(wrong_inside, x)
     with pytest.raises(AssertionError):
         check_second_order(wrong_inside, x)

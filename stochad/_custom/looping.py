@@ -11,7 +11,7 @@ import numpy as np
 from stochad._core import BatchArray, Traced, batch, shape_of
 from stochad._errors import InvalidValueError
 from stochad._ops.base import Array
-from stochad._ops.shape import stretched, with_shape
+from stochad._ops.structural import stretched, with_shape
 
 
 def over_rows(

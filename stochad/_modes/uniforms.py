@@ -61,15 +61,14 @@ class Uniforms:
         self.whole.marks[self.places] = mark
 
     def compare(self, code: int, value: float, tangent: float | None, swapped: bool) -> None:
-        """Decline the fused comparison, which only the scalar draws have."""
+        """Leave a comparison to the general path. Only the scalar draws have a fused one."""
 
 
 #: Uses uniforms up as coins. A Bernoulli draw is 1 where 1 - u < p, hence the reflection.
-spend = Edit(lambda x: 1 - x, None, name="spend", built_in=False)
+consume = Edit(lambda x: 1 - x, None, name="consume")
 #: The chance that a uniform lies below x. At 0 and at 1, the side that exists gives the slope.
 chance = Elementwise(
     lambda x: np.fmin(np.fmax(x, 0), 1),
     lambda x: (x >= 0) * (x <= 1) * 1.0,
     name="chance",
-    built_in=False,
 )

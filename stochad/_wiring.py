@@ -1,0 +1,84 @@
+"""Connects traced arrays to the layers above them. Importing any other module changes nothing."""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+from stochad._core import ATTRIBUTES, FUNCTIONS, UFUNC_METHODS, UFUNCS, Hooks
+from stochad._ops import (
+    alias,
+    assembly,
+    assignment,
+    creation,
+    decompositions,
+    derivative,
+    dispatch,
+    einsum,
+    elementwise,
+    indexing,
+    interpolation,
+    linalg,
+    matrices,
+    norms,
+    ordering,
+    plain_update,
+    rearrange,
+    reductions,
+    shape,
+    special,
+    statistics,
+    ties,
+)
+from stochad._random import comparisons
+from stochad._transforms import variable
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+REGISTRIES = (
+    assembly.NUMPY,
+    assignment.NUMPY,
+    comparisons.NUMPY,
+    creation.NUMPY,
+    decompositions.NUMPY,
+    einsum.NUMPY,
+    elementwise.NUMPY,
+    indexing.NUMPY,
+    interpolation.NUMPY,
+    linalg.NUMPY,
+    matrices.NUMPY,
+    norms.NUMPY,
+    ordering.NUMPY,
+    rearrange.NUMPY,
+    reductions.NUMPY,
+    shape.NUMPY,
+    special.NUMPY,
+    statistics.NUMPY,
+)
+
+
+def connect() -> None:
+    """Fill the tables that NumPy's calls are looked up in, and hand the arrays their hooks."""
+    for registry in REGISTRIES:
+        _extend(UFUNCS, registry.ufuncs)
+        _extend(UFUNC_METHODS, registry.ufunc_methods)
+        _extend(FUNCTIONS, registry.functions)
+        _extend(ATTRIBUTES, registry.attributes)
+    Hooks(
+        pack=shape.pack,
+        ufunc=plain_update.apply_or_rebind,
+        fallback=dispatch.fallback,
+        text=derivative.text,
+        getitem=indexing.read,
+        setitem=assignment.assign,
+        update=alias.update,
+        alias_of=alias.alias_of,
+        link=ties.link,
+    ).connect()
+    variable.HOOKS.connect()
+
+
+def _extend(table: dict[K, V], entries: dict[K, V]) -> None:
+    if twice := table.keys() & entries.keys():
+        raise RuntimeError(f"two registries define {twice}")
+    table.update(entries)
