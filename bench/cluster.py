@@ -6,8 +6,8 @@ from typing import Any
 
 import stochad as sa
 from bench.timing import table
+from stochad._estimate.driver.schedule import FEWEST_UNBATCHED, chunk_count
 from stochad._estimate.plan import Plan
-from stochad._estimate.schedule import FEWEST_UNBATCHED, chunk_count
 
 
 def walk(p: Any, rng: Any, steps: int) -> Any:
@@ -45,7 +45,7 @@ def main(seconds: float = 10.0, empty_samples: int = 1024) -> None:
     samples = max(int(seconds * 4000 / seconds_for(4000, 50)), 100)
     # With an empty walk and the smallest chunks, nearly all the extra time is overhead.
     empty = functools.partial(seconds_for, FEWEST_UNBATCHED + empty_samples, 0)
-    chunks = chunk_count(Plan("forward", "triple", False, 1), empty_samples)
+    chunks = chunk_count(Plan("forward", "triple", "single"), empty_samples)
     alone, times, overheads = seconds_for(samples, 50), [], []
     for workers in (1, 2):
         with (

@@ -24,16 +24,11 @@ from stochad._errors import (
     TraceError,
     UnsupportedOperationError,
 )
+from stochad._estimate.api import derivative_estimate
 from stochad._estimate.compare import compare_modes
-from stochad._estimate.driver import derivative_estimate
+from stochad._estimate.edits import new_weight, smooth, stop_gradient
+from stochad._estimate.one_run import derivative_contribution, stochastic_triple
 from stochad._estimate.result import Estimate
-from stochad._estimate.single import (
-    derivative_contribution,
-    new_weight,
-    smooth,
-    stochastic_triple,
-    stop_gradient,
-)
 from stochad._fit.minimize import minimize
 from stochad._graph import Variable
 from stochad._ops.sparse import sparse_matmul

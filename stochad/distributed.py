@@ -15,7 +15,7 @@ import numpy as np
 
 from stochad._config import positive_integer
 from stochad._errors import InvalidTypeError, InvalidValueError, StochadError
-from stochad._estimate.workers import Shared
+from stochad._estimate.driver.workers import Shared
 from stochad._fit.checkpoint import Checkpoint
 from stochad._fit.minimize import gradient_at
 from stochad._fit.optimizers import Space, as_optimizer, relative_change

@@ -9,9 +9,9 @@ import numpy as np
 
 from stochad import _trees as trees
 from stochad._errors import InvalidValueError
-from stochad._estimate.driver import derivative_estimate
+from stochad._estimate.api import derivative_estimate
+from stochad._estimate.edits import stop_gradient
 from stochad._estimate.result import Estimate
-from stochad._estimate.single import stop_gradient
 from stochad._random.generator import Generator
 from stochad._transforms.arguments import choose
 from stochad._transforms.forward import jvp

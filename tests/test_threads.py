@@ -1,6 +1,5 @@
 """Threads change no result; and `profile`."""
 
-import functools
 import multiprocessing
 import os
 import subprocess
@@ -11,15 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import threadpoolctl
-from scipy import integrate, special
 
 import stochad as sa
 from bench.programs import WORKLOADS
-from stochad._estimate.sharing import shares_nothing
 from stochad._kernels.blas import one_thread
 from tests.exact import assert_same_sum
 
-SCRATCH = np.zeros(3)
+SCRATCH = np.zeros(300)
 
 
 def on_threads(call):
@@ -36,7 +33,6 @@ def on_threads(call):
 @pytest.mark.parametrize("name", ["sir", "life"])
 def test_estimates_are_the_same_to_the_bit(name, mode):
     w = WORKLOADS[name]
-    assert shares_nothing(w.program, ())
 
     def estimate():
         with sa.config(chunk_size=40):
@@ -64,40 +60,33 @@ def test_large_sums_are_numpys_to_the_bit(axis):
     assert_same_sum(total, np.exp(x).sum(axis))
 
 
-def uses_scratch(p, rng):
-    SCRATCH[:] = 1
-    return rng.poisson(p * SCRATCH).sum()
-
-
-class Model:
-    def __call__(self, p, rng):
-        self.count = rng.poisson(p)
-        return self.count
-
-
-def test_a_program_that_may_share_state_stays_on_its_thread():
+def test_a_program_is_called_from_one_thread():
     seen = set()
-    programs = [
-        uses_scratch,
-        Model(),
-        lambda p, rng: uses_scratch(p, rng),
-        lambda p, rng: seen.add(threading.get_ident()) or p,
-    ]
-    assert not any(shares_nothing(program, ()) for program in programs)
-    assert not shares_nothing(lambda p, rng, buffer: np.exp(0, out=buffer), (SCRATCH,))
-    with sa.config(num_threads=2, chunk_size=10):
-        sa.derivative_estimate(programs[-1], 1.0, samples=100)
+
+    def uses_scratch(p, rng):
+        total = 0
+        for t in range(1, 6):
+            np.multiply(np.ones(SCRATCH.shape), t, SCRATCH)
+            total = total + rng.poisson(p * SCRATCH).mean()
+        seen.add(threading.get_ident())
+        return total
+
+    with sa.config(num_threads=2, chunk_size=10, min_parallel_size=1):
+        e = sa.derivative_estimate(uses_scratch, 1.0, samples=2000, rng=0)
+    assert e.derivative == pytest.approx(15, abs=1e-9)
     assert seen == {threading.get_ident()}
 
 
-def test_a_primitive_is_as_safe_as_its_function_and_rules():
-    squash = sa.primitive(lambda x: special.expit(x))
-    program = functools.partial(lambda f, p, rng: f(rng.poisson(p)), squash)
-    assert shares_nothing(program, ())
-    squash.jvp_rule(lambda primals, tangents: np.exp(primals[0], out=SCRATCH))
-    assert not shares_nothing(program, ())
-    solver = sa.primitive(lambda x: integrate.odeint(lambda y, t: -y, x, [0, 1]))
-    assert not shares_nothing(lambda p, rng: solver(rng.poisson(p)), ())
+def test_a_thread_pool_is_the_way_to_call_it_from_several():
+    seen = set()
+
+    def program(p, rng):
+        seen.add(threading.current_thread().name)
+        return rng.poisson(p)
+
+    with sa.config(chunk_size=10), ThreadPoolExecutor(2, "pool") as pool:
+        sa.derivative_estimate(program, 1.0, samples=200, executor=pool)
+    assert any(name.startswith("pool") for name in seen)
 
 
 def parallel_work():

@@ -151,9 +151,9 @@ class Distribution:
     def __call__(self, rng: Any, *params: Array, size: Any = None) -> Array:
         family, params = self._family(*self._parts, len(params)), tuple(map(operand, params))
         shape, discrete = draw_shape(size, *map(shape_of, params)), self._family is FromCDF
-        if not (hasattr(rng, "_source") or isinstance(rng, np.random.Generator)):
+        if not isinstance(rng, (Generator, np.random.Generator)):
             raise InvalidTypeError(f"the first argument must be a generator, not {rng!r}")
-        source = (rng if hasattr(rng, "_source") else Generator(rng))._source
+        source = (rng if isinstance(rng, Generator) else Generator(rng))._source
         return boxed(
             (source.discrete if discrete else source.continuous)(family, shape, *params), size
         )

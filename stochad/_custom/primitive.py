@@ -60,11 +60,6 @@ class Primitive:
         self.rules = UserRules(self)
         self.op = Opaque(self.__name__, self.rules)
 
-    @property
-    def _functions(self) -> tuple[Any, ...]:
-        """All of the user's code that a call may run."""
-        return self.function, self.rules.jvp, self.rules.vjp
-
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if len(args) == 1 and type(args[0]) is DualArray and not (kwargs or self.cores):
             out = self._on_one_dual(operand(args[0]))

@@ -1,1 +1,1 @@
-"""The Monte Carlo driver: chunks of samples, their summaries, and the result."""
+"""Monte Carlo derivatives: estimators, the engines that run them, and the driver."""

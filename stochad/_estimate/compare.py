@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from stochad import _trees as trees
-from stochad._estimate.driver import derivative_estimate
+from stochad._estimate.api import derivative_estimate
 from stochad._transforms.jacobian import jacobian
 
 #: Each mode is repeated for about this many seconds, and its best time is kept.

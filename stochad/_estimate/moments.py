@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
+from typing import cast
 
 import numpy as np
+
+from stochad._estimate.rows import Rows
+from stochad._types import Floats
 
 #: Sample i belongs to fold i % FOLDS. A fold's coefficient is fitted on the other folds, so that
 #: it is independent of the samples that it multiplies, and adds no bias.
 FOLDS = 4
 #: With fewer samples than this to fit it on, the coefficient is 0.
 FEWEST_TO_FIT = 12
+ZERO = cast(Floats, 0.0)  # stands for zeros of any shape
 
 
 @dataclasses.dataclass
@@ -19,14 +23,14 @@ class Moments:
     """The count and means of paired samples (a, b), and the sums of products of deviations."""
 
     count: int
-    a: Any = 0.0
-    b: Any = 0.0
-    aa: Any = 0.0
-    ab: Any = 0.0
-    bb: Any = 0.0
+    a: Floats = ZERO
+    b: Floats = ZERO
+    aa: Floats = ZERO
+    ab: Floats = ZERO
+    bb: Floats = ZERO
 
     @staticmethod
-    def of(a: Any, b: Any = None) -> Moments:
+    def of(a: Floats, b: Floats | None = None) -> Moments:
         """Summarize arrays whose first axis runs over the samples. No `b` stands for zeros."""
         if not len(a):
             return Moments(0)
@@ -54,23 +58,28 @@ class Moments:
             self.bb + other.bb + both * db * db,
         )
 
-    def combined(self, factor: Any) -> Moments:
+    def combined(self, factor: Floats) -> Moments:
         """Summarize a + factor * b."""
         spread = self.aa + factor * (2 * self.ab + factor * self.bb)
         return Moments(self.count, self.a + factor * self.b, aa=np.maximum(spread, 0))
 
-    def mean_and_error(self) -> tuple[Any, Any]:
+    def mean_and_error(self) -> tuple[Floats, Floats]:
         pairs = self.count * (self.count - 1)
         return self.a, np.sqrt(self.aa / pairs) if pairs else np.full(np.shape(self.a), np.nan)
 
 
-def _dot(a: Any, b: Any) -> Any:
+def _dot(a: Floats, b: Floats) -> Floats:
     return np.einsum("i...,i...->...", a, b)
 
 
+def fold_picks(start: int) -> list[slice]:
+    """Return the rows of each fold, in a table that begins with sample `start`."""
+    return [slice((fold - start) % FOLDS, None, FOLDS) for fold in range(FOLDS)]
+
+
 @dataclasses.dataclass
-class Summary:
-    """What a chunk of samples returns: moments of the values, and by fold of the derivatives.
+class ResidualSummary:
+    """For estimates that may each have a control of their own, the residual.
 
     In a fold, b is the residual, and a is the plain estimate *plus* the residual. That sum often
     has almost no variance, which would be lost to cancellation if it were found later.
@@ -78,56 +87,63 @@ class Summary:
 
     values: Moments
     folds: list[Moments]
+    #: Whether all directions share one β. Reverse mode needs that: a parameter's own jumps survive
+    #: too rarely to fit one on.
+    pooled: bool
 
     @staticmethod
-    def of(start: int, values: Any, estimates: Any, residuals: Any) -> Summary:
+    def of(start: int, rows: Rows, pooled: bool = False) -> ResidualSummary:
+        residuals = rows.controls
         with np.errstate(all="ignore"):
-            if residuals is not None:
-                estimates = estimates + residuals
-            picks = [slice((fold - start) % FOLDS, None, FOLDS) for fold in range(FOLDS)]
-            return Summary(
-                Moments.of(values),
-                [
-                    Moments.of(estimates[i], None if residuals is None else residuals[i])
-                    for i in picks
-                ],
-            )
+            estimates = rows.estimates if residuals is None else rows.estimates + residuals
+            folds = [
+                Moments.of(estimates[i], None if residuals is None else residuals[i])
+                for i in fold_picks(start)
+            ]
+            return ResidualSummary(Moments.of(rows.values), folds, pooled)
 
-    def __add__(self, other: Summary) -> Summary:
+    def __add__(self, other: ResidualSummary) -> ResidualSummary:
         with np.errstate(all="ignore"):
             folds = [a + b for a, b in zip(self.folds, other.folds, strict=True)]
-            return type(self)(self.values + other.values, folds)
+            return ResidualSummary(self.values + other.values, folds, self.pooled)
 
-    def derivative(self, pooled: bool) -> tuple[Any, Any]:
-        """Return the mean and standard error of estimate + β * residual.
-
-        With `pooled`, all directions share one β. Reverse mode needs that: a parameter's own
-        jumps survive too rarely to fit one on.
-        """
+    def derivative(self) -> tuple[Floats, Floats]:
+        """Return the mean and standard error of estimate + β * residual."""
         total = Moments(0)
         with np.errstate(all="ignore"):
             for fold in self.folds:
                 others = sum((other for other in self.folds if other is not fold), Moments(0))
-                total += fold.combined(_coefficient(others, pooled) - 1)
+                total += fold.combined(_coefficient(others, self.pooled) - 1)
         return total.mean_and_error()
 
 
-class ScoreSummary(Summary):
-    """For the score function. `folds` has the moments of (t + f·s, s) and of t alone.
+@dataclasses.dataclass
+class ScoreSummary:
+    """For the score function: f is the value, t its tangent, and s the sample's score."""
 
-    Here f is the value, t its tangent, and s the derivative of the sample's log probability.
-    """
+    values: Moments
+    paired: Moments  # of (t + f·s, s)
+    tangents: Moments
 
     @staticmethod
-    def of_scores(values: Any, tangents: Any, scores: Any) -> ScoreSummary:
+    def of(rows: Rows) -> ScoreSummary:
+        assert rows.controls is not None
         with np.errstate(all="ignore"):
-            scores = np.broadcast_to(scores, tangents.shape)
-            paired = Moments.of(tangents + values[..., None] * scores, scores)
-            return ScoreSummary(Moments.of(values), [paired, Moments.of(tangents)])
+            scores = np.broadcast_to(rows.controls, rows.estimates.shape)
+            paired = Moments.of(rows.estimates + rows.values[..., None] * scores, scores)
+            return ScoreSummary(Moments.of(rows.values), paired, Moments.of(rows.estimates))
 
-    def derivative(self, pooled: bool) -> tuple[Any, Any]:
+    def __add__(self, other: ScoreSummary) -> ScoreSummary:
+        with np.errstate(all="ignore"):
+            return ScoreSummary(
+                self.values + other.values,
+                self.paired + other.paired,
+                self.tangents + other.tangents,
+            )
+
+    def derivative(self) -> tuple[Floats, Floats]:
         """Return the mean of t + (f - the other samples' mean of f)·s, and its standard error."""
-        paired, tangents = self.folds
+        paired, tangents = self.paired, self.tangents
         if paired.count == 1:
             return paired.mean_and_error()
         with np.errstate(all="ignore"):
@@ -137,10 +153,10 @@ class ScoreSummary(Summary):
             return tangents.a + factor * (mean - tangents.a), factor * error
 
 
-def _coefficient(samples: Moments, pooled: bool) -> Any:
+def _coefficient(samples: Moments, pooled: bool) -> Floats:
     """Fit β. It is clipped, or a residual that is mere rounding error would be blown up."""
     if samples.count < FEWEST_TO_FIT:
-        return 0.0
+        return ZERO
     ab, bb = samples.ab, samples.bb
     if pooled and np.ndim(bb):
         ab, bb = (np.nansum(x, axis=-1, keepdims=True) for x in (ab, bb))

@@ -1,88 +1,103 @@
-"""What is being estimated, and the way of running it, which adapts to what the program does."""
+"""How an estimate is run, and the one function that changes that when a run meets an obstacle."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import Literal, TypeAlias
 
-import numpy as np
+from stochad import _obstacles as obstacles
 
-from stochad._trees import Structure
-
-
-@dataclasses.dataclass(frozen=True)
-class Problem:
-    """The arguments of `derivative_estimate`, checked."""
-
-    program: Callable[..., Any]
-    args: tuple[Any, ...]
-    leaves: list[Any]
-    structure: Structure
-    direction: list[Any] | None
-    key: int
-    limit: int
-    control: bool
-    mode: str
-    method: str
-    vectorize: bool | str
-
-    @property
-    def size(self) -> int:
-        """The number of parameters."""
-        return sum(np.size(leaf) for leaf in self.leaves)
-
-    @property
-    def columns(self) -> int:
-        """The number of derivatives that each output has."""
-        return 1 if self.direction else self.size
+Mode: TypeAlias = Literal["forward", "reverse"]
+Method: TypeAlias = Literal["triple", "score", "smoothed"]
+EngineName: TypeAlias = Literal["batched", "single"]
+Choice: TypeAlias = Literal["mode", "method", "engine"]
 
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """How to run a chunk of samples.
+    mode: Mode
+    method: Method
+    engine: EngineName
+    #: The choices that the user made. No obstacle changes them.
+    fixed: frozenset[Choice] = frozenset()
+    #: The samples in a batch. Until a batch has shown what suits the program, `trial_size` serves.
+    batch_size: int | None = None
+    trial_size: int = 1
+    #: When jumps leave the arrays for a replay: never so far; when Python needs a plain value;
+    #: at birth, for scalar draws; or when needed, with scalar draws treated as any other.
+    escapes: Literal["never", "on_demand", "at_birth", "general"] = "never"
+    #: What `rng.random() < p` is: a Bernoulli draw, or a threshold on noise.
+    uniforms: Literal["coins", "noise"] = "coins"
+    #: Whether these samples are a pilot's, or use the method that a pilot chose for its speed.
+    pilot: Literal["none", "running", "chose"] = "none"
+    #: The score function's controls: the score alone, or the draws' innovations too.
+    controls: Literal["baseline", "innovations"] = "baseline"
 
-    A sample that asks for another plan is a biased pick, so the change must not alter what it
-    gives. Samples stay valid across a change only under these rules. Leaving the batch depends
-    on the draws alone, and every way of running gives birth by the same law. Turning `replays`
-    on depends on the pruning too, and the repeated run prunes exactly as before.
+    @property
+    def batched(self) -> bool:
+        return self.engine == "batched"
+
+    @property
+    def samples_at_once(self) -> int:
+        return (self.batch_size or self.trial_size) if self.batched else 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Transition:
+    """The next plan. If it equals the last, the run goes on past the obstacle.
+
+    To run a sample in another way because of what it did is a biased pick. So all earlier samples
+    are discarded, unless `keeps_because` says why the change can't alter what a sample gives.
     """
 
-    mode: str
-    method: str
-    batched: bool
-    batch_size: int
-    sized: bool = False  # whether `batch_size` is final
-    piloting: bool = False  # whether to give up on a program whose draws are small
-    piloted: bool = False  # whether a pilot chose the score function, where triples would work
-    regresses: bool = False  # whether the score function has the draws' innovations as controls
-    replays: bool = False  # whether jumps have escaped, so that births must be recorded
-    scalar_draws: bool = True  # whether unbatched scalar draws may take their compiled path
-    at_birth: bool = False  # whether those escape at birth, since earlier samples had escapes
-    coins: bool = True  # whether `rng.random() < p` may be read as a Bernoulli draw
-    notes: tuple[str, ...] = ()
-    biases: tuple[str, ...] = ()  # notes that are also warnings
-
-    def continues(self, earlier: Plan) -> bool:
-        """Whether samples taken under the earlier plan still count."""
-        names = ("mode", "method", "scalar_draws", "coins", "piloting", "piloted")
-        return all(getattr(self, name) == getattr(earlier, name) for name in names)
-
-    def after(self, earlier: Plan) -> Plan:
-        """Return this plan, with the earlier one's notes too."""
-        notes, biases = (
-            tuple(dict.fromkeys(getattr(earlier, name) + getattr(self, name)))
-            for name in ("notes", "biases")
-        )
-        return dataclasses.replace(self, notes=notes, biases=biases)
-
-    def but(self, note: str | None = None, **changes: Any) -> Plan:
-        notes = self.notes if note is None or note in self.notes else (*self.notes, note)
-        return dataclasses.replace(self, notes=notes, **changes)
+    plan: Plan
+    keeps_because: str | None = None
 
 
-class Replan(BaseException):
-    """Abandons a run, to repeat it under another plan. `except Exception` must not catch it."""
+def next_plan(plan: Plan, obstacle: obstacles.Obstacle) -> Transition | None:
+    """Return what follows from an obstacle, or None if no plan gets past it."""
+    go_on = Transition(plan, "nothing changes")
+    piloted = plan.pilot != "none"
+    without_pilot = Transition(replace(plan, method="triple", pilot="none", controls="baseline"))
+    match obstacle:
+        case obstacles.NeedsPlainValue() if "engine" not in plan.fixed:
+            reason = "it depends on the draws alone, and every engine gives birth by the same law"
+            return Transition(replace(plan, engine="single"), reason)
+        case obstacles.BatchTooLarge(preferred_size=size):
+            return Transition(replace(plan, trial_size=size), "no draw depends on its batch")
+        case obstacles.JumpEscapes():
+            reason = "the repeated run prunes exactly as before"
+            return Transition(replace(plan, escapes="on_demand"), reason)
+        case obstacles.EditMeetsEscape() if (plan.escapes, plan.mode) == ("at_birth", "forward"):
+            return Transition(replace(plan, escapes="general"))
+        case obstacles.UniformReused():
+            return Transition(replace(plan, uniforms="noise"))
+        case obstacles.ThresholdOnNoise() if plan.method != "triple":
+            return go_on
+        case obstacles.ThresholdOnNoise() | obstacles.NeedsPlainNoise() if (
+            plan.method == "triple" and "method" not in plan.fixed
+        ):
+            # Under the score function, noise carries no tangent, and may go anywhere.
+            return Transition(replace(plan, method="score", escapes="never"))
+        case obstacles.DerivativeEdited() | obstacles.SmallDraw():
+            # The score function has no jumps to drop or to smooth.
+            return without_pilot if piloted else go_on
+        case obstacles.ScoreUndefined() if piloted:
+            return without_pilot
+        case obstacles.JumpsSmoothed() | obstacles.ForwardIsCheaper() if "mode" not in plan.fixed:
+            return go_on if plan.mode == "forward" else Transition(replace(plan, mode="forward"))
+        case obstacles.JumpsSmoothed() if plan.mode == "forward":
+            return go_on
+        case obstacles.ReplaysDiverge() | obstacles.ForwardIsCheaper():
+            return go_on
+    return None
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+
+def tuned(plan: Plan, preferred_size: int) -> Plan:
+    """Return the plan for the samples after these. It changes their cost, and not their law."""
+    if plan.batched and plan.batch_size is None:
+        return replace(plan, batch_size=preferred_size)
+    if not plan.batched and plan.escapes == "on_demand":
+        return replace(plan, escapes="at_birth")
+    return plan

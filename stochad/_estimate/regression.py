@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from stochad._estimate.moments import FOLDS, Moments, Summary
+from stochad._estimate.moments import FOLDS, Moments, fold_picks
+from stochad._estimate.rows import Rows, one_after_another
 from stochad._kernels.blas import one_thread
+from stochad._types import Floats
 
 #: The most numbers in one of a summary's tables. Controls beyond that are left out.
 MOST_ENTRIES = 1 << 19
@@ -17,7 +19,7 @@ MOST_ENTRIES = 1 << 19
 SAMPLES_PER_CONTROL = 6
 
 
-def widened(x: Any, width: int, axes: int = 1) -> Any:
+def widened(x: Floats, width: int, axes: int = 1) -> Floats:
     """Pad the last axes with zeros. A sample that made fewer draws has zeros for the rest."""
     if x.shape[-1] == width:
         return x
@@ -29,12 +31,12 @@ class Gram:
     """The moments of estimates y and of controls c. The first axis runs over the directions."""
 
     y: Moments  # directions x outputs
-    c: Any  # the means: directions x 1 x controls
-    yc: Any  # directions x outputs x controls
-    cc: Any  # directions x controls x controls
+    c: Floats  # the means: directions x 1 x controls
+    yc: Floats  # directions x outputs x controls
+    cc: Floats  # directions x controls x controls
 
     @staticmethod
-    def of(y: Any, c: Any) -> Gram:
+    def of(y: Floats, c: Floats) -> Gram:
         """Summarize arrays of samples x directions x outputs, and x controls."""
         moments, mean = Moments.of(y), c.sum(axis=0)[:, None] / max(len(c), 1)
         c = c.transpose(1, 0, 2) - mean
@@ -54,7 +56,7 @@ class Gram:
             widened(self.cc, width, 2) + widened(other.cc, width, 2) + both * dc.mT * dc,
         )
 
-    def fit(self, count: int) -> Any:
+    def fit(self, count: int) -> Floats:
         """Return the least-squares coefficients of the first `count` controls."""
         cc, yc = (
             np.where(np.isfinite(x), x, 0)
@@ -65,7 +67,7 @@ class Gram:
         inverse = np.linalg.pinv(cc * scale * scale.mT, 1e-9, hermitian=True)
         return (yc * scale) @ inverse * scale
 
-    def less(self, coefficients: Any) -> Moments:
+    def less(self, coefficients: Floats) -> Moments:
         """Summarize y - Σ coefficient * c."""
         count = min(coefficients.shape[-1], self.c.shape[-1])
         g, cc = coefficients[..., :count], self.cc[:, :count, :count]
@@ -74,23 +76,35 @@ class Gram:
         return Moments(self.y.count, mean, aa=np.maximum(spread, 0))
 
 
-class RegressionSummary(Summary):
-    """`folds` has a `Gram` of t + f·s and its controls, the first of which is the score s."""
+@dataclasses.dataclass
+class RegressionSummary:
+    """Each fold has t + f·s and its controls, the first of which is the score s."""
+
+    values: Moments
+    folds: list[Gram]
 
     @staticmethod
-    def of_controls(start: int, values: Any, tangents: Any, controls: Any) -> RegressionSummary:
-        """Summarize a table of samples x directions x controls, and the two that `Rows` has."""
+    def of(start: int, rows: Sequence[Rows]) -> RegressionSummary:
+        values = one_after_another([part.values for part in rows])
+        tangents = one_after_another([part.estimates for part in rows])
+        tables = [part.controls.mT for part in rows if part.controls is not None]
+        width = max(table.shape[-1] for table in tables)
+        controls = np.concatenate([widened(table, width) for table in tables])
         _, outputs, directions = tangents.shape
         room = MOST_ENTRIES // directions
         controls = controls[..., : max(min(room // max(outputs, 1), math.isqrt(room)), 1)]
-        picks = [slice((fold - start) % FOLDS, None, FOLDS) for fold in range(FOLDS)]
         with np.errstate(all="ignore"):
             y = tangents.mT + values[:, None] * controls[..., :1]
-            folds: list[Any] = [Gram.of(y[i], controls[i]) for i in picks]
+            folds = [Gram.of(y[i], controls[i]) for i in fold_picks(start)]
             return RegressionSummary(Moments.of(values), folds)
 
-    def derivative(self, pooled: bool) -> tuple[Any, Any]:
-        folds: list[Any] = self.folds
+    def __add__(self, other: RegressionSummary) -> RegressionSummary:
+        with np.errstate(all="ignore"):
+            folds = [a + b for a, b in zip(self.folds, other.folds, strict=True)]
+            return RegressionSummary(self.values + other.values, folds)
+
+    def derivative(self) -> tuple[Floats, Floats]:
+        folds = self.folds
         total, used = Moments(0), 0
         with np.errstate(all="ignore"), one_thread:
             for fold in [fold for fold in folds if fold.y.count]:
@@ -103,15 +117,14 @@ class RegressionSummary(Summary):
         # Each fold is in the others' fits, which correlates their errors by about this much.
         return mean.T, error.T * math.sqrt(1 + used / total.count)
 
-    def variances(self, samples: int) -> tuple[Any, Any, Any]:
+    def variances(self, samples: int) -> tuple[Floats, Floats, Floats]:
         """Foresee an estimate of this many samples: outputs x directions, three times.
 
         Return the mean, and one sample's variance with the baseline alone and with the controls.
         """
-        folds: list[Any] = self.folds
         affordable = samples * (FOLDS - 1) // FOLDS // SAMPLES_PER_CONTROL
         with np.errstate(all="ignore"), one_thread:
-            whole = sum(folds[1:], folds[0])
+            whole = sum(self.folds[1:], self.folds[0])
             count = min(whole.c.shape[-1], affordable, whole.y.count // 2)
             plain, fitted = (whole.less(whole.fit(k)) for k in (1, count))
         return plain.a.T, plain.aa.T / (plain.count - 2), fitted.aa.T / (fitted.count - count - 1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.special import stdtrit
 
 from stochad import _trees as trees
 from stochad._errors import InvalidValueError
+from stochad._types import Reals
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +32,8 @@ class Estimate:
         What was used, whether it was asked for or chosen.
     notes : tuple of str
         Anything that slowed the estimate down, or that may bias it.
+    engine : str
+        How the program was run: "batched", or "single" if any samples ran one at a time.
     """
 
     derivative: Any
@@ -40,6 +44,7 @@ class Estimate:
     mode: str
     method: str
     notes: tuple[str, ...] = ()
+    engine: str = "batched"
 
     def interval(self, confidence: float = 0.95) -> tuple[Any, Any]:
         """Return the low and high ends of a Student's t confidence interval for the derivative."""
@@ -48,7 +53,7 @@ class Estimate:
         width = float(stdtrit(self.samples - 1, (1 + confidence) / 2))
         return self._map(lambda x, e: x - width * e), self._map(lambda x, e: x + width * e)
 
-    def _map(self, function: Any) -> Any:
+    def _map(self, function: Callable[[Reals, Reals], object]) -> Any:
         means, structure = trees.flatten(self.derivative)
         return structure.unflatten(map(function, means, trees.flatten(self.stderr)[0]))
 
@@ -60,10 +65,10 @@ class Estimate:
 class _Shown:
     """Prints an array of means, each rounded to two digits of its error."""
 
-    def __init__(self, means: Any, errors: Any) -> None:
+    def __init__(self, means: Reals, errors: Reals) -> None:
         self.means, self.errors = np.asarray(means), np.asarray(errors)
 
-    def element(self, flat: Any) -> str:
+    def element(self, flat: np.integer) -> str:
         mean, error = float(self.means.flat[flat]), float(self.errors.flat[flat])
         if not (math.isfinite(mean) and math.isfinite(error)) or error <= 1e-12 * abs(mean):
             return f"{mean:.6g} ± {error if not math.isfinite(error) else 0:g}"

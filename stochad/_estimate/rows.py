@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from stochad._errors import InvalidValueError
-from stochad._estimate.plan import Plan
+from stochad._estimate.problem import Output
+from stochad._ops.base import Shape
 from stochad._trees import Structure
+from stochad._types import Floats, Plain
+
+#: The most per-sample derivatives that are held at once.
+MOST_HELD = 1 << 21
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,13 +22,13 @@ class Layout:
     """The structure and shapes of the program's output."""
 
     structure: Structure
-    shapes: tuple[tuple[int, ...], ...]
-    dtypes: tuple[Any, ...] = dataclasses.field(compare=False)
+    shapes: tuple[Shape, ...]
+    dtypes: tuple[np.dtype, ...] = dataclasses.field(compare=False)
 
     @staticmethod
-    def of(leaves: Sequence[Any], structure: Structure, batched: bool) -> Layout:
-        shapes = tuple([x.shape[batched:] for x in leaves])
-        return Layout(structure, shapes, tuple([x.dtype for x in leaves]))
+    def of(output: Output, batched: bool) -> Layout:
+        shapes = tuple([x.shape[batched:] for x in output.leaves])
+        return Layout(output.structure, shapes, tuple([x.dtype for x in output.leaves]))
 
     def require(self, other: Layout) -> None:
         if self.shapes != other.shapes or self.structure != other.structure:
@@ -35,25 +39,38 @@ class Layout:
             )
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(slots=True)
 class Rows:
-    """Per-sample results: samples x outputs, and samples x outputs x directions.
-
-    For triples, `controls` has the residuals, or is None. For the score function, `estimates` has
-    the tangents, and `controls` is samples x controls x directions: the scores, which all outputs
-    share, and any others.
-    """
+    """One row for each sample. What the last two tables mean is up to their estimator."""
 
     layout: Layout
-    values: Any
-    estimates: Any
-    controls: Any
-    batch_size: int  # what would suit this program
-    plan: Plan  # with whatever the run has noted
+    values: Floats  # samples x outputs
+    estimates: Floats  # samples x outputs x directions
+    controls: Floats | None  # samples x controls x directions
+    preferred_size: int = 1  # the samples that the engine would like to run at once
 
 
-def side_by_side(parts: Sequence[Any], count: int) -> Any:
+def value_table(output: Output, count: int) -> Floats:
+    return side_by_side([x._value for x in output.leaves], count)
+
+
+def side_by_side(parts: Sequence[Plain], count: int) -> Floats:
     """Join leaves that hold `count` samples each into one float64 table."""
     if len(parts) == 1:
         return np.asarray(parts[0], np.float64).reshape(count, -1)
     return np.concatenate([side_by_side([x], count) for x in parts], axis=1)
+
+
+def one_after_another(tables: Sequence[Floats]) -> Floats:
+    return tables[0] if len(tables) == 1 else np.concatenate(tables)
+
+
+def stacked(rows: Sequence[Rows]) -> Rows:
+    """Join rows whose controls are equally many."""
+    controls = [part.controls for part in rows if part.controls is not None]
+    return Rows(
+        rows[0].layout,
+        one_after_another([part.values for part in rows]),
+        one_after_another([part.estimates for part in rows]),
+        one_after_another(controls) if controls else None,
+    )

@@ -15,8 +15,9 @@ import numpy as np
 
 from stochad._config import positive_integer
 from stochad._errors import InvalidTypeError, InvalidValueError
-from stochad._estimate.driver import derivative_estimate, progress_bar
-from stochad._estimate.workers import Shared
+from stochad._estimate.api import derivative_estimate
+from stochad._estimate.driver.progress import Progress, progress_bar
+from stochad._estimate.driver.workers import Shared
 from stochad._fit.checkpoint import Checkpoint
 from stochad._fit.optimizers import Optimizer, Space, as_optimizer, relative_change
 from stochad._random.source import seed_key
@@ -113,7 +114,7 @@ class Descent:
         self.state = State(x, old.x, memory, old.steps + 1)
         return True
 
-    def run(self, steps: int, tol: float, callback: Any, bar: Any) -> tuple[bool, str]:
+    def run(self, steps: int, tol: float, callback: Any, bar: Progress) -> tuple[bool, str]:
         """Step until something ends the run, and return whether that is a success, and why."""
         while self.state.steps < steps:
             recent = [row[FIELDS.index("change")] for row in self.rows[-QUIET_STEPS:]]
@@ -121,7 +122,7 @@ class Descent:
                 return True, "The parameters have stopped changing."
             if not self.step(steps):
                 return False, NOT_FINITE
-            bar.update(self.state.steps - bar.n)
+            bar(self.state.steps)
             if time.monotonic() >= self.saved_at + SAVE_EVERY:
                 self.save()
             if callback is not None:

@@ -2,25 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+import dataclasses
 
 import numpy as np
 
 from stochad._core import shape_of
-from stochad._errors import InvalidValueError
+from stochad._errors import DerivativeLostError, InvalidValueError
+from stochad._families import DiscreteFamily, DrawNumber
 from stochad._kernels.jumps import Layer, weighted_sum
+from stochad._modes.context import AllJumps, JumpContext, Operands
 from stochad._modes.jump_rules import on_alternatives
 from stochad._modes.jumps import Jumps, align, align_cores, spread
-
-if TYPE_CHECKING:
-    from stochad._modes.triple import TripleTrace
+from stochad._types import Floats, Plain, Reals
 
 
-def inherit(
-    run: TripleTrace, family: Any, u: Any, x: Any, state: Any, values: Sequence[Any], jumps: Any
-) -> Jumps:
+@dataclasses.dataclass(slots=True)
+class Outcome:
+    """A draw x from the uniforms u, with its parameters' values, tangents and jumps."""
+
+    family: DiscreteFamily
+    number: DrawNumber
+    u: Floats
+    x: Reals
+    state: object  # what the family needs to draw again at other parameters
+    values: Operands
+    tangents: list[Plain | None]
+    jumps: AllJumps
+
+    def require_fixed_counts(self) -> None:
+        """Raise if a count has a tangent, and otherwise forget the tangents of counts."""
+        for i, is_count in enumerate(self.family.counts):
+            if is_count and (tangent := self.tangents[i]) is not None:
+                if np.any(tangent):
+                    raise DerivativeLostError(
+                        f"{self.family.name}() can't be differentiated in a count, which must be a "
+                        "whole number. Draw the count, as with `rng.poisson`, or keep it out of "
+                        "`p`."
+                    )
+                self.tangents[i] = None
+
+
+def inherit(run: JumpContext, outcome: Outcome) -> Jumps:
     """Draw again from the same uniforms, at the parameters that each chosen jump gives."""
+    family, x, values, jumps = outcome.family, outcome.x, outcome.values, outcome.jumps
     table, shape = run.table, x.shape
     if family.core_ndim:
         own = shape_of(values[0])
@@ -35,7 +59,7 @@ def inherit(
     for k in range(len(ids)):
         alternative = [v if alt is None else alt[k] for v, alt in zip(values, alts, strict=True)]
         on_alternatives(family.check, alternative, {})
-        delta, mean = family.couple(u, x, state, live[k], *alternative)
+        delta, mean = family.couple(outcome.u, x, outcome.state, live[k], *alternative)
         deltas.append(delta)
         means.append(mean)
 
@@ -56,7 +80,12 @@ def inherit(
 
 
 def add_births(
-    run: TripleTrace, family: Any, inherited: Jumps | None, weight: Any, step: Any, drift: Any
+    run: JumpContext,
+    family: DiscreteFamily,
+    inherited: Jumps | None,
+    weight: Reals,
+    step: Reals,
+    drift: Reals | None,
 ) -> tuple[Jumps | None, Layer | None]:
     """Return a draw's jumps with the new ones added, and the layer of the new ones."""
     try:

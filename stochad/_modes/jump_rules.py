@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from stochad._core import dtype_of, shape_of
 from stochad._kernels.elementwise import all_finite
 from stochad._kernels.jumps import Layer, carry, changes, weighted_sum
+from stochad._modes.context import AllJumps, JumpContext, JumpRule, Operands
 from stochad._modes.jumps import (
     Alternative,
     Jumps,
@@ -26,18 +27,20 @@ from stochad._modes.jumps import (
     under_jumps,
 )
 from stochad._modes.linear import CAP, adds_exactly, finite_changes, is_linear, share_layers
-from stochad._ops.base import Elementwise, Mixing, Op, Structural, tangent_dtype
+from stochad._ops.base import Elementwise, Mixing, Op, Params, Structural, tangent_dtype
+from stochad._types import Ids, Ints, Plain, Reals
 
-if TYPE_CHECKING:
-    from stochad._modes.triple import TripleTrace
 
-Operands = Sequence[Any]
-AllJumps = Sequence[Any]  # a Jumps or None for each operand
-Params = dict[str, Any]
+def rule_of(op: Op) -> JumpRule[Any]:
+    if isinstance(op, Elementwise):
+        return elementwise
+    if isinstance(op, Structural):
+        return structural
+    return summation if op.name == "sum" else mixing
 
 
 def elementwise(
-    run: TripleTrace, op: Elementwise, values: Any, jumps: Any, out: Any, params: Params
+    run: JumpContext, op: Elementwise, values: Operands, jumps: AllJumps, out: Reals, params: Params
 ) -> Jumps:
     if not is_linear(op, jumps, out):
         return _evaluate(run, op, values, jumps, out, params, run.limit)
@@ -51,11 +54,11 @@ def elementwise(
 
 
 def _evaluate(
-    run: TripleTrace,
+    run: JumpContext,
     op: Elementwise,
     values: Operands,
     jumps: AllJumps,
-    out: Any,
+    out: Reals,
     params: Params,
     limit: int,
 ) -> Jumps:
@@ -91,7 +94,7 @@ ALTERNATIVE = (
 
 
 def _from_alternatives(
-    run: TripleTrace, op: Op, ids: Any, alt: Any, out: Any, jumps: AllJumps
+    run: JumpContext, op: Op, ids: Ids, alt: Any, out: Reals, jumps: AllJumps
 ) -> Jumps:
     if not len(ids):
         return Jumps([], None, run.epoch)
@@ -107,9 +110,9 @@ def _from_alternatives(
 
 
 def _escape_ties(
-    run: TripleTrace,
+    run: JumpContext,
     op: Op,
-    ids: Any,
+    ids: Ids,
     found: Sequence[Alternative | None],
     alts: Operands,
     params: Params,
@@ -138,7 +141,9 @@ def _escape_ties(
     return run.escape(spread(ids, close.shape[1:])[close])
 
 
-def _each_alternative(op: Op, alts: Operands, found: Sequence[Any], params: Params) -> Any:
+def _each_alternative(
+    op: Op, alts: Operands, found: Sequence[Alternative | None], params: Params
+) -> Any:
     count = next(len(a.delta) for a in found if a is not None)
     rows = [
         on_alternatives(
@@ -150,7 +155,7 @@ def _each_alternative(op: Op, alts: Operands, found: Sequence[Any], params: Para
 
 
 def mixing(
-    run: TripleTrace, op: Mixing, values: Operands, jumps: AllJumps, out: Any, params: Params
+    run: JumpContext, op: Mixing, values: Operands, jumps: AllJumps, out: Reals, params: Params
 ) -> Jumps:
     table = run.table
     cores, core = op.cores(values, [j is not None for j in jumps], **params)
@@ -180,7 +185,7 @@ def mixing(
 
 
 def summation(
-    run: TripleTrace, op: Mixing, values: Operands, jumps: AllJumps, out: Any, params: Params
+    run: JumpContext, op: Mixing, values: Operands, jumps: AllJumps, out: Reals, params: Params
 ) -> Jumps:
     (j,), axes, floats = jumps, params["axes"], out.dtype.kind == "f"
     if floats and not (all_finite(out) and finite_changes(j)):
@@ -194,7 +199,7 @@ def summation(
 
 
 def structural(
-    run: TripleTrace, op: Structural, values: Operands, jumps: AllJumps, out: Any, params: Params
+    run: JumpContext, op: Structural, values: Operands, jumps: AllJumps, out: Reals, params: Params
 ) -> Jumps:
     moved = op.moved(len(values))
     if any(j is not None for i, j in enumerate(jumps) if i not in moved):
@@ -229,7 +234,7 @@ def structural(
     )
 
 
-def _padded(value: Any, jumps: Jumps | None, slots: int) -> tuple[Any, Any, Any, Any]:
+def _padded(value: Plain, jumps: Jumps | None, slots: int) -> tuple[Any, Any, Any, Any]:
     """Return a merged array's ids, changes, alternatives and running sum, with this many slots."""
     shape = (slots, *shape_of(value))
     ids, delta, alt = np.zeros(shape, np.int32), np.zeros(shape), None
@@ -243,7 +248,7 @@ def _padded(value: Any, jumps: Jumps | None, slots: int) -> tuple[Any, Any, Any,
 
 
 def _look_up(
-    run: TripleTrace, op: Structural, values: Operands, jumps: AllJumps, out: Any, params: Params
+    run: JumpContext, op: Structural, values: Operands, jumps: AllJumps, out: Reals, params: Params
 ) -> Jumps:
     """Gather with an index that jumps: under each jump, read that jump's table at its index."""
     (source, index), (held, moves), table = values, jumps, run.table
@@ -276,7 +281,7 @@ def _look_up(
     return result
 
 
-def _read_under(run: TripleTrace, source: Any, held: Jumps, ids: Any, places: Any) -> Any:
+def _read_under(run: JumpContext, source: Plain, held: Jumps, ids: Ids, places: Ints) -> Any:
     """Return the elements at flat `places` of an array, each under the jump that `ids` names."""
 
     def at(part: Any) -> Any:

@@ -6,9 +6,9 @@ from stochad._modes.jumps cimport Jumps
 import numpy as np
 
 from stochad._errors import TraceError
-from stochad._modes import jump_rules
 from stochad._modes.forward import push_tangent
-from stochad._ops.base import Elementwise, Structural
+from stochad._modes.jump_rules import rule_of
+from stochad._ops.base import Elementwise
 from stochad._ops.derivative import Draw, Edit, Noise
 
 cdef object errstate = np.errstate, asarray = np.asarray
@@ -54,14 +54,6 @@ cdef class Stepper(Trace):
         x = triple(self, out, tangent, result, noisy and dtype_of(out).kind == "f")
         x._uniform = tag
         return x
-
-
-cdef object rule_of(op):
-    if isinstance(op, Elementwise):
-        return jump_rules.elementwise
-    if isinstance(op, Structural):
-        return jump_rules.structural
-    return jump_rules.summation if op.name == "sum" else jump_rules.mixing
 
 
 def nested_error():

@@ -19,6 +19,8 @@ from stochad._kernels.elementwise import within
 Array = Any  # a number, a plain array or a traced array
 Shape = tuple[int, ...]
 Axes = tuple[int, ...]
+#: An operation's static keyword parameters.
+Params = dict[str, Any]
 #: An elementwise operation's slope in one operand. None is zero.
 Slope = Callable[..., Array] | float | None
 

@@ -7,13 +7,11 @@ from stochad._ops.base import Array
 from stochad._random.arguments import Size, boxed, draw_shape
 from stochad._random.continuous import Continuous
 from stochad._random.discrete import Discrete
-from stochad._random.source import Source
+from stochad._random.source import Seeded
 
 
-class Methods:
+class Methods(Seeded):
     """Draws from a family, by NumPy's rules for `size`."""
-
-    _source: Source
 
     def _discrete(self, family: Discrete, size: Size, *params: Array) -> Array:
         params = tuple(map(operand, params))

@@ -5,8 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from stochad._core import Traced, TripleArray, operand, primal, shape_of
+from stochad._errors import user_line
 from stochad._modes.triple import TripleTrace
 from stochad._modes.uniforms import FRESH, chance, consume
+from stochad._obstacles import UniformReused
 from stochad._ops.base import Array, Elementwise, convert
 from stochad._ops.derivative import draw
 from stochad._ops.registry import Registry
@@ -39,7 +41,7 @@ def _toss(u: Array, tagged: TripleArray, p: Array) -> Traced | None:
         return None
     heads = draw(consume(u), chance(p), family=BERNOULLI, number=number)
     if np.size(primal(heads)) != tagged.size:  # A vmap shared one uniform among its rows.
-        trace.coin_reused()
+        trace.stop(UniformReused(user_line()))
     return heads
 
 

@@ -9,19 +9,42 @@ from __future__ import annotations
 import functools
 import math
 import os
-from typing import Any
+from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stochad._core import Trace, active_trace, batch
 from stochad._errors import InvalidTypeError, InvalidValueError
+from stochad._families import ContinuousFamily, DiscreteFamily, Family
 from stochad._kernels.sampling import sample_keys, uniforms
 from stochad._modes.batch import BatchTrace
 from stochad._ops.base import Array, Shape
 from stochad._ops.derivative import draw, noise
+from stochad._types import Plain, Reals
 
 
-def seed_key(seed: Any) -> int:
+class Seeded:
+    """The base of `Generator`: something that draws from a `Source`."""
+
+    _source: Source
+
+
+Seed: TypeAlias = (
+    int
+    | np.integer
+    | Sequence[int]
+    | np.random.SeedSequence
+    | np.random.BitGenerator
+    | np.random.Generator
+    | np.random.RandomState
+    | Seeded
+    | None
+)
+
+
+def seed_key(seed: Seed) -> int:
     """Return 64 bits from a seed. A generator that is used as the seed moves on."""
     if seed is None:
         return int.from_bytes(os.urandom(8), "little")
@@ -29,8 +52,8 @@ def seed_key(seed: Any) -> int:
         return _integer_key(int(seed))
     if isinstance(seed, np.random.SeedSequence):
         return int(seed.generate_state(1, np.uint64)[0])
-    if isinstance(source := getattr(seed, "_source", None), Source):
-        return source.spawn_key()
+    if isinstance(seed, Seeded):
+        return seed._source.spawn_key()
     if isinstance(seed, (np.random.Generator, np.random.RandomState)):
         return int.from_bytes(seed.bytes(8), "little")
     if isinstance(seed, np.random.BitGenerator):
@@ -58,21 +81,21 @@ class Source:
         self.draws = 0
 
     @staticmethod
-    def from_seed(seed: Any) -> Source:
+    def from_seed(seed: Seed) -> Source:
         return Source(seed_key(seed), active_trace())
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "home": None}
 
     @functools.cached_property
-    def keys(self) -> Any:
+    def keys(self) -> NDArray[np.uint64]:
         return sample_keys(self.key, self.start, self.count)
 
     def spawn_key(self) -> int:
         self.draws += 1
         return int(sample_keys(int(self.keys[0]) ^ 1, self.draws, 1)[0])
 
-    def enter(self, numbers: Any) -> Array:
+    def enter(self, numbers: Reals) -> Array:
         """Take an array with one row for each sample into the traces of the run."""
         return numbers[0]
 
@@ -91,10 +114,10 @@ class Source:
             result = batch(outer, result)
         return result
 
-    def discrete(self, family: Any, shape: Shape, *params: Array) -> Array:
+    def discrete(self, family: DiscreteFamily, shape: Shape, *params: Array) -> Array:
         return draw(self.take(shape), *params, family=family, number=self.draws)
 
-    def continuous(self, family: Any, shape: Shape, *params: Array) -> Array:
+    def continuous(self, family: ContinuousFamily, shape: Shape, *params: Array) -> Array:
         u = noise(self.take(shape), *params, family=family, number=self.draws)
         return family.transform(u, *params)
 
@@ -105,12 +128,12 @@ class Source:
         return self.take((n,), ranked=True)
 
 
-class _Unit:
+class _Unit(Family):
     """The family of `random()`, which has no parameters."""
 
-    name, core_ndim = "random", 0
+    name = "random"
 
-    def check(self) -> None:
+    def check(self, *params: Plain) -> None:
         pass
 
 

@@ -3,6 +3,7 @@
 import gc
 import math
 import random
+import sys
 import warnings
 
 import numpy as np
@@ -11,9 +12,12 @@ from hypothesis import given, settings
 from scipy import stats
 
 import stochad as sa
-from stochad._estimate.forward import forward_rows
-from stochad._estimate.plan import Plan, Problem
-from stochad._trees import flatten
+from stochad._estimate.engines import ENGINES
+from stochad._estimate.estimators import ESTIMATORS
+from stochad._estimate.interfaces import Job
+from stochad._estimate.plan import Plan
+from stochad._estimate.planner import Planner
+from stochad._estimate.problem import Problem
 from tests.exact import assert_unbiased, exact_derivative
 from tests.programs import CONTROL_FLOW, POINT, STEPS, programs
 
@@ -94,10 +98,16 @@ def rare_branch(p, rng):
 
 def test_a_sample_gives_the_same_however_it_is_run():
     """A sample that ends the batch, or first needs a replay, is no fair pick."""
-    problem = Problem(rare_branch, (), [0.3], flatten(0.3)[1], None, 0, 99, False, *["auto"] * 3)
-    plan = Plan("forward", "triple", False, 1, sized=True, replays=True)
-    ways = [plan, plan.but(at_birth=True), plan.but(scalar_draws=False), plan.but(batched=True)]
-    found = [[forward_rows(problem, way, i, 1).estimates.item() for i in range(80)] for way in ways]
+
+    def contributions(engine, escapes):
+        plan = Plan("forward", "triple", engine, batch_size=1, escapes=escapes)
+        job = Job(Problem.checked(rare_branch, 0.3, alternatives=99), plan, Planner(plan).passes)
+        engine = ENGINES[engine](job, ESTIMATORS["triple"](job))
+        return [engine.run(0, i, 1).estimates.item() for i in range(80)]
+
+    ways = [("single", escapes) for escapes in ("on_demand", "at_birth", "general")]
+    ways.append(("batched", "on_demand"))
+    found = [contributions(*way) for way in ways]
     assert np.count_nonzero(found[0]) >= 3
     np.testing.assert_allclose(found, [found[0]] * len(ways))
 
@@ -224,18 +234,20 @@ def test_kinks_and_constant_thresholds_keep_the_triples():
     assert (e.method, e.notes) == ("triple", ())
 
 
-def test_a_replay_says_that_it_is_one(capsys):
+def test_a_replay_leaves_the_streams_alone_and_notes_an_exception(capsys):
     def program(p, rng):
+        assert (sys.stdout, sys.stderr, warnings.showwarning) == hooks
         heads = bool(rng.bernoulli(p))
         print("heads" if heads else "tails")
         if heads:
             warnings.warn("rare", stacklevel=1)
         return heads
 
-    with pytest.warns(UserWarning, match=r"^\[stochad replay\] rare"):
+    with pytest.warns(UserWarning, match=r"^rare$"):
+        hooks = sys.stdout, sys.stderr, warnings.showwarning
         assert estimate(program, 0.0, samples=2).derivative == 1
-    lines = set(capsys.readouterr().out.splitlines())
-    assert lines == {"tails", "[stochad replay] tails", "[stochad replay] heads"}
+        assert sa.derivative_contribution(sa.stochastic_triple(program, 0.0)) == 1
+    assert set(capsys.readouterr().out.splitlines()) == {"tails", "heads"}
     with pytest.raises(IndexError, match="in a replay"):
         estimate(lambda p, rng: [1][rng.bernoulli(p)], 0.0)
     with pytest.raises(sa.InvalidValueError, match="same structure and shapes"):

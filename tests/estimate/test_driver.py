@@ -9,9 +9,6 @@ import numpy as np
 import pytest
 
 import stochad as sa
-from stochad._estimate.plan import Plan, Problem
-from stochad._estimate.run import Run
-from stochad._trees import flatten
 from tests.exact import assert_unbiased
 
 
@@ -155,12 +152,15 @@ def test_the_table_of_weights_does_not_grow_with_the_steps():
         return total
 
     def table_size(steps):
-        problem = Problem(
-            walk, (steps,), [0.4], flatten(0.4)[1], None, 0, 1, True, "auto", "auto", True
-        )
-        run = Run(problem, Plan("forward", "triple", True, 16), 0, 16)
-        run.call([1.0])
-        return len(run.table.weights)
+        tables = []
+
+        def watched(p, rng):
+            total = walk(p, rng, steps)
+            tables.append(len(p._trace.table.weights))
+            return total
+
+        sa.derivative_estimate(watched, 0.4, samples=16, rng=0, vectorize=True)
+        return max(tables)
 
     assert table_size(6000) <= 1.5 * table_size(1000)
 

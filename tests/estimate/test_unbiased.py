@@ -1,12 +1,14 @@
 """Estimates against exact derivatives."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 
 import stochad as sa
 from bench.programs import WORKLOADS
-from stochad._estimate import driver
+from stochad._estimate import api
 from tests.exact import assert_unbiased, exact_derivative
 from tests.programs import POINT, programs
 
@@ -221,7 +223,7 @@ def test_a_pilot_is_overruled_where_only_triples_are_right(late, monkeypatch):
 
     expected = sa.derivative_estimate(program, 0.5, rng=0, method="triple")
     monkeypatch.setattr(
-        driver, "sooner_method", lambda _, plan, __: plan.but(method="score", piloted=True)
+        api, "sooner_method", lambda _, plan, *__: replace(plan, method="score", pilot="chose")
     )
     assert vars(sa.derivative_estimate(program, 0.5, rng=0)) == vars(expected)
 

@@ -7,22 +7,29 @@ both the estimate and its error bars would be wrong.
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import pickle
 import random
 import threading
 import time
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from stochad._errors import InvalidValueError
-from stochad._estimate.labels import labelled
-from stochad._estimate.plan import Plan, Problem, Replan
-from stochad._estimate.replay import Replay
-from stochad._estimate.rows import side_by_side
+from stochad._estimate.engines import ENGINES
+from stochad._estimate.estimators.replay import Forced, replay
+from stochad._estimate.interfaces import Job, Runner
+from stochad._estimate.moments import ResidualSummary
+from stochad._estimate.plan import Plan
+from stochad._estimate.planner import Planner
+from stochad._estimate.problem import Problem
+from stochad._estimate.rows import Layout, Rows, stacked, value_table
+from stochad._obstacles import Obstacle
 from stochad._random.generator import Generator
+from stochad._types import Floats
 
 #: The samples that are run again.
 REPEATED = 4
@@ -31,9 +38,9 @@ PATIENCE, MOST_REPEATS = 1e-3, 20
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random, Generator)
 
 
-def _within_reach(x: Any, depth: int = 3) -> Iterator[Any]:
+def _within_reach(x: object, depth: int = 3) -> Iterator[object]:
     """Yield the generators that a function or a container refers to."""
-    near: list[Any] = []
+    near: list[object] = []
     if isinstance(x, _GENERATORS):
         yield x
     elif isinstance(x, types.FunctionType):
@@ -53,7 +60,7 @@ def _within_reach(x: Any, depth: int = 3) -> Iterator[Any]:
             yield from _within_reach(item, depth - 1)
 
 
-def _state(generator: Any) -> Any:
+def _state(generator: Any) -> object:
     if isinstance(generator, Generator):
         return generator._source.draws
     if isinstance(generator, np.random.Generator):
@@ -67,60 +74,76 @@ def _state(generator: Any) -> Any:
     )
 
 
+@dataclasses.dataclass
+class _Values:
+    """An estimator in no direction. It makes the draws as the plan's own estimator does."""
+
+    plan: Plan
+
+    def sample(self, runner: Runner) -> Rows:
+        run = runner.new_run(keeps_jumps=self.plan.mode == "reverse")
+        output = replay(run, Forced(scores_noise=self.plan.method == "score"))
+        values = value_table(output, runner.count)
+        return Rows(Layout.of(output, runner.batched), values, np.zeros((*values.shape, 0)), None)
+
+    def summarize(self, start: int, rows: Sequence[Rows]) -> ResidualSummary:
+        return ResidualSummary.of(start, stacked(rows))
+
+
 class Watch:
     """Watches the global generators, and the ones within the program's reach."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+    def __init__(self, problem: Problem, key: int) -> None:
+        self.problem, self.key = problem, key
         reach = [*_within_reach(problem.program), *_within_reach(problem.args)]
         self.generators = [np.random, random, *reach]
         self.states = self.read()
-        self.previewed: Any = None
+        self.previewed: Rows | None = None
         self.patience = PATIENCE
 
-    def read(self) -> list[Any]:
+    def read(self) -> list[object]:
         return [_state(generator) for generator in self.generators]
 
     def moved(self) -> bool:
         before, self.states = self.states, self.read()
         return before != self.states
 
-    def values(self, run: Replay) -> Any:
-        return side_by_side([x._value for x in run.outputs()[0]], run.count)
+    def values(self, plan: Plan, count: int) -> Rows | Obstacle:
+        job = Job(self.problem, plan, Planner(plan).passes)
+        return ENGINES[plan.engine](job, _Values(plan)).run(self.key, 0, count)
 
-    def preview(self, plan: Plan) -> int:
-        """Make the first repeat ahead of the run. Return the batch size that suits it, or 0."""
-        run, start = Replay(self.problem, plan, 0, REPEATED), time.perf_counter()
-        run.reuse_ids = plan.mode == "forward"
-        try:
-            with labelled():
-                self.previewed = self.values(run)
-        except (Replan, Exception):  # The run proper meets whatever this was, and reports it.
-            return 0
-        self.patience -= time.perf_counter() - start
-        return run.batch_size
+    def preview(self, plan: Plan) -> Rows | None:
+        """Make the first repeat ahead of the run, which tells the size of the program's arrays."""
+        start = time.perf_counter()
+        # The run proper meets whatever goes wrong here, and reports it.
+        with contextlib.suppress(Exception):
+            if isinstance(rows := self.values(plan, REPEATED), Rows):
+                self.previewed = rows
+                self.patience -= time.perf_counter() - start
+        return self.previewed
 
-    def repeat(self, plan: Plan, expected: Any) -> None:
+    def repeat(self, plan: Plan, expected: Floats) -> None:
         """Run the first samples again, and raise if anything differs."""
         count, suspicion = len(expected) if plan.batched else 1, 0
         deadline, expected = time.perf_counter() + self.patience, expected[:count]
         suspect = self.moved()
-        if self.patience < 0 and not suspect and np.array_equal(self.previewed, expected):
+        agrees = self.previewed is not None and np.array_equal(self.previewed.values, expected)
+        if self.patience < 0 and agrees and not suspect:
             return
-        with labelled(), contextlib.suppress(Replan):
-            for attempt in range(MOST_REPEATS):
-                values = self.values(Replay(self.problem, plan, 0, count))
-                same = np.array_equal(values, expected, equal_nan=True)
-                # The first run took other code paths, whose rounding may differ.
-                if not same and attempt:
-                    raise _foreign()
-                # Another thread may use a global generator, but hardly during every repeat.
-                suspect = suspect and self.moved()
-                suspicion, expected = suspicion + suspect, values
-                if suspicion == 3:
-                    raise _foreign()
-                if same and not suspect and time.perf_counter() > deadline:
-                    break
+        for attempt in range(MOST_REPEATS):
+            if isinstance(rows := self.values(plan, count), Obstacle):
+                return
+            same = np.array_equal(rows.values, expected, equal_nan=True)
+            # The first run took other code paths, whose rounding may differ.
+            if not same and attempt:
+                raise _foreign()
+            # Another thread may use a global generator, but hardly during every repeat.
+            suspect = suspect and self.moved()
+            suspicion, expected = suspicion + suspect, rows.values
+            if suspicion == 3:
+                raise _foreign()
+            if same and not suspect and time.perf_counter() > deadline:
+                return
 
     def finish(self) -> None:
         """Catch a use in a branch that the first samples did not take."""

@@ -1,0 +1,104 @@
+"""What the user is told about an obstacle: a note, a warning or an error."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from stochad import _obstacles as obstacles
+from stochad._errors import (
+    BiasWarning,
+    DerivativeLostError,
+    StochadError,
+    UnsupportedOperationError,
+)
+from stochad._estimate.plan import Plan
+from stochad._modes.forward import derivative_lost
+
+
+class Note(NamedTuple):
+    text: str
+    #: The category of the warning that it is, besides standing in `Estimate.notes`.
+    warning: type[Warning] | None = None
+
+
+Notes = tuple[Note, ...]
+
+SMOOTHED = Note("method='smoothed' is biased in general. Compare it with method='triple'.")
+PILOTED = Note("A pilot found the score function to be sooner than triples.")
+RAN_OUT = Note("The samples ran out before rtol and atol were met.")
+NOT_FINITE = Note("The estimate is not finite: some outcome makes the output inf or NaN.")
+
+_NO_REVERSE = "mode can't follow smooth() on a random value."
+_SCORE_USED = "The score function was used."
+
+
+def joined(earlier: Notes, later: Notes) -> Notes:
+    return tuple(dict.fromkeys(earlier + later))
+
+
+def notes_on(plan: Plan, obstacle: obstacles.Obstacle) -> Notes:
+    """Return what to say of an obstacle that this plan, or the next, gets past."""
+    line, warning = obstacle.line, None
+    match obstacle:
+        case obstacles.NeedsPlainValue():
+            text = f"Samples ran one at a time: {_needs_plain(line)}"
+        case obstacles.ReplaysDiverge():
+            text = f"Replays ran one at a time: {_needs_plain(line)}"
+        case obstacles.UniformReused():
+            text = f"{line} uses a uniform that has met a threshold, so that is no Bernoulli draw."
+        case obstacles.ThresholdOnNoise() if plan.method == "triple":
+            text = f"{_threshold(obstacle)} {_SCORE_USED}"
+        case obstacles.ThresholdOnNoise():
+            warning = BiasWarning
+            text = (
+                f"{_threshold(obstacle)} The estimate leaves that out, and is biased. Put the "
+                "parameter inside a draw: `rng.normal(mu, sigma)` for `mu + sigma * rng.normal()`, "
+                "`rng.exponential` for a logarithm of a uniform, `rng.bernoulli` or `rng.choice` "
+                "for an event."
+            )
+        case obstacles.NeedsPlainNoise():
+            text = f"{line} needs a continuous draw as a plain value. {_SCORE_USED}"
+        case obstacles.JumpsSmoothed() if plan.mode == "reverse":
+            text = f"Reverse {_NO_REVERSE}"
+        case _:
+            return ()
+    return (Note(text, warning),)
+
+
+def refusal(obstacle: obstacles.Obstacle) -> StochadError:
+    """Return the error for an obstacle that no plan gets past."""
+    match obstacle:
+        case obstacles.NeedsPlainValue():
+            return UnsupportedOperationError(f"vectorize=True, but {_needs_plain(obstacle.line)}")
+        case obstacles.ThresholdOnNoise():
+            return DerivativeLostError(
+                f"{_threshold(obstacle)} Use method='auto' or 'score' in `derivative_estimate`."
+            )
+        case obstacles.NeedsPlainNoise():
+            return derivative_lost()
+        case obstacles.JumpsSmoothed():
+            return UnsupportedOperationError(f"reverse {_NO_REVERSE} Use mode='forward'.")
+        case obstacles.EditMeetsEscape():
+            return DerivativeLostError(
+                "a draw's jump went through smooth() or stop_gradient(), and also reached an "
+                "`if`, a size or a plain array, where a replay can't hold the one use fixed "
+                "and change the other. Use `np.where` and `like=` for the second use."
+            )
+        case obstacles.ScoreUndefined():
+            return obstacle.error
+    return UnsupportedOperationError(f"no way of running this program gets past {obstacle}")
+
+
+def _needs_plain(line: str) -> str:
+    return (
+        f"{line} needs a random value as a plain one (in an `if`, as a size or an index, or in a "
+        "plain NumPy array). To batch it, use `np.where` for a branch or a mask, and "
+        "`import stochad.numpy as np` or `like=` for an array."
+    )
+
+
+def _threshold(obstacle: obstacles.ThresholdOnNoise) -> str:
+    return (
+        f"{obstacle.line}: the step function `{obstacle.operation}` got continuous noise and a "
+        "value that depends on the parameters, and tangents miss what happens at the step."
+    )

@@ -1,0 +1,1 @@
+"""Decides which samples run where and when, and adds up their summaries."""

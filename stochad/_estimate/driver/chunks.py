@@ -1,0 +1,108 @@
+"""Running a range of samples, and summarizing it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from typing import NamedTuple
+
+from stochad._estimate.diagnostics import Notes, joined
+from stochad._estimate.driver.foreign import REPEATED
+from stochad._estimate.driver.workers import always
+from stochad._estimate.engines import ENGINES
+from stochad._estimate.estimators import ESTIMATORS
+from stochad._estimate.interfaces import Job, Summary
+from stochad._estimate.plan import Plan, tuned
+from stochad._estimate.planner import Planner
+from stochad._estimate.problem import Problem
+from stochad._estimate.rows import MOST_HELD, Layout, Rows
+from stochad._kernels.blas import one_thread
+from stochad._obstacles import Obstacle
+from stochad._types import Floats
+
+
+@dataclasses.dataclass
+class Chunk:
+    """The summary of some samples, and the plan as they left it."""
+
+    layout: Layout
+    summary: Summary
+    plan: Plan
+    notes: Notes
+    first_values: Floats
+
+    def __add__(self, later: Chunk) -> Chunk:
+        self.layout.require(later.layout)
+        # Of two engines, the more general one is reported.
+        plan = max(later.plan, self.plan, key=lambda plan: list(ENGINES).index(plan.engine))
+        notes = joined(self.notes, later.notes)
+        return Chunk(self.layout, self.summary + later.summary, plan, notes, self.first_values)
+
+
+@dataclasses.dataclass
+class Restart:
+    """Says that all samples must be taken again, under another plan."""
+
+    plan: Plan
+    notes: Notes
+
+
+class Span(NamedTuple):
+    """The samples in [start, stop), but only the first `unbatched` if they can't be batched."""
+
+    start: int
+    stop: int
+    unbatched: int | None = None
+
+
+def run_chunk(
+    problem: Problem, plan: Plan, key: int, span: Span, wanted: Callable[[], bool] = always
+) -> Chunk | Restart:
+    """Summarize a span of samples. Give up between two runs once they are no longer `wanted`.
+
+    The result depends on the arguments alone. For that BLAS is held to one thread, since its
+    rounding may depend on how many it has.
+    """
+    with one_thread:
+        return _run(problem, Planner(plan), key, span, wanted)
+
+
+def _run(
+    problem: Problem, planner: Planner, key: int, span: Span, wanted: Callable[[], bool]
+) -> Chunk | Restart:
+    start, stop, unbatched = span
+    total: Chunk | None = None
+    held: list[Rows] = []
+    first, job = start, None
+    while start < stop:
+        if not wanted():
+            raise CancelledError
+        plan = planner.plan
+        if job is None or job.plan is not plan:
+            job = Job(problem, plan, planner.passes)
+            estimator = ESTIMATORS[plan.method](job)
+            engine = ENGINES[plan.engine](job, estimator)
+        if unbatched and not plan.batched:
+            stop, unbatched = min(stop, start + unbatched), None
+        count = min(plan.samples_at_once, stop - start)
+        rows = engine.run(key, start, count)
+        if isinstance(rows, Obstacle):
+            if planner.replan(rows):
+                continue
+            return Restart(planner.plan, planner.notes)
+        held.append(rows)
+        held[0].layout.require(rows.layout)
+        start += count
+        entries = rows.estimates[0].size
+        if rows.controls is not None and plan.controls == "innovations":
+            entries = max(entries, rows.controls[0].size)
+        size = min(rows.preferred_size, max(MOST_HELD // max(entries, 1), 1))
+        if (following := tuned(plan, size)) is not plan:
+            planner.adopt(following)
+        if start == stop or (start - first) * entries >= MOST_HELD // 64:
+            summary, values = estimator.summarize(first, held), held[0].values[:REPEATED].copy()
+            chunk = Chunk(rows.layout, summary, planner.plan, planner.notes, values)
+            total, held, first = chunk if total is None else total + chunk, [], start
+    assert total is not None
+    return total

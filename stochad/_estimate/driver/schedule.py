@@ -1,0 +1,121 @@
+"""Dividing samples into chunks, and running those here or on an executor.
+
+Where a chunk begins and ends, and the plan that it starts from, follow from the first chunk
+alone, and summaries are added in order. So the result does not depend on who runs what.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+import warnings
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import BrokenExecutor
+
+from stochad import _trees as trees
+from stochad._estimate.diagnostics import joined
+from stochad._estimate.driver.chunks import Chunk, Restart, Span, run_chunk
+from stochad._estimate.driver.foreign import REPEATED, Watch
+from stochad._estimate.driver.workers import Shared
+from stochad._estimate.engines.batched import MOST_IN_BATCH
+from stochad._estimate.plan import Plan
+from stochad._estimate.problem import Problem, Program
+from stochad._estimate.rows import MOST_HELD
+from stochad._types import Plain
+
+#: A long estimate is cut into about this many chunks, within limits on a chunk's size.
+CHUNKS, MOST_BATCHES, FEWEST_UNBATCHED, MOST_UNBATCHED = 256, 16, 8, 1024
+
+
+def running_totals(
+    problem: Problem, plan: Plan, key: int, samples: int, shared: Shared | None, may_stop: bool
+) -> Generator[Chunk | Restart]:
+    """Yield the summary of all samples so far, after each chunk. A `Restart` ends that."""
+    watch = Watch(problem, key)
+    whole = not may_stop and _fit_in_one_batch(problem, plan, samples, watch)
+    plan = dataclasses.replace(plan, trial_size=samples) if whole else plan
+    first = Span(0, min(plan.batch_size or plan.trial_size, samples), FEWEST_UNBATCHED)
+    (total,) = _chunks(problem, plan, key, [first], shared if whole else None)
+    if isinstance(total, Restart):
+        yield total
+        return
+    watch.repeat(total.plan, total.first_values)
+    yield total
+    plan, notes, done = total.plan, total.notes, total.summary.values.count
+    left = samples - done
+    count = chunk_count(plan, left)
+    ends = (Span(done + left * i // count, done + left * (i + 1) // count) for i in range(count))
+    with contextlib.closing(_chunks(problem, plan, key, ends, shared if count else None)) as chunks:
+        for chunk in chunks:
+            if isinstance(chunk, Restart):
+                yield Restart(chunk.plan, joined(notes, chunk.notes))
+                return
+            total += chunk
+            yield total
+    if shared is None:
+        watch.finish()
+
+
+def _fit_in_one_batch(problem: Problem, plan: Plan, samples: int, watch: Watch) -> bool:
+    """Say whether to do without a small first batch, which costs as much Python as a full one."""
+    if not plan.batched or plan.batch_size is not None or plan.controls == "innovations":
+        return False
+    if not max(plan.trial_size, REPEATED) < samples <= MOST_IN_BATCH:
+        return False
+    rows = watch.preview(plan)
+    if rows is None or rows.preferred_size < samples:
+        return False
+    return samples * rows.values[0].size * problem.columns <= MOST_HELD
+
+
+def chunk_count(plan: Plan, samples: int) -> int:
+    # A summary costs a good part of a batch, or several quick samples, so a few share one.
+    size = min(max(samples // CHUNKS, min(samples // 128, 32), FEWEST_UNBATCHED), MOST_UNBATCHED)
+    if plan.batched:
+        batches = samples // plan.samples_at_once
+        size = plan.samples_at_once * min(
+            max(batches // CHUNKS, min(batches // 32, 4), 1), MOST_BATCHES
+        )
+    count = -(-samples // size)
+    return count + count % 2 if 1 < count < min(16, samples) else count  # Two workers end together.
+
+
+def _chunks(
+    problem: Problem, plan: Plan, key: int, spans: Iterable[Span], shared: Shared | None
+) -> Generator[Chunk | Restart]:
+    if shared is not None and not shared.broken:
+        # The parameters travel as a tree: a worker may not know their dataclasses yet.
+        point = problem.structure.unflatten(problem.leaves)
+        task = functools.partial(
+            _on_worker, point, problem.direction, problem.limit, problem.control, plan, key
+        )
+        sent, spans = itertools.tee(spans)
+        try:
+            with contextlib.closing(shared.in_order(task, sent)) as chunks:
+                for chunk in chunks:
+                    next(spans)
+                    yield chunk
+        except BrokenExecutor as error:
+            # Dask replaces a dead worker, but one death ends a whole process pool.
+            shared.broken = True
+            message = f"The executor broke, so the remaining samples run in this process: {error}"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
+    for span in spans:
+        yield run_chunk(problem, plan, key, span)
+
+
+def _on_worker(
+    point: object,
+    direction: list[Plain] | None,
+    limit: int,
+    control: bool,
+    plan: Plan,
+    key: int,
+    data: tuple[Program, Sequence[object]],
+    wanted: Callable[[], bool],
+    span: Span,
+) -> Chunk | Restart:
+    problem = Problem(data[0], tuple(data[1]), *trees.flatten(point), direction, limit, control)
+    return run_chunk(problem, plan, key, span, wanted)

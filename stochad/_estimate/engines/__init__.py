@@ -1,0 +1,12 @@
+"""The ways of running a program, from the quickest to the most general."""
+
+from collections.abc import Callable
+
+from stochad._estimate.engines.batched import BatchedEngine
+from stochad._estimate.engines.single import SingleEngine
+from stochad._estimate.interfaces import Engine, Estimator, Job
+
+ENGINES: dict[str, Callable[[Job, Estimator], Engine]] = {
+    "batched": BatchedEngine,
+    "single": SingleEngine,
+}

@@ -1,0 +1,75 @@
+"""Runs one sample at a time, which any Python program allows."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from stochad._core import triple
+from stochad._estimate.interfaces import Estimator, Job
+from stochad._estimate.rows import Rows
+from stochad._estimate.run import Run, RunSource, new_trace
+from stochad._modes.triple import TripleTrace
+from stochad._obstacles import Abandoned, Obstacle
+from stochad._random.generator import Generator
+from stochad._random.scalar import ScalarDraws, ScalarPolicy, ScalarStream
+
+
+class ScalarSource(RunSource):
+    """Counts its draws together with the run's scalar ones."""
+
+    def __init__(self, key: int, triples: TripleTrace, start: int, scalars: ScalarStream) -> None:
+        self.scalars = scalars
+        super().__init__(key, triples, start)
+
+    @property
+    def draws(self) -> int:
+        return self.scalars.draws
+
+    @draws.setter
+    def draws(self, count: int) -> None:
+        self.scalars.draws = count
+
+
+class ScalarGenerator(ScalarDraws, Generator):
+    def __init__(self, source: ScalarSource) -> None:
+        self._source = source
+        self._use(source.scalars)
+
+
+@dataclasses.dataclass(slots=True)
+class Sample:
+    """The `Runner` of one sample."""
+
+    job: Job
+    key: int
+    start: int
+    count: int = 1
+    batched: bool = False
+
+    def new_run(
+        self, scalars: ScalarPolicy = ScalarPolicy.GENERAL_PATH, *, keeps_jumps: bool = False
+    ) -> Run:
+        job, key, start = self.job, self.key, self.start
+        problem, plan = job.problem, job.plan
+        trace = new_trace(problem, plan, job.passes, key + start, keeps_jumps)
+        # The compiled draws record nothing for a graph or for fitted controls.
+        if plan.mode == "reverse" or plan.controls == "innovations" or plan.escapes == "general":
+            return Run(problem, trace, Generator._from_source(RunSource(key, trace, start)))
+        stream = ScalarStream(triple(trace, 0.0), key, start, trace.coins, scalars)
+        rng = ScalarGenerator(ScalarSource(key, trace, start, stream))
+        return Run(problem, trace, rng, None, stream)
+
+    def alone(self, index: int) -> Sample:
+        return self
+
+
+@dataclasses.dataclass
+class SingleEngine:
+    job: Job
+    estimator: Estimator
+
+    def run(self, key: int, start: int, count: int) -> Rows | Obstacle:
+        try:
+            return self.estimator.sample(Sample(self.job, key, start))
+        except Abandoned as abandoned:
+            return abandoned.obstacle

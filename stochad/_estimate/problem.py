@@ -1,0 +1,93 @@
+"""What is being estimated."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stochad import _trees as trees
+from stochad._config import positive_integer
+from stochad._core import Traced, TripleArray
+from stochad._errors import InvalidTypeError, InvalidValueError
+from stochad._modes.step import nested_error
+from stochad._modes.triple import NO_LIMIT
+from stochad._random.generator import Generator
+from stochad._transforms.arguments import tangents_like
+from stochad._types import Plain
+
+Program = Callable[..., object]
+
+
+class Output(NamedTuple):
+    """What the program returned. In a batch, the leaves have a first axis over the samples."""
+
+    leaves: list[TripleArray]
+    structure: trees.Structure
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """The arguments of `derivative_estimate` that no obstacle can change."""
+
+    program: Program
+    args: tuple[object, ...]
+    leaves: list[Plain]
+    structure: trees.Structure
+    direction: list[Plain] | None
+    limit: int  # the most jumps that an element keeps through a nonlinear operation
+    control: bool  # whether a control variate is wanted
+
+    @staticmethod
+    def checked(
+        program: Program,
+        p: object,
+        args: Sequence[object] = (),
+        direction: object = None,
+        alternatives: float | None = 1,
+        control: bool = False,
+    ) -> Problem:
+        if not callable(program):
+            raise InvalidTypeError(
+                f"the program must be a function f(p, rng), not {type(program).__name__}"
+            )
+        leaves, structure = trees.flatten(p)
+        leaves = [trees.parameter(leaf) for leaf in leaves]
+        tangents = None
+        if direction is not None:
+            tangents = tangents_like(leaves, structure, direction, "the direction")
+        if any(isinstance(leaf, Traced) for leaf in (*leaves, *(tangents or ()))):
+            raise nested_error()
+        limit = slot_limit(alternatives)
+        return Problem(program, tuple(args), leaves, structure, tangents, limit, control)
+
+    @property
+    def size(self) -> int:
+        """The number of parameters."""
+        return sum(np.size(leaf) for leaf in self.leaves)
+
+    @property
+    def columns(self) -> int:
+        """The number of derivatives that each output has."""
+        return 1 if self.direction else self.size
+
+    def evaluate(
+        self, inputs: Sequence[Traced], rng: Generator
+    ) -> tuple[list[Traced | Plain], trees.Structure]:
+        return output_leaves(self.program(self.structure.unflatten(inputs), rng, *self.args))
+
+
+def output_leaves(out: object) -> tuple[list[Traced | Plain], trees.Structure]:
+    leaves, structure = trees.flatten(out)
+    if not leaves:
+        raise InvalidValueError(f"the program returned {out!r}; it must return numbers or arrays")
+    return [trees.real(x, "the program's result") for x in leaves], structure
+
+
+def slot_limit(alternatives: float | None) -> int:
+    if alternatives is None or alternatives == math.inf:
+        return NO_LIMIT
+    return min(positive_integer(alternatives, "alternatives"), NO_LIMIT)

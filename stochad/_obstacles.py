@@ -1,0 +1,89 @@
+"""What a run of a random program can meet that its plan may not allow for.
+
+An obstacle only says what happened. `stochad._estimate.plan.next_plan` says what follows from it,
+and `stochad._estimate.diagnostics` has the words.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NoReturn
+
+from stochad._errors import StochadError
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    #: The user's ``file:line``. It is empty where no line is the cause, or no message names it.
+    line: str = ""
+
+    def throw(self) -> NoReturn:
+        raise Abandoned(self)
+
+
+class NeedsPlainValue(Obstacle):
+    """Python needs one plain value where the samples of a batch differ."""
+
+
+class ReplaysDiverge(Obstacle):
+    """The samples of a batch took one branch, and their replays don't."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchTooLarge(Obstacle):
+    """A batch's arrays are far larger than the cache."""
+
+    preferred_size: int
+
+
+class JumpEscapes(Obstacle):
+    """Python needs a plain value that a jump would change, and births were not recorded."""
+
+
+class EditMeetsEscape(Obstacle):
+    """A replay changed a value that went through `smooth` or `stop_gradient`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThresholdOnNoise(Obstacle):
+    """A step function got continuous noise, and a value with a tangent."""
+
+    operation: str
+
+
+class NeedsPlainNoise(Obstacle):
+    """Python needs a plain value that has continuous noise in it, and a tangent."""
+
+
+class UniformReused(Obstacle):
+    """A uniform was used again after its comparison had been read as a Bernoulli draw."""
+
+
+class DerivativeEdited(Obstacle):
+    """The program called `smooth` or `stop_gradient`."""
+
+
+class JumpsSmoothed(Obstacle):
+    """The program called `smooth` on a value that has jumps."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreUndefined(Obstacle):
+    """A draw has no score at its parameters."""
+
+    error: StochadError
+
+
+class SmallDraw(Obstacle):
+    """A draw has so few elements that a pilot would cost as much as a whole batch."""
+
+
+class ForwardIsCheaper(Obstacle):
+    """A reverse run found many outputs, or nothing but scalars."""
+
+
+class Abandoned(BaseException):
+    """Carries an obstacle out of the user's program. `except Exception` must not catch it."""
+
+    def __init__(self, obstacle: Obstacle) -> None:
+        self.obstacle = obstacle
