@@ -3,7 +3,12 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -q -n 2 --dist worksteal
 COMPILED := $(wildcard stochad/*.pyx stochad/*.pxd stochad/*/*.pyx stochad/*/*.pxd stochad/*/*.h)
 
-.PHONY: docs release-check oldest demo test asan lint bench clean
+# Copies the sources to a fresh folder, so that a build there leaves this one alone.
+copy_to = rm -rf $1 && mkdir -p $1 && tar -c --exclude='*.so' --exclude=__pycache__ \
+	stochad tests bench docs examples conftest.py setup.py pyproject.toml Makefile mkdocs.yml \
+	README.md LICENSE | tar -x -C $1
+
+.PHONY: docs release-check oldest newest demo test asan lint bench clean
 
 demo: .venv/.built
 	$(BIN)/python examples/influenza.py
@@ -17,9 +22,7 @@ test: .venv/.built .venv/.extra-test
 ASAN_TESTS ?= tests/kernels
 asan: .venv/.built .venv/.extra-test
 	$(BIN)/python -m pip install --quiet 'setuptools>=77' Cython
-	mkdir -p build/asan
-	tar -c --exclude='*.so' --exclude=__pycache__ stochad tests conftest.py setup.py pyproject.toml \
-	README.md | tar -x -C build/asan
+	$(call copy_to,build/asan)
 	cd build/asan && CC='$(CC) -fsanitize=address -fno-omit-frame-pointer' \
 	../../$(BIN)/python setup.py --quiet build_ext --inplace
 	cd build/asan && ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
@@ -41,11 +44,24 @@ docs: .venv/.extra-docs
 release-check:
 	PYTHON=$(PYTHON) .ci/release-check
 
-# Runs the tests with the lowest NumPy and SciPy that pyproject.toml allows.
-oldest: .venv/.built .venv/.extra-test
-	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target build/oldest \
-		$$(grep -m1 '^dependencies' pyproject.toml | grep -oE '(numpy|scipy)>=[0-9.]+' | sed 's/>=/==/')
-	PYTHONPATH=build/oldest $(PYTEST)
+# The tests with the lowest version that pyproject.toml allows of everything that it names.
+oldest:
+	$(call copy_to,build/oldest)
+	grep -oE '[A-Za-z-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' | sort -u > build/oldest/lowest.txt
+	lowest="$(CURDIR)/build/oldest/lowest.txt"; \
+	PIP_CONSTRAINT="$$lowest" PIP_BUILD_CONSTRAINT="$$lowest" $(MAKE) -C build/oldest test
+
+# The tests with the newest dependencies, on conda-forge's newest Python or on one of your own:
+# make newest NEWEST=python3.14
+newest:
+	$(call copy_to,build/newest)
+ifndef NEWEST
+	@command -v micromamba > /dev/null || \
+	{ echo "Install micromamba, or name a Python: make newest NEWEST=python3.14"; exit 1; }
+	micromamba create --quiet --yes --override-channels --channel conda-forge \
+	--prefix "$(CURDIR)/build/newest/conda" python
+endif
+	$(MAKE) -C build/newest test PYTHON="$(or $(NEWEST),conda/bin/python)"
 
 clean:
 	rm -rf .venv build out *.egg-info

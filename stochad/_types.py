@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,3 +19,8 @@ Reals: TypeAlias = NDArray[Any]
 Plain: TypeAlias = float | np.number | np.bool_ | Reals
 #: A tangent for each of some plain values. None is zero.
 Tangents: TypeAlias = Sequence[Plain | None]
+
+# What NumPy's functions take for their options.
+AxisLike: TypeAlias = int | Sequence[int]
+ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]

@@ -9,48 +9,53 @@ import numpy as np
 
 from stochad._core import operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError, UnsupportedOperationError
+from stochad._families import Birth, Parameters, Slopes, Spare
 from stochad._ops.base import Array
-from stochad._random.arguments import boxed, draw_shape
+from stochad._random.arguments import Size, boxed, draw_shape
 from stochad._random.continuous import Continuous
-from stochad._random.discrete import Discrete, Values, filled
+from stochad._random.discrete import Discrete, filled
 from stochad._random.generator import Generator
 from stochad._transforms.forward import jvp
+from stochad._types import Floats, Plain, Reals, Tangents
 
 #: The relative step of the differences of a CDF, which leaves errors near 1e-10.
 STEP = 1e-5
+Formula = Callable[..., Reals]
 
 
 class FromCDF(Discrete):
     """A jump goes up to the next possible outcome, with the signed weight -Ḟ(x) / f(x)."""
 
     def __init__(
-        self, name: str, cdf: Any, quantile: Any, whole: Sequence[int], count: int
+        self, name: str, cdf: Formula, quantile: Formula, whole: Sequence[int], count: int
     ) -> None:
         self.name, self.cdf, self.quantile = name, cdf, quantile
         self.counts = tuple(i in whole for i in range(count))
 
-    def check(self, *params: Any) -> None:
+    def check(self, *params: Plain) -> None:
         with np.errstate(all="ignore"):
             if not np.all(np.isfinite(self.quantile(0.5, *params))):
                 raise InvalidValueError(f"{self.name}: the parameters {params} are not valid")
 
-    def outcome(self, u: Any, params: Values) -> Any:
+    def outcome(self, u: Floats, params: Parameters) -> Reals:
         x = np.broadcast_to(self.quantile(u, *params), np.shape(u))
         if not np.all((np.abs(x) < 2.0**53) & (x == np.round(x))):
             raise InvalidValueError(f"the quantile function of {self.name} must give whole numbers")
         return x.astype(np.int64)
 
-    def sample(self, u: Any, *params: Any) -> tuple[Any, Any]:
+    def sample(self, u: Floats, *params: Plain) -> tuple[Reals, object]:
         return self.outcome(u, params), None
 
-    def couple(self, u: Any, x: Any, state: Any, live: Any, *params: Any) -> tuple[Any, Any]:
+    def couple(
+        self, u: Floats, x: Reals, state: object, live: Floats, *params: Plain
+    ) -> tuple[Reals, Reals]:
         delta = filled(x, np.where(live != 0, self.outcome(u, params) - x, 0))
         return delta, delta
 
-    def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
+    def mean_slopes(self, *params: Plain) -> Slopes:
         return (None,) * len(params)
 
-    def cdf_slope(self, x: Any, params: Values, i: int) -> Any:
+    def cdf_slope(self, x: Reals, params: Parameters, i: int) -> Reals:
         """Return ∂F(x) in parameter i, from one side where the other is out of the domain."""
         value = np.asarray(params[i], float)
         h = STEP * np.maximum(np.abs(value), 1e-2)
@@ -60,11 +65,11 @@ class FromCDF(Discrete):
         sides = np.stack(np.broadcast_arrays(ahead - here, here - behind)) / h
         return np.nansum(sides, axis=0) / np.isfinite(sides).sum(axis=0)
 
-    def mass(self, x: Any, params: Values) -> Any:
+    def mass(self, x: Reals, params: Parameters) -> Reals:
         return self.cdf(x, *params) - self.cdf(x - 1, *params)
 
-    def _up(self, x: Any, params: Values, tangents: Values) -> Any:
-        weight: Any = 0.0
+    def _up(self, x: Reals, params: Parameters, tangents: Tangents) -> Reals:
+        weight = np.zeros(())
         for i, tangent in enumerate(tangents):
             if tangent is not None:
                 below, slope = self.cdf_slope(x - 1, params, i), self.cdf_slope(x, params, i)
@@ -80,7 +85,7 @@ class FromCDF(Discrete):
                 weight = weight - slope / self.mass(x, params) * tangent
         return weight
 
-    def next_outcome(self, x: Any, params: Values) -> Any:
+    def next_outcome(self, x: Reals, params: Parameters) -> Reals:
         """Return the step up, which skips outcomes that have no mass."""
         level = np.broadcast_to(self.cdf(x, *params), np.shape(x))
         gap = (self.mass(x + 1, params) == 0) & (level < 1 - 1e-9)
@@ -88,24 +93,32 @@ class FromCDF(Discrete):
         return filled(x, np.where(gap, beyond - x, 1))
 
     def birth(
-        self, x: Any, params: Values, tangents: Values, spare: Any, one_sided: bool = False
-    ) -> Any:
+        self,
+        x: Reals,
+        params: Parameters,
+        tangents: Tangents,
+        spare: Spare,
+        one_sided: bool = False,
+    ) -> Birth:
         step, weight = self.next_outcome(x, params), filled(x, self._up(x, params, tangents))
         return step, weight, step * weight
 
-    def proposal(self, x: Any, params: Values, spare: Any) -> tuple[Any, Any]:
+    def coefficients(self, x: Reals, params: Parameters) -> Slopes:
         units = np.eye(len(params)).tolist()
-        coefficients = [
+        return tuple(
             None if whole else filled(x, self._up(x, params, [k or None for k in unit]))
             for unit, whole in zip(units, self.counts, strict=True)
-        ]
-        return self.next_outcome(x, params), tuple(coefficients)
+        )
 
-    def smoothed(self, x: Any, params: Values, tangents: Values) -> Any:
-        return self.birth(x, params, tangents, None)[2]
+    def proposal(self, x: Reals, params: Parameters, spare: Spare) -> tuple[Reals, Slopes]:
+        coefficients = self.coefficients(x, params)
+        return self.next_outcome(x, params), coefficients
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
-        self.proposal(x, params, None)  # for its check of the domain
+    def smoothed(self, x: Reals, params: Parameters, tangents: Tangents) -> Reals:
+        return self.next_outcome(x, params) * filled(x, self._up(x, params, tangents))
+
+    def score(self, x: Reals, *params: Plain) -> Slopes:
+        self.coefficients(x, params)  # for its check of the domain
         return tuple(
             None
             if whole
@@ -116,26 +129,31 @@ class FromCDF(Discrete):
 
 
 class FromSampler(Continuous):
-    def __init__(self, name: str, sampler: Any, log_density: Any, count: int) -> None:
+    def __init__(
+        self,
+        name: str,
+        sampler: Callable[..., Array],
+        log_density: Callable[..., Array] | None,
+        count: int,
+    ) -> None:
         self.name, self.sampler, self.log_density = name, sampler, log_density
-        self.domains = dict.fromkeys(range(count))  # type: ignore[misc, arg-type, assignment]
 
-    def check(self, *params: Any) -> None:
+    def check(self, *params: Plain) -> None:
         if not all(np.all(np.isfinite(x)) for x in params):
             raise InvalidValueError(f"{self.name}: the parameters must be finite")
 
     def transform(self, u: Array, *params: Array) -> Array:
         return self.sampler(u, *params)
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
-        if self.log_density is None:
+    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
+        if (log_density := self.log_density) is None:
             raise UnsupportedOperationError(
                 f"the score function needs the density of {self.name}. Pass `log_density=`."
             )
 
-        def slope(i: int) -> Any:
+        def slope(i: int) -> Reals:
             def at(value: Array) -> Array:
-                return self.log_density(x, *params[:i], value, *params[i + 1 :])
+                return log_density(x, *params[:i], value, *params[i + 1 :])
 
             return jvp(at, (params[i],), (np.ones(np.shape(params[i])),))[1]
 
@@ -148,7 +166,9 @@ class Distribution:
     def __init__(self, family: Any, *parts: Any) -> None:
         self._family, self._parts = family, parts
 
-    def __call__(self, rng: Any, *params: Array, size: Any = None) -> Array:
+    def __call__(
+        self, rng: Generator | np.random.Generator, *params: Array, size: Size = None
+    ) -> Array:
         family, params = self._family(*self._parts, len(params)), tuple(map(operand, params))
         shape, discrete = draw_shape(size, *map(shape_of, params)), self._family is FromCDF
         if not isinstance(rng, (Generator, np.random.Generator)):
@@ -163,7 +183,7 @@ class Distribution:
 
 
 def discrete_distribution(
-    cdf: Any, quantile: Callable[..., Any] | None = None, *, counts: Sequence[int] = ()
+    cdf: Any, quantile: Formula | None = None, *, counts: Sequence[int] = ()
 ) -> Distribution:
     """Define a distribution on the integers, whose draws can be differentiated.
 
@@ -200,7 +220,7 @@ def discrete_distribution(
 
 
 def continuous_distribution(
-    sampler: Callable[..., Any], log_density: Callable[..., Any] | None = None
+    sampler: Callable[..., Array], log_density: Callable[..., Array] | None = None
 ) -> Distribution:
     """Define a continuous distribution, whose draws can be differentiated.
 

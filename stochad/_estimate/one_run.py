@@ -78,8 +78,8 @@ def stochastic_triple(
     except Abandoned:
         pass
     problem = Problem.checked(f, p, args, direction, alternatives)
-    leaves = [copy(leaf) for leaf in problem.leaves]
-    return _with_replays(dataclasses.replace(problem, leaves=leaves), trace.key)
+    copies = [copy(leaf) for leaf in problem.leaves]
+    return _with_replays(dataclasses.replace(problem, leaves=copies), trace.key)
 
 
 def _with_replays(problem: Problem, key: int) -> object:

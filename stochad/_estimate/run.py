@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import TypeAlias, cast
+from typing import NoReturn, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from stochad._obstacles import Obstacle
 from stochad._ops.base import Array, Shape
 from stochad._random.continuous import Scored
 from stochad._random.generator import Generator
+from stochad._random.legacy import note_library_draw
 from stochad._random.scalar import ScalarStream
 from stochad._random.source import Source
 from stochad._trees import Structure
@@ -50,10 +51,20 @@ class RunSource(Source):
     def continuous(self, family: ContinuousFamily, shape: Shape, *params: Array) -> Array:
         if not (self.triples.rule.scores_noise and params):
             return super().continuous(family, shape, *params)
-        return self.discrete(Scored(family), shape, *params)
+        return self.discrete(Scored(family, len(params)), shape, *params)
 
     def enter(self, numbers: Reals) -> Traced:
         return triple(self.triples, numbers[0])
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __getstate__(self) -> NoReturn:
+        raise UnsupportedOperationError(
+            "a run's generator can't be pickled or deeply copied. Pass `rng` itself instead."
+        )
 
     def spawn_key(self) -> int:
         raise UnsupportedOperationError(
@@ -91,6 +102,9 @@ class Run:
             inputs = [triple(trace, x, t) for x, t in pairs]
             try:
                 leaves, structure = (evaluate or self.problem.evaluate)(inputs, self.rng)
+            except Exception as error:
+                note_library_draw(error, self.rng)
+                raise
             finally:
                 if self.scalars:
                     self.scalars.close()

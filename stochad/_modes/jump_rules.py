@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -29,6 +29,8 @@ from stochad._modes.jumps import (
 from stochad._modes.linear import CAP, adds_exactly, finite_changes, is_linear, share_layers
 from stochad._ops.base import Elementwise, Mixing, Op, Params, Structural, tangent_dtype
 from stochad._types import Ids, Ints, Plain, Reals
+
+T = TypeVar("T")
 
 
 def rule_of(op: Op) -> JumpRule[Any]:
@@ -79,7 +81,7 @@ def _evaluate(
     return result
 
 
-def on_alternatives(function: Callable[..., Any], alts: Operands, params: Params) -> Any:
+def on_alternatives(function: Callable[..., T], alts: Sequence[object], params: Params) -> T:
     try:
         return function(*alts, **params)
     except Exception as error:
@@ -94,9 +96,9 @@ ALTERNATIVE = (
 
 
 def _from_alternatives(
-    run: JumpContext, op: Op, ids: Ids, alt: Any, out: Reals, jumps: AllJumps
+    run: JumpContext, op: Op, ids: Ids, alt: Reals | None, out: Reals, jumps: AllJumps
 ) -> Jumps:
-    if not len(ids):
+    if alt is None or not len(ids):
         return Jumps([], None, run.epoch)
     floats = out.dtype.kind == "f"
     return Jumps(
@@ -123,11 +125,14 @@ def _escape_ties(
     for i, a in enumerate(found):
         if a is None or not a.jumps.rounded or not len(ids):
             continue
-        error = np.finfo(alts[i].dtype).eps ** 0.7 * (np.abs(alts[i]) + np.abs(a.delta))
-        error = np.where(a.delta != 0, error, 0).astype(alts[i].dtype)
+        dtype = dtype_of(alts[i])
+        error = np.finfo(dtype).eps ** 0.7 * (np.abs(alts[i]) + np.abs(a.delta))
+        error = np.where(a.delta != 0, error, 0).astype(dtype)
         sides = [[*alts[:i], alts[i] + sign * error, *alts[i + 1 :]] for sign in (-1, 1)]
         if core is None:
-            probe: Any = np.greater if op.name in ("equal", "not_equal") else op.impl
+            probe: Callable[..., Plain] = (
+                np.greater if op.name in ("equal", "not_equal") else op.impl
+            )
             low, high = (probe(*side, **params) for side in sides)
             # A remainder moves with its operand; only a step moves it by more than the error.
             close = close | (
@@ -143,11 +148,13 @@ def _escape_ties(
 
 def _each_alternative(
     op: Op, alts: Operands, found: Sequence[Alternative | None], params: Params
-) -> Any:
+) -> Reals:
     count = next(len(a.delta) for a in found if a is not None)
     rows = [
         on_alternatives(
-            op.impl, [x if a is None else x[k] for x, a in zip(alts, found, strict=True)], params
+            op.impl,
+            [x if a is None else np.asarray(x)[k] for x, a in zip(alts, found, strict=True)],
+            params,
         )
         for k in range(count)
     ]
@@ -188,6 +195,7 @@ def summation(
     run: JumpContext, op: Mixing, values: Operands, jumps: AllJumps, out: Reals, params: Params
 ) -> Jumps:
     (j,), axes, floats = jumps, params["axes"], out.dtype.kind == "f"
+    assert j is not None
     if floats and not (all_finite(out) and finite_changes(j)):
         return mixing(run, op, values, jumps, out, params)
     return Jumps(
@@ -206,11 +214,10 @@ def structural(
         return _look_up(run, op, values, jumps, out, params)
     mapped = [i in moved for i in range(len(values))]
 
-    def move(parts: Sequence[Any]) -> Any:
+    def move(parts: Sequence[Reals]) -> Reals:
         return op.batch([*parts, *values[len(parts) :]], mapped, **params)
 
-    if len(moved) == 1:
-        j = jumps[0]
+    if len(moved) == 1 and (j := jumps[0]) is not None:
         if j.recipe is not None and j.slots <= CAP:
             merge(run.table, values[0], j)
         layers = [Layer(run.table, move([x.ids]), move([x.delta]), x.scale) for x in j.layers]
@@ -234,7 +241,9 @@ def structural(
     )
 
 
-def _padded(value: Plain, jumps: Jumps | None, slots: int) -> tuple[Any, Any, Any, Any]:
+def _padded(
+    value: Plain, jumps: Jumps | None, slots: int
+) -> tuple[Ids, Reals, Reals | None, Reals]:
     """Return a merged array's ids, changes, alternatives and running sum, with this many slots."""
     shape = (slots, *shape_of(value))
     ids, delta, alt = np.zeros(shape, np.int32), np.zeros(shape), None
@@ -252,6 +261,7 @@ def _look_up(
 ) -> Jumps:
     """Gather with an index that jumps: under each jump, read that jump's table at its index."""
     (source, index), (held, moves), table = values, jumps, run.table
+    assert moves is not None
     trail = shape_of(source)[params["axis"] + 1 :]
     if held is None:
         ids, _, (step,) = align(table, [index], [moves], run.limit, np.ndim(index))
@@ -281,10 +291,10 @@ def _look_up(
     return result
 
 
-def _read_under(run: JumpContext, source: Plain, held: Jumps, ids: Ids, places: Ints) -> Any:
+def _read_under(run: JumpContext, source: Plain, held: Jumps, ids: Ids, places: Ints) -> Reals:
     """Return the elements at flat `places` of an array, each under the jump that `ids` names."""
 
-    def at(part: Any) -> Any:
+    def at(part: Reals) -> Reals:
         return np.take(part.reshape(len(part), -1), places, axis=1)
 
     layers = [Layer(run.table, at(x.ids), at(x.delta), x.scale) for x in held.layers]

@@ -1,14 +1,13 @@
-from collections.abc import Sequence
-from typing import Any
-
+from stochad._modes.context import AllJumps, JumpContext, Operands
 from stochad._modes.jumps import Jumps
-from stochad._ops.base import Elementwise
+from stochad._ops.base import Elementwise, Params
+from stochad._types import Reals
 
 CAP: int
 
-def is_linear(op: Elementwise, jumps: list[Any], out: Any) -> bool: ...
+def is_linear(op: Elementwise, jumps: AllJumps, out: Reals) -> bool: ...
 def share_layers(
-    run: Any, op: Elementwise, values: list[Any], jumps: list[Any], out: Any, params: dict[str, Any]
+    run: JumpContext, op: Elementwise, values: Operands, jumps: AllJumps, out: Reals, params: Params
 ) -> Jumps | None: ...
 def finite_changes(jumps: Jumps) -> bool: ...
-def adds_exactly(values: Sequence[Any], jumps: Sequence[Any], out: Any) -> bool: ...
+def adds_exactly(values: Operands, jumps: AllJumps, out: Reals) -> bool: ...

@@ -12,13 +12,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from stochad._core import bind, dtype_of, shape_of
+from stochad._core import Traced, bind, dtype_of, shape_of
 from stochad._errors import UnsupportedOperationError
 from stochad._kernels.elementwise import within
+from stochad._types import Reals
 
 Array = Any  # a number, a plain array or a traced array
 Shape = tuple[int, ...]
 Axes = tuple[int, ...]
+#: NumPy's `out=`.
+Out = Traced | Reals | None
 #: An operation's static keyword parameters.
 Params = dict[str, Any]
 #: An elementwise operation's slope in one operand. None is zero.

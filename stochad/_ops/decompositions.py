@@ -89,12 +89,12 @@ def _eigen_parts(packed: Array) -> tuple[Array, Array]:
 
 
 def _packed_eigen(values: Any, vectors: Any) -> Any:
-    if values.dtype.kind == "c":
+    if np.any(values.imag):  # From NumPy 2.5 on, `eig` gives real eigenvalues a complex dtype too.
         raise InvalidTypeError(
             "this matrix has complex eigenvalues, and complex numbers are not supported. "
             "For a symmetric matrix, use np.linalg.eigh."
         )
-    return _rows(values[..., None, :], vectors)
+    return _rows(values.real[..., None, :], vectors.real)
 
 
 def _push_eigh(a: Array, out: Array, da: Array) -> Array:

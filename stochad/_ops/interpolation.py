@@ -56,6 +56,8 @@ def _interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = N
     x = cast(operand(x), float)
     knots, heights = cast(vector(xp, "`xp`"), float), cast(vector(fp, "`fp`"), float)
     size = len(knots)
+    if not (size or len(heights) or x.size):
+        return x
     if not size or len(heights) != size:
         raise InvalidValueError("`xp` and `fp` must have the same length, of at least 1")
     repeats = not isinstance(knots, Traced) and np.any(knots[1:] == knots[:-1])

@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
+import typing
+from collections.abc import Sequence
+from typing import SupportsIndex, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from stochad._core import Traced, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._ops.base import Array, Shape, cast
 from stochad._ops.indexing import take
+from stochad._types import ShapeLike
 
-Size = Any  # None, an integer, or a sequence of integers
+Size: TypeAlias = ShapeLike | None
 
 
 def as_shape(size: Size) -> Shape:
     """Return `size` as a tuple of ints."""
     if size is None:
         return ()
-    lengths = size if isinstance(size, (tuple, list)) or shape_of(size) else (size,)
+    several = isinstance(size, (tuple, list)) or shape_of(size)
+    lengths = typing.cast(Sequence[SupportsIndex], size if several else (size,))
     for length in lengths:
         if not hasattr(length, "__index__") or shape_of(length):
             raise InvalidTypeError(f"size must be an integer or a tuple of integers, not {size!r}")
@@ -63,7 +68,7 @@ def boxed(x: Array, size: Size) -> Array:
     return np.asarray(x).item() if size is None else np.asarray(x)
 
 
-def as_floats(x: Array, size: Size, dtype: Any, out: Array) -> Array:
+def as_floats(x: Array, size: Size, dtype: DTypeLike, out: Array) -> Array:
     """Apply the `dtype` and `out` arguments of a draw of floats."""
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise InvalidTypeError(f"dtype must be float32 or float64, not {np.dtype(dtype)}")
@@ -88,7 +93,7 @@ def out_size(size: Size, out: Array) -> Size:
     return out.shape
 
 
-def population(a: Any) -> Array:
+def population(a: object) -> Array:
     """Return what to choose from or to permute. It need not hold numbers."""
     try:
         return operand(a)

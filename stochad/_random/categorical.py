@@ -13,39 +13,38 @@ import numpy as np
 
 from stochad._core import shape_of
 from stochad._errors import InvalidValueError
+from stochad._families import Birth, Parameters, Slopes, Spare
 from stochad._kernels.elementwise import within
 from stochad._kernels.sampling import search_rows
 from stochad._ops.base import Array, Elementwise, Shape, cast
 from stochad._random.discrete import (
     BINOMIAL,
     Binomial,
-    Birth,
     Discrete,
-    Pair,
-    Spare,
-    Values,
     divide,
     filled,
+    given,
 )
 from stochad._random.domain import NON_NEGATIVE, POSITIVE, floats, interior
+from stochad._types import Bools, Floats, Plain, Reals, Tangents
 
 
 class ClassTable:
     """A row of K numbers for each draw. Draws that share a row cost O(log K) each, not O(K)."""
 
-    def __init__(self, values: Any) -> None:
+    def __init__(self, values: Reals) -> None:
         *batch, width = values.shape
         self.values = values.reshape(-1, width)
         self.rows = np.arange(math.prod(batch)).reshape(batch)
 
-    def __getitem__(self, k: Any) -> Any:
+    def __getitem__(self, k: int | Reals) -> Reals:
         return self.values[self.rows, k]
 
-    def before(self, k: Any) -> Any:
+    def before(self, k: Reals) -> Reals:
         """Return entry k - 1, or 0 for the first."""
         return np.where(k > 0, self[k - 1], 0)
 
-    def search(self, v: Any) -> Any:
+    def search(self, v: Reals) -> Reals:
         """Return the first k whose entry is at least v."""
         return search_rows(v, self.values, self.rows)
 
@@ -57,20 +56,22 @@ class Categorical(Discrete):
     domains: ClassVar = {"p": NON_NEGATIVE}
     core_ndim = 1
 
-    def valid(self, *params: Any) -> Any:
+    def valid(self, *params: Plain) -> Bools:
         p = floats(params[0])
         return NON_NEGATIVE.holds(p).all(axis=-1) & POSITIVE.holds(_total(p))
 
-    def check(self, *params: Any) -> None:
+    def check(self, *params: Plain) -> None:
         p = compact(params[0])
         super().check(p)
         POSITIVE.check(self.name, "the sum of p", _total(p))
 
-    def sample(self, u: Any, *params: Any) -> Pair:
+    def sample(self, u: Floats, *params: Plain) -> tuple[Reals, object]:
         cdf = ClassTable(_cdf(params[0]))
         return cdf.search(u), cdf
 
-    def couple(self, u: Any, x: Any, state: Any, live: Any, *params: Any) -> Pair:
+    def couple(
+        self, u: Floats, x: Reals, state: Any, live: Floats, *params: Plain
+    ) -> tuple[Reals, Reals]:
         sums = _cdf(params[0])
         cdf, area = ClassTable(sums), ClassTable(np.cumsum(sums, axis=-1))
         lo, hi = state.before(x), state[x]
@@ -81,16 +82,16 @@ class Categorical(Discrete):
         moves = live != 0
         return np.where(moves, cdf.search(u) - x, 0.0), np.where(moves, mean - x, 0.0)
 
-    def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
+    def mean_slopes(self, *params: Plain) -> Slopes:
         p = compact(params[0])
         classes, total = np.arange(p.shape[-1]), p.sum(axis=-1, keepdims=True)
         return ((classes - np.sum(p / total * classes, axis=-1, keepdims=True)) / total,)
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> Slopes:
         p = compact(params[0])
         return (_one_hot(x, p) / interior(p > 0, p) - 1 / p.sum(axis=-1, keepdims=True),)
 
-    def proposal(self, x: Any, params: Values, spare: Spare) -> Pair:
+    def proposal(self, x: Reals, params: Parameters, spare: Spare) -> tuple[Reals, Slopes]:
         # The derivative in p[k] is E[g(k) - g(x)] / Σp, and each other class is as likely.
         p = compact(params[0])
         others = p.shape[-1] - 1
@@ -98,13 +99,20 @@ class Categorical(Discrete):
         return filled(x, k - x), (_one_hot(k, p) * (others / p.sum(axis=-1, keepdims=True)),)
 
     def birth(
-        self, x: Any, params: Values, tangents: Values, spare: Spare, one_sided: bool = False
+        self,
+        x: Reals,
+        params: Parameters,
+        tangents: Tangents,
+        spare: Spare,
+        one_sided: bool = False,
     ) -> Birth:
         return super().birth(x, params, tangents, spare)
 
-    def _signed_birth(self, x: Any, params: Values, tangents: Values, spare: Spare) -> Birth:
+    def _signed_birth(
+        self, x: Reals, params: Parameters, tangents: Tangents, spare: Spare
+    ) -> Birth:
         # The derivative is E[Σ ṗ[k] (g(k) - g(x))]. Pick one term by its size, passing over x's.
-        _, tangent = _normalized(params[0], tangents[0])
+        _, tangent = _normalized(params[0], given(tangents[0]))
         signed, sums = ClassTable(tangent), ClassTable(np.cumsum(np.abs(tangent), axis=-1))
         below, own = sums.before(x), sums[x]
         total = below + (sums[-1] - own)
@@ -114,7 +122,7 @@ class Categorical(Discrete):
         step = np.where(total == 0, 0, k - x)
         return filled(x, step), filled(x, np.sign(signed[k]) * total), filled(x, drift)
 
-    def smoothed(self, x: Any, params: Values, tangents: Values) -> Any:
+    def smoothed(self, x: Reals, params: Parameters, tangents: Tangents) -> Reals:
         if tangents[0] is None:
             return filled(x, 0)
         p, tangent = np.broadcast_arrays(*_normalized(params[0], tangents[0]))
@@ -136,28 +144,28 @@ class Leftovers(Categorical):
 
     name = "choice"
 
-    def check(self, *params: Any) -> None:
+    def check(self, *params: Plain) -> None:
         if not POSITIVE.holds(_total(compact(params[0]))).all():
             raise InvalidValueError("choice: p has fewer entries above 0 than size asks for")
 
 
-def compact(p: Any) -> Any:
+def compact(p: Plain) -> Reals:
     """Return p as float64, with length 1 along the batch axes that only repeat it."""
     p = np.asarray(p)
     return floats(p[tuple(slice(None if stride else 1) for stride in p.strides[:-1])])
 
 
-def _total(p: Any) -> Any:
+def _total(p: Reals) -> Reals:
     with np.errstate(over="ignore", invalid="ignore"):
         return p.sum(axis=-1)
 
 
-def _cdf(p: Any) -> Any:
+def _cdf(p: Plain) -> Reals:
     sums = np.cumsum(compact(p), axis=-1)
     return sums / sums[..., -1:]
 
 
-def _normalized(p: Any, tangent: Any) -> Pair:
+def _normalized(p: Plain, tangent: Plain) -> tuple[Reals, Reals]:
     """Return p / Σp, and its tangent."""
     p, tangent = compact(p), compact(tangent)
     tangent = np.broadcast_to(tangent, tangent.shape[:-1] + p.shape[-1:])
@@ -166,7 +174,7 @@ def _normalized(p: Any, tangent: Any) -> Pair:
     return p, (tangent - p * tangent.sum(axis=-1, keepdims=True)) / total
 
 
-def _one_hot(k: Any, p: Any) -> Any:
+def _one_hot(k: Reals, p: Reals) -> Reals:
     return np.expand_dims(k, -1) == np.arange(p.shape[-1])
 
 
@@ -175,7 +183,7 @@ class EmptyClasses(Binomial):
 
     name = "multinomial"
 
-    def check(self, *params: Any) -> None:
+    def check(self, *params: Plain) -> None:
         if not within(params[1], 0, 1):
             raise InvalidValueError(
                 "multinomial: pvals must be finite and at least 0, with a sum above 0"
@@ -183,7 +191,7 @@ class EmptyClasses(Binomial):
         super().check(*params)
 
 
-def _empty_part(p: Any) -> Any:
+def _empty_part(p: Plain) -> Reals:
     return np.where(NON_NEGATIVE.holds(p), 0.0, np.nan)[()]
 
 

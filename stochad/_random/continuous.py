@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from typing import ClassVar, NoReturn
 
 import numpy as np
 from scipy import special
 
 from stochad._core import primal
 from stochad._errors import InvalidValueError
+from stochad._families import ContinuousFamily, Slopes
 from stochad._ops.base import Array, Elementwise, cast
 from stochad._random.discrete import Discrete
 from stochad._random.domain import (
@@ -22,6 +23,7 @@ from stochad._random.domain import (
     interior,
     require,
 )
+from stochad._types import Floats, Plain, Reals
 
 #: The step of the differences in a shape's logarithm. It balances their two errors near 1e-11.
 STEP = 0.004
@@ -31,52 +33,47 @@ LEAST_SHAPE = 1e-100
 LOG_NEGLIGIBLE = -40.0
 
 
-class Continuous:
-    """A family of distributions on the real numbers."""
+class Continuous(ContinuousFamily):
+    """What most families on the real numbers share."""
 
-    name: str
     #: Each parameter's name and domain.
     domains: ClassVar[dict[str, Domain]]
-    core_ndim = 0
 
     def __repr__(self) -> str:
         return f"<distribution {self.name}>"
 
-    def check(self, *params: Any) -> None:
-        """Raise unless the plain parameters are valid throughout."""
+    def check(self, *params: Plain) -> None:
         for (name, domain), param in zip(self.domains.items(), params, strict=True):
             domain.check(self.name, name, param)
-
-    def transform(self, u: Array, *params: Array) -> Array:
-        """Return the inverse CDF at u. Any of the operands may be traced."""
-        raise NotImplementedError
-
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
-        """Return ∂ log density in each plain parameter; NaN where that moves the support."""
-        raise NotImplementedError
 
 
 class Scored(Discrete):
     """A continuous family in the form of a discrete one, as the score function treats it."""
 
-    def __init__(self, family: Continuous) -> None:
-        self.family, self.name, self.counts = family, family.name, (False,) * len(family.domains)
+    def __init__(self, family: ContinuousFamily, parameters: int) -> None:
+        self.family, self.name, self.counts = family, family.name, (False,) * parameters
 
-    def check(self, *params: Any) -> None:
+    def check(self, *params: Plain) -> None:
         self.family.check(*params)
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         return self.family.score(x, *params)
 
-    def sample(self, u: Any, *params: Any) -> tuple[Any, None]:
+    def sample(self, u: Floats, *params: Plain) -> tuple[Reals, None]:
         return np.asarray(self.family.transform(u, *params)), None
+
+    def couple(self, u: Floats, x: Reals, state: object, live: Floats, *params: Plain) -> NoReturn:
+        raise AssertionError("the score function has no jumps")
+
+    def mean_slopes(self, *params: Plain) -> Slopes:
+        return (None,) * len(params)
 
 
 class Uniform(Continuous):
     name = "uniform"
     domains: ClassVar = {"low": FINITE, "high": FINITE}
 
-    def check(self, *params: Any) -> None:
+    def check(self, *params: Plain) -> None:
         super().check(*params)
         low, high = map(floats, params)
         holds = (low <= high) & (high / 2 - low / 2 <= LARGEST / 2)
@@ -86,7 +83,7 @@ class Uniform(Continuous):
         low, high = params
         return low + (cast(high, np.float64) - low) * u
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         return np.full(np.shape(x), np.nan), np.full(np.shape(x), np.nan)
 
 
@@ -98,7 +95,7 @@ class Normal(Continuous):
         loc, scale = params
         return loc + scale * special.ndtri(u)
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         loc, scale = params[0], positive(params[1])
         z = (x - floats(loc)) / scale
         return z / scale, (z * z - 1) / scale
@@ -111,7 +108,7 @@ class StandardNormal(Continuous):
     def transform(self, u: Array, *params: Array) -> Array:
         return special.ndtri(u)
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         return ()
 
 
@@ -122,7 +119,7 @@ class Lognormal(Continuous):
     def transform(self, u: Array, *params: Array) -> Array:
         return np.exp(NORMAL.transform(u, *params))
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         return NORMAL.score(np.log(positive(x)), *params)
 
 
@@ -134,7 +131,7 @@ class Exponential(Continuous):
         # 1 - u is exact for the generator's uniforms.
         return params[0] * -np.log(1 - u)
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         scale = positive(params[0])
         return ((x / scale - 1) / scale,)
 
@@ -147,7 +144,7 @@ class Gamma(Continuous):
         shape, scale = params
         return scale * np.exp(log_gamma_quantile(inner_shape(shape), u))
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         shape, scale = map(positive, params)
         return np.log(positive(x) / scale) - special.digamma(shape), (x / scale - shape) / scale
 
@@ -159,7 +156,7 @@ class Beta(Continuous):
     def transform(self, u: Array, *params: Array) -> Array:
         return special.expit(logit_beta_quantile(*params, u))
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         a, b = map(floats, params)
         both = special.digamma(a + b)
         return (
@@ -168,19 +165,19 @@ class Beta(Continuous):
         )
 
 
-def positive(x: Any) -> Any:
+def positive(x: Plain) -> Reals:
     """Return x, with NaN where it is not above 0."""
     return interior(np.greater(x, 0), x)
 
 
-def _log_gamma_quantile(a: Any, u: Any) -> Any:
+def _log_gamma_quantile(a: Plain, u: Reals) -> Reals:
     a = np.maximum(floats(a), LEAST_SHAPE)
     leading = (np.log(u) + special.gammaln(a + 1)) / a
     tiny = leading < LOG_NEGLIGIBLE
     return np.where(tiny, leading, np.log(np.where(tiny, 1, special.gammaincinv(a, u))))[()]
 
 
-def _logit_beta_quantile(a: Any, b: Any, u: Any) -> Any:
+def _logit_beta_quantile(a: Plain, b: Plain, u: Reals) -> Reals:
     a, b = np.maximum(floats(a), LEAST_SHAPE), np.maximum(floats(b), LEAST_SHAPE)
     # Solve for the smaller of x and 1 - x, which keeps its digits.
     mirrored = u > special.betainc(a, b, 0.5)
@@ -210,7 +207,9 @@ def _logit_beta_spread(a: Array, b: Array, logit: Array) -> Array:
 class _InnerShape(Elementwise):
     """Passes a gamma's shape on, and refuses to differentiate it at 0, where every draw is 0."""
 
-    def jvp(self, args: Any, tangents: Any, out: Array, **params: Any) -> Any:
+    def jvp(
+        self, args: Sequence[Array], tangents: Sequence[Array], out: Array, **params: object
+    ) -> Array:
         if np.any(primal((args[0] == 0) & (tangents[0] != 0))):
             raise InvalidValueError("gamma can't be differentiated in a shape of 0. Use one above.")
         return tangents[0]

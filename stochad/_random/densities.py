@@ -5,7 +5,7 @@ No transform compares its uniform with a parameter: that would count as a thresh
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy import special
@@ -20,6 +20,7 @@ from stochad._random.continuous import (
     shape_slope,
 )
 from stochad._random.domain import FINITE, NON_NEGATIVE, POSITIVE, floats, require
+from stochad._types import Plain, Reals
 
 ROOT_TAU = float(np.sqrt(2 * np.pi))
 
@@ -33,7 +34,7 @@ class LocationScale(Continuous):
         """Return z's quantile."""
         raise NotImplementedError
 
-    def decay(self, z: Any) -> Any:
+    def decay(self, z: Reals) -> Reals:
         """Return minus the slope of z's log density."""
         raise NotImplementedError
 
@@ -41,7 +42,7 @@ class LocationScale(Continuous):
         loc, scale = params
         return loc + scale * self.standard(u)
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         scale = positive(params[1])
         z = (x - floats(params[0])) / scale
         decay = self.decay(z)
@@ -54,7 +55,7 @@ class Logistic(LocationScale):
     def standard(self, u: Array) -> Array:
         return special.logit(u)
 
-    def decay(self, z: Any) -> Any:
+    def decay(self, z: Reals) -> Reals:
         return np.tanh(z / 2)
 
 
@@ -64,7 +65,7 @@ class Gumbel(LocationScale):
     def standard(self, u: Array) -> Array:
         return -np.log(-np.log(u))
 
-    def decay(self, z: Any) -> Any:
+    def decay(self, z: Reals) -> Reals:
         return -np.expm1(-z)
 
 
@@ -74,7 +75,7 @@ class Laplace(LocationScale):
     def standard(self, u: Array) -> Array:
         return np.log(np.minimum(u, 0.5) / np.minimum(1 - u, 0.5))
 
-    def decay(self, z: Any) -> Any:
+    def decay(self, z: Reals) -> Reals:
         return np.sign(z)
 
 
@@ -86,7 +87,7 @@ class StandardCauchy(Continuous):
         # tan(π(u - 1/2)) would lose the tails' digits, next to its poles.
         return np.sin(np.pi * (u - 0.5)) / np.sin(np.pi * np.minimum(u, 1 - u))
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         return ()
 
 
@@ -97,7 +98,7 @@ class Weibull(Continuous):
     def transform(self, u: Array, *params: Array) -> Array:
         return np.exp(np.log(-np.log1p(-u)) / params[0])
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         a = floats(params[0])
         return (1 / a + np.log(positive(x)) * (1 - x**a),)
 
@@ -109,7 +110,7 @@ class Pareto(Continuous):
     def transform(self, u: Array, *params: Array) -> Array:
         return np.expm1(-np.log1p(-u) / params[0])
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         return (1 / floats(params[0]) - np.log1p(x),)
 
 
@@ -120,7 +121,7 @@ class Power(Continuous):
     def transform(self, u: Array, *params: Array) -> Array:
         return np.exp(np.log(u) / params[0])
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         return (1 / floats(params[0]) + np.log(positive(x)),)
 
 
@@ -131,7 +132,7 @@ class Rayleigh(Continuous):
     def transform(self, u: Array, *params: Array) -> Array:
         return params[0] * np.sqrt(-2 * np.log1p(-u))
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         scale = positive(params[0])
         return (((x / scale) ** 2 - 2) / scale,)
 
@@ -143,7 +144,7 @@ class ChiSquare(Continuous):
     def transform(self, u: Array, *params: Array) -> Array:
         return GAMMA.transform(u, params[0] / 2, 2.0)
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         return (GAMMA.score(x, floats(params[0]) / 2, 2.0)[0] / 2,)
 
 
@@ -156,7 +157,7 @@ class LogGamma(Continuous):
     def transform(self, u: Array, *params: Array) -> Array:
         return log_gamma_quantile(params[0], u)
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         return (x - special.digamma(positive(params[0])),)
 
 
@@ -176,7 +177,7 @@ class StandardT(Continuous):
         log_odds = logit_beta_quantile(0.5, df / 2, np.abs(side))
         return np.sign(side) * np.exp((np.log(df) + log_odds) / 2)
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         df = floats(params[0])
         return (FISHER.score(x * x, 1.0, df)[1],)
 
@@ -189,7 +190,7 @@ class Fisher(Continuous):
         m, n = params
         return np.exp(logit_beta_quantile(m / 2, n / 2, u)) * n / m
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         m, n = map(floats, params)
         both, pull = special.digamma((m + n) / 2), (1 - x) / (m * x + n)
         return (
@@ -202,7 +203,7 @@ class Triangular(Continuous):
     name = "triangular"
     domains: ClassVar = dict.fromkeys(("left", "mode", "right"), FINITE)
 
-    def check(self, *params: Any) -> None:
+    def check(self, *params: Plain) -> None:
         super().check(*params)
         left, mode, right = map(floats, params)
         rule = "triangular: left, mode and right must be in that order, with left below right"
@@ -213,7 +214,7 @@ class Triangular(Continuous):
         width = right - left
         return left + width * triangular_quantile((mode - left) / width, u)
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         left, mode, right = map(floats, params)
         rise, fall = positive(mode - left), positive(right - mode)
         slope = np.where(np.isnan(rise + fall), np.nan, np.where(x < mode, -1 / rise, 1 / fall))
@@ -228,13 +229,13 @@ class Wald(Continuous):
         mean, scale = params
         return mean * np.exp(log_wald_quantile(cast(scale, np.float64) / mean, u))
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         mean, scale = map(floats, params)
         excess = x / mean - 1
         return scale * excess / (mean * mean), (1 / scale - excess * excess / x) / 2
 
 
-def _triangular_quantile(mode: Any, u: Any) -> Any:
+def _triangular_quantile(mode: Plain, u: Reals) -> Reals:
     # The second branch is 1 - √((1 - u)(1 - mode)), without the cancellation.
     falling = (u + mode * (1 - u)) / (1 + np.sqrt((1 - u) * (1 - mode)))
     return np.where(u < mode, np.sqrt(u * mode), falling)[()]
@@ -245,11 +246,11 @@ def _log_wald_density(shape: Array, t: Array) -> Array:
     return np.sqrt(shape) / ROOT_TAU * np.exp(-t / 2 - 2 * shape * np.sinh(t / 2) ** 2)
 
 
-def _log_wald_quantile(shape: Any, u: Any) -> Any:
+def _log_wald_quantile(shape: Reals, u: Reals) -> Reals:
     """Solve Φ(a) + exp(2 shape) Φ(-b) = u for t; a and b are 2√shape (sinh, cosh)(t / 2)."""
     root = np.sqrt(floats(shape))
 
-    def excess(t: Any) -> Any:
+    def excess(t: Reals) -> Reals:
         a, b = np.sqrt(2) * root * np.sinh(t / 2), np.sqrt(2) * root * np.cosh(t / 2)
         near, far, factor = special.erfcx(np.abs(a)), special.erfcx(b), np.exp(-a * a) / 2
         return np.where(a < 0, factor * (near + far) - u, (1 - u) - factor * (near - far))
@@ -265,7 +266,7 @@ def _log_wald_quantile(shape: Any, u: Any) -> Any:
     return t[()]
 
 
-def _checked_df(df: Any) -> Any:
+def _checked_df(df: Plain) -> Plain:
     POSITIVE.check("a noncentral draw", "the degrees of freedom", df)
     return df
 

@@ -1,18 +1,14 @@
-"""Discrete distributions on plain arrays: their draws, and the jumps that the draws make.
-
-A draw is the inverse CDF of one uniform. Parameters are numbers or arrays of any real dtype that
-broadcast to the shape S of the uniforms. F is the CDF, f the mass, and a dot marks a tangent.
-"""
+"""Discrete distributions on plain arrays, in the notation of `stochad._families`."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from stochad._errors import InvalidTypeError
+from stochad._families import Birth, DiscreteFamily, Parameters, Slopes, Spare
 from stochad._kernels import sampling
 from stochad._ops.base import chain
 from stochad._random.domain import (
@@ -25,85 +21,50 @@ from stochad._random.domain import (
     interior,
     require,
 )
-
-Pair = tuple[Any, Any]
-Birth = tuple[Any, Any, Any]
-Values = Sequence[Any]
-#: Returns fresh, independent uniforms of shape S.
-Spare = Callable[[], Any]
+from stochad._types import Bools, Floats, Plain, Reals, Tangents
 
 
-class Discrete:
-    """A family of distributions on the integers. The default jump is one step up."""
+class Discrete(DiscreteFamily):
+    """What most families on the integers share. The default jump is one step up."""
 
-    name: str
     #: Each parameter's name and domain.
     domains: ClassVar[dict[str, Domain]]
-    #: Which parameters must be whole numbers. These give birth to no jumps.
     counts: tuple[bool, ...] = (False,)
-    #: How many trailing axes of a parameter belong to one draw.
-    core_ndim = 0
 
     def __repr__(self) -> str:
         return f"<distribution {self.name}>"
 
-    def valid(self, *params: Any) -> Any:
+    def valid(self, *params: Plain) -> Bools:
         """Return where the parameters define a distribution."""
-        valid = np.True_
+        valid = np.ones((), bool)
         for domain, param in zip(self.domains.values(), params, strict=True):
             valid = valid & domain.holds(param)
         return valid
 
-    def check(self, *params: Any) -> None:
-        """Raise unless the parameters are valid throughout."""
+    def check(self, *params: Plain) -> None:
         for i, (name, domain) in enumerate(self.domains.items()):
             domain.check(self.name, name, params[i])
 
-    def sample(self, u: Any, *params: Any) -> Pair:
-        """Return the draws as int64, and the state that `couple` needs."""
-        raise NotImplementedError
-
-    def couple(self, u: Any, x: Any, state: Any, live: Any, *params: Any) -> Pair:
-        """Return how x changes under other parameters: for this u, and on average given x.
-
-        Both are 0 where `live` is.
-        """
-        raise NotImplementedError
-
-    def mean(self, *params: Any) -> Any:
-        """Return the mean of a count, or None for a family whose draws are no counts."""
+    def mean(self, *params: Plain) -> Reals | None:
         return None
 
-    def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
-        """Return the mean's derivative in each parameter."""
-        raise NotImplementedError
-
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
-        """Return ∂ log f(x) in each parameter: None for a count, and NaN on the domain's edge."""
-        raise NotImplementedError
-
-    def score_along(self, x: Any, params: Values, tangents: Values) -> Any:
-        """Return the derivative of log f(x) along the tangents, of which some may be None."""
+    def score_along(self, x: Reals, params: Parameters, tangents: Tangents) -> Plain:
         return along(self.score(x, *params), tangents)
 
-    def proposal(self, x: Any, params: Values, spare: Spare) -> Pair:
-        """Return a jump that needs no direction: its step, and a coefficient for each parameter.
-
-        For every g, E[coefficient · (g(x + step) - g(x))] is E[g]'s derivative in the parameter.
-        """
+    def proposal(self, x: Reals, params: Parameters, spare: Spare) -> tuple[Reals, Slopes]:
         numbers = range(len(params))
         directions = [[1.0 if k == i else None for k in numbers] for i in numbers]
         coefficients = [filled(x, self._up(x, params, direction)) for direction in directions]
         return filled(x, 1), tuple(coefficients)
 
     def birth(
-        self, x: Any, params: Values, tangents: Values, spare: Spare, one_sided: bool = False
+        self,
+        x: Reals,
+        params: Parameters,
+        tangents: Tangents,
+        spare: Spare,
+        one_sided: bool = False,
     ) -> Birth:
-        """Return a new jump for each element: its step, its weight, and E[weight · step | x].
-
-        For every g, E[weight · (g(x + step) - g(x))] is E[g]'s derivative along the tangents, of
-        which any may be None. If `one_sided`, weights are negative only on the domain's edge.
-        """
         if all(tangent is None for tangent in tangents):
             return filled(x, 0), filled(x, 0), filled(x, 0)
         if not one_sided:
@@ -119,38 +80,35 @@ class Discrete:
         step = np.where(up + down == 0, 0, np.where(rises, 1, -1))
         return filled(x, step), filled(x, up + down), filled(x, up - down)
 
-    def crowded_birth(self, x: Any, params: Values, tangents: Values, spare: Spare) -> Birth:
-        """As `birth`, for a jump that will compete with many others.
-
-        The control variate leaves only a jump's second-order effect. With weights of one sign,
-        that is much the same for all jumps, and it hardly matters which of them is kept.
-        """
+    def crowded_birth(
+        self, x: Reals, params: Parameters, tangents: Tangents, spare: Spare
+    ) -> Birth:
         return self.birth(x, params, tangents, spare)
 
-    def smoothed(self, x: Any, params: Values, tangents: Values) -> Any:
-        """Return Σ weight · step over both sides at half weight, or over an edge's only side.
-
-        A count's tangent passes through the slope of the mean.
-        """
-        total: Any = 0.0
+    def smoothed(self, x: Reals, params: Parameters, tangents: Tangents) -> Reals:
+        total: Plain = 0.0
         real = [None if count else t for count, t in zip(self.counts, tangents, strict=True)]
         if any(tangent is not None for tangent in real):
             up, down, share = self._sides(x, params, real)
             total = share * up - (1 - share) * down
         for i, tangent in enumerate(tangents):
             if self.counts[i] and tangent is not None:
-                total = total + self.mean_slopes(*params)[i] * floats(tangent)
+                total = total + given(self.mean_slopes(*params)[i]) * floats(tangent)
         return filled(x, total)
 
-    def _signed_birth(self, x: Any, params: Values, tangents: Values, spare: Spare) -> Birth:
+    def _signed_birth(
+        self, x: Reals, params: Parameters, tangents: Tangents, spare: Spare
+    ) -> Birth:
         weight = filled(x, self._up(x, params, tangents))
         return filled(x, 1), weight, weight.copy()
 
-    def _up(self, x: Any, params: Values, tangents: Values) -> Any:
+    def _up(self, x: Reals, params: Parameters, tangents: Tangents) -> Reals:
         """Return the signed weight of a step up, -Ḟ(x) / f(x)."""
         raise NotImplementedError
 
-    def _sides(self, x: Any, params: Values, tangents: Values) -> tuple[Any, Any, Any]:
+    def _sides(
+        self, x: Reals, params: Parameters, tangents: Tangents
+    ) -> tuple[Reals, Reals, Reals]:
         """Return the signed weights -Ḟ(x) / f(x) of a step up and Ḟ(x - 1) / f(x) of one down.
 
         The third result is the upward side's share: 1/2, or 0 or 1 where only one side exists.
@@ -163,11 +121,13 @@ class Panjer(Discrete):
 
     code: int
 
-    def sample(self, u: Any, *params: Any) -> Pair:
+    def sample(self, u: Floats, *params: Plain) -> tuple[Reals, object]:
         x, lo, hi = sampling.count_sample(self.code, u, *params)
         return x, (lo, hi)
 
-    def couple(self, u: Any, x: Any, state: Any, live: Any, *params: Any) -> Pair:
+    def couple(
+        self, u: Floats, x: Reals, state: Any, live: Floats, *params: Plain
+    ) -> tuple[Reals, Reals]:
         lo, hi = state
         return sampling.count_couple(self.code, u, live, x, lo, hi, *params)
 
@@ -183,29 +143,35 @@ class Binomial(Panjer):
     }
     counts = (True, False)
 
-    def mean(self, *params: Any) -> Any:
+    def mean(self, *params: Plain) -> Reals:
         return floats(params[0]) * floats(params[1])
 
-    def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
+    def mean_slopes(self, *params: Plain) -> Slopes:
         n, p = params
         return floats(p), floats(n)
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> Slopes:
         n, p = map(floats, params)
         return None, (x - n * p) / interior((p > 0) & (p < 1), p * (1 - p))
 
-    def proposal(self, x: Any, params: Values, spare: Spare) -> Pair:
+    def proposal(self, x: Reals, params: Parameters, spare: Spare) -> tuple[Reals, Slopes]:
         step, coefficient, _ = self._signed_birth(x, params, (None, 1.0), spare)
         return step, (None, coefficient)
 
-    def crowded_birth(self, x: Any, params: Values, tangents: Values, spare: Spare) -> Birth:
+    def crowded_birth(
+        self, x: Reals, params: Parameters, tangents: Tangents, spare: Spare
+    ) -> Birth:
         return sampling.trial_birth(x, params[0], params[1], tangents[1])
 
-    def _signed_birth(self, x: Any, params: Values, tangents: Values, spare: Spare) -> Birth:
+    def _signed_birth(
+        self, x: Reals, params: Parameters, tangents: Tangents, spare: Spare
+    ) -> Birth:
         return sampling.binomial_birth(x, params[0], tangents[1], spare())
 
-    def _sides(self, x: Any, params: Values, tangents: Values) -> tuple[Any, Any, Any]:
-        (n, p), tangent = map(floats, params), floats(tangents[1])
+    def _sides(
+        self, x: Reals, params: Parameters, tangents: Tangents
+    ) -> tuple[Reals, Reals, Reals]:
+        (n, p), tangent = map(floats, params), given(tangents[1])
         share = np.where(p == 0, 1, np.where(p == 1, 0, 0.5))
         return divide((n - x) * tangent, 1 - p), divide(-x * tangent, p), share
 
@@ -216,35 +182,43 @@ class Bernoulli(Discrete):
     name = "bernoulli"
     domains: ClassVar = {"p": PROBABILITY}
 
-    def sample(self, u: Any, *params: Any) -> Pair:
+    def sample(self, u: Floats, *params: Plain) -> tuple[Reals, object]:
         return sampling.bernoulli_sample(u, *params), params[0]
 
-    def couple(self, u: Any, x: Any, state: Any, live: Any, *params: Any) -> Pair:
+    def couple(
+        self, u: Floats, x: Reals, state: Any, live: Floats, *params: Plain
+    ) -> tuple[Reals, Reals]:
         return sampling.bernoulli_couple(u, live, state, *params)
 
-    def mean(self, *params: Any) -> Any:
+    def mean(self, *params: Plain) -> Reals:
         return floats(params[0])
 
-    def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
+    def mean_slopes(self, *params: Plain) -> Slopes:
         return (1.0,)
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> Slopes:
         return BINOMIAL.score(x, 1, *params)[1:]
 
-    def score_along(self, x: Any, params: Values, tangents: Values) -> Any:
+    def score_along(self, x: Reals, params: Parameters, tangents: Tangents) -> Reals:
         return sampling.bernoulli_score(x, *params, *tangents)
 
-    def proposal(self, x: Any, params: Values, spare: Spare) -> Pair:
+    def proposal(self, x: Reals, params: Parameters, spare: Spare) -> tuple[Reals, Slopes]:
         step, coefficient, _ = sampling.bernoulli_birth(x, 1.0)
         return step, (coefficient,)
 
-    def crowded_birth(self, x: Any, params: Values, tangents: Values, spare: Spare) -> Birth:
+    def crowded_birth(
+        self, x: Reals, params: Parameters, tangents: Tangents, spare: Spare
+    ) -> Birth:
         return sampling.trial_birth(x, 1, *params, *tangents)
 
-    def _signed_birth(self, x: Any, params: Values, tangents: Values, spare: Spare) -> Birth:
+    def _signed_birth(
+        self, x: Reals, params: Parameters, tangents: Tangents, spare: Spare
+    ) -> Birth:
         return sampling.bernoulli_birth(x, tangents[0])
 
-    def _sides(self, x: Any, params: Values, tangents: Values) -> tuple[Any, Any, Any]:
+    def _sides(
+        self, x: Reals, params: Parameters, tangents: Tangents
+    ) -> tuple[Reals, Reals, Reals]:
         return BINOMIAL._sides(x, (1, *params), (None, *tangents))
 
 
@@ -255,21 +229,23 @@ class Poisson(Panjer):
     code = sampling.POISSON
     domains: ClassVar = {"lam": Domain(0, LARGEST_COUNT, "in [0, 1e15]")}
 
-    def mean(self, *params: Any) -> Any:
+    def mean(self, *params: Plain) -> Reals:
         return floats(params[0])
 
-    def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
+    def mean_slopes(self, *params: Plain) -> Slopes:
         return (1.0,)
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> Slopes:
         lam = floats(params[0])
         return ((x - lam) / interior(lam > 0, lam),)
 
-    def _up(self, x: Any, params: Values, tangents: Values) -> Any:
-        return tangents[0]
+    def _up(self, x: Reals, params: Parameters, tangents: Tangents) -> Reals:
+        return given(tangents[0])
 
-    def _sides(self, x: Any, params: Values, tangents: Values) -> tuple[Any, Any, Any]:
-        lam, tangent = floats(params[0]), floats(tangents[0])
+    def _sides(
+        self, x: Reals, params: Parameters, tangents: Tangents
+    ) -> tuple[Reals, Reals, Reals]:
+        lam, tangent = floats(params[0]), given(tangents[0])
         return tangent, divide(-x * tangent, lam), np.where(lam == 0, 1, 0.5)
 
 
@@ -281,37 +257,39 @@ class NegativeBinomial(Panjer):
     domains: ClassVar = {"n": POSITIVE, "p": Domain(SMALLEST, 1, "in (0, 1]")}
     counts = (False, False)
 
-    def valid(self, *params: Any) -> Any:
+    def valid(self, *params: Plain) -> Bools:
         return super().valid(*params) & self._countable(*params)
 
-    def check(self, *params: Any) -> None:
+    def check(self, *params: Plain) -> None:
         super().check(*params)
         rule = f"{self.name}: n and p must keep (n + 40)(1 - p)/p, the draws' reach, within 1e15"
         require(self._countable(*params), rule, *params)
 
     @staticmethod
-    def _countable(n: Any, p: Any) -> Any:
+    def _countable(n: Plain, p: Plain) -> Bools:
         p = np.clip(floats(p), 0, 1)
         return (np.clip(floats(n), 0, 1e300) + 40) * (1 - p) <= LARGEST_COUNT * p
 
-    def mean(self, *params: Any) -> Any:
+    def mean(self, *params: Plain) -> Reals:
         n, p = map(floats, params)
         return n * (1 - p) / p
 
-    def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
+    def mean_slopes(self, *params: Plain) -> Slopes:
         n, p = map(floats, params)
         return (1 - p) / p, -n / (p * p)
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> Slopes:
         n, p = map(floats, params)
         return sampling.successes_score(x, n, p), n / p - x / interior(p < 1, 1 - p)
 
-    def _up(self, x: Any, params: Values, tangents: Values) -> Any:
+    def _up(self, x: Reals, params: Parameters, tangents: Tangents) -> Reals:
         (n, p), (dn, dp) = map(floats, params), tangents
-        weight = 0.0 if dp is None else -(x + n) / p * dp
+        weight = np.zeros(()) if dp is None else -(x + n) / p * dp
         return weight if dn is None else weight + sampling.successes_weight(x, n, p) * dn
 
-    def _sides(self, x: Any, params: Values, tangents: Values) -> tuple[Any, Any, Any]:
+    def _sides(
+        self, x: Reals, params: Parameters, tangents: Tangents
+    ) -> tuple[Reals, Reals, Reals]:
         n, p = map(floats, params)
         mass_ratio = divide(x, (n + (x - 1)) * (1 - p))  # f(x - 1) / f(x)
         down = -self._up(x - 1, params, tangents) * mass_ratio
@@ -325,26 +303,30 @@ class Geometric(Discrete):
     # A draw can reach 37 / p.
     domains: ClassVar = {"p": Domain(1e-14, 1, "in [1e-14, 1]")}
 
-    def sample(self, u: Any, *params: Any) -> Pair:
+    def sample(self, u: Floats, *params: Plain) -> tuple[Reals, object]:
         return sampling.geometric_sample(u, *params), params[0]
 
-    def couple(self, u: Any, x: Any, state: Any, live: Any, *params: Any) -> Pair:
+    def couple(
+        self, u: Floats, x: Reals, state: Any, live: Floats, *params: Plain
+    ) -> tuple[Reals, Reals]:
         return sampling.geometric_couple(u, live, x, state, *params)
 
-    def mean(self, *params: Any) -> Any:
+    def mean(self, *params: Plain) -> Reals:
         return 1 / floats(params[0])
 
-    def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
+    def mean_slopes(self, *params: Plain) -> Slopes:
         return (-1 / floats(params[0]) ** 2,)
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> Slopes:
         p = floats(params[0])
         return (1 / p - (x - 1) / interior(p < 1, 1 - p),)
 
-    def _up(self, x: Any, params: Values, tangents: Values) -> Any:
-        return -x / floats(params[0]) * tangents[0]
+    def _up(self, x: Reals, params: Parameters, tangents: Tangents) -> Reals:
+        return -x / floats(params[0]) * given(tangents[0])
 
-    def _sides(self, x: Any, params: Values, tangents: Values) -> tuple[Any, Any, Any]:
+    def _sides(
+        self, x: Reals, params: Parameters, tangents: Tangents
+    ) -> tuple[Reals, Reals, Reals]:
         return NEGATIVE_BINOMIAL._sides(x - 1, (1, *params), (None, *tangents))
 
 
@@ -362,23 +344,25 @@ class Integers(Discrete):
         """`least` and `most` are what the type that the draws are meant for can hold."""
         self.least, self.most = least, most
 
-    def valid(self, *params: Any) -> Any:
-        return super().valid(*params) & np.less(*params) & self._fits(*params)
+    def valid(self, *params: Plain) -> Bools:
+        return super().valid(*params) & np.less(params[0], params[1]) & self._fits(*params)
 
-    def check(self, *params: Any) -> None:
+    def check(self, *params: Plain) -> None:
         super().check(*params)
-        require(np.less(*params), f"{self.name}: low must be below high", *params)
+        require(np.less(params[0], params[1]), f"{self.name}: low must be below high", *params)
         rule = f"{self.name}: low and high must suit the dtype's range, {self.least} to {self.most}"
         require(self._fits(*params), rule, *params)
 
-    def _fits(self, low: Any, high: Any) -> Any:
+    def _fits(self, low: Plain, high: Plain) -> Bools:
         return (floats(low) >= self.least) & (floats(high) - 1 <= self.most)
 
-    def sample(self, u: Any, *params: Any) -> Pair:
+    def sample(self, u: Floats, *params: Plain) -> tuple[Reals, object]:
         low, high = map(floats, params)
         return np.asarray(low + np.floor(u * (high - low)), np.int64), (low, high - low)
 
-    def couple(self, u: Any, x: Any, state: Any, live: Any, *params: Any) -> Pair:
+    def couple(
+        self, u: Floats, x: Reals, state: Any, live: Floats, *params: Plain
+    ) -> tuple[Reals, Reals]:
         (old_low, old_span), (low, high) = state, map(floats, params)
         span = high - low
         # Given x, u · span is uniform on (left, left + width). Average its floor there.
@@ -391,18 +375,18 @@ class Integers(Discrete):
         moves = live != 0
         return np.where(moves, low + np.floor(u * span) - x, 0), np.where(moves, low + mean - x, 0)
 
-    def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
+    def mean_slopes(self, *params: Plain) -> Slopes:
         return 0.5, 0.5
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> Slopes:
         return None, None
 
-    def proposal(self, x: Any, params: Values, spare: Spare) -> Pair:
+    def proposal(self, x: Reals, params: Parameters, spare: Spare) -> tuple[Reals, Slopes]:
         return filled(x, 0), (None, None)
 
 
 @functools.cache
-def integers_of(dtype: np.dtype[Any]) -> Integers:
+def integers_of(dtype: np.dtype) -> Integers:
     """Return the family of integers whose bounds must suit a dtype."""
     if dtype.kind not in "biu":
         raise InvalidTypeError(f"integers: dtype must be an integer or boolean type, not {dtype}")
@@ -411,7 +395,7 @@ def integers_of(dtype: np.dtype[Any]) -> Integers:
     return INTEGERS if dtype == np.int64 else Integers(np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
-def along(slopes: Values, tangents: Values) -> Any:
+def along(slopes: Slopes, tangents: Tangents) -> Plain:
     """Return Σ slope * tangent over the tangents that are not None."""
     terms = [
         t if type(slope) is float and slope == 1 else chain.impl(slope, t)
@@ -421,12 +405,18 @@ def along(slopes: Values, tangents: Values) -> Any:
     return sum(terms[1:], terms[0])
 
 
-def filled(x: Any, value: Any) -> Any:
+def given(x: Plain | None) -> Floats:
+    """Return as floats a tangent or a slope that the caller knows to be there."""
+    assert x is not None
+    return floats(x)
+
+
+def filled(x: Reals, value: Plain) -> Reals:
     """Return a new float64 array of x's shape."""
     return np.full(np.shape(x), value, np.float64)
 
 
-def divide(top: Any, bottom: Any) -> Any:
+def divide(top: Plain, bottom: Plain) -> Reals:
     """Return top / bottom, or 0 where the bottom is 0."""
     return top / np.where(bottom == 0, np.inf, bottom)
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import sys
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from stochad._errors import InvalidValueError
 from stochad._kernels.elementwise import within
+from stochad._types import Bools, Floats, Plain
 
 LARGEST = sys.float_info.max
 SMALLEST = 5e-324
@@ -26,13 +26,13 @@ class Domain:
     words: str
     whole: bool = False
 
-    def holds(self, x: Any) -> Any:
+    def holds(self, x: Plain) -> Bools:
         """Return where x lies in the domain."""
         x = floats(x)
         inside = (self.low <= x) & (x <= self.high)
         return inside & (x == np.floor(x)) if self.whole else inside
 
-    def check(self, family: str, name: str, x: Any) -> None:
+    def check(self, family: str, name: str, x: Plain) -> None:
         """Raise unless all of x lies in the domain."""
         if type(x) is int or isinstance(x, float):
             if self.low <= x <= self.high and not (self.whole and x % 1):
@@ -45,12 +45,12 @@ class Domain:
             require(self.holds(x), f"{family}: {name} must be {self.words}", x)
 
 
-def floats(x: Any) -> Any:
+def floats(x: Plain) -> Floats:
     """Return a plain value as a float64 array."""
     return np.asarray(x, dtype=np.float64)
 
 
-def require(holds: Any, rule: str, *values: Any) -> None:
+def require(holds: Bools | np.bool_, rule: str, *values: Plain) -> None:
     """Raise unless `holds` is true throughout, quoting the values at the first place it is not."""
     if not np.all(holds):
         at = int(np.argmin(holds))
@@ -58,7 +58,7 @@ def require(holds: Any, rule: str, *values: Any) -> None:
         raise InvalidValueError(f"{rule}, and got {quoted}")
 
 
-def interior(inside: Any, x: Any) -> Any:
+def interior(inside: Bools | np.bool_, x: Plain) -> Floats:
     """Return x with NaN on its domain's edge, which a score then inherits without a warning."""
     return np.where(inside, floats(x), np.nan)
 

@@ -10,10 +10,10 @@ import copy
 import math
 import operator
 from collections.abc import MutableSequence
-from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import DTypeLike
 
 from stochad._core import Traced, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
@@ -33,7 +33,7 @@ from stochad._random.arguments import (
 from stochad._random.categorical import CATEGORICAL, LEFTOVERS, multinomial
 from stochad._random.legacy import LegacyMethods
 from stochad._random.multivariate import MultivariateMethods
-from stochad._random.source import Source
+from stochad._random.source import Seed, Source
 from stochad._random.univariate import UnivariateMethods
 
 BELOW_ONE = np.nextafter(np.float32(1), np.float32(0))
@@ -59,7 +59,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
            [ 0, 10]])
     """
 
-    def __init__(self, seed: Any = None) -> None:
+    def __init__(self, seed: Seed = None) -> None:
         self._source = Source.from_seed(seed)
 
     @classmethod
@@ -71,7 +71,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
     def __repr__(self) -> str:
         return "<stochad.Generator>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # Pickle's default would ask `__class__`, and a copy must not share the count of draws.
         return Generator._from_source, (copy.copy(self._source),)
 
@@ -161,7 +161,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         low: Array,
         high: Array = None,
         size: Size = None,
-        dtype: Any = np.int64,
+        dtype: DTypeLike = np.int64,
         endpoint: bool = False,
     ) -> Array:
         """Draw from low, ..., high - 1, or from 0, ..., low - 1: P(k) = 1 / (high - low).
@@ -186,7 +186,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
 
     def choice(
         self,
-        a: Any,
+        a: object,
         size: Size = None,
         replace: bool = True,
         p: Array = None,
@@ -232,7 +232,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
             drawn.append(self._source.discrete(LEFTOVERS, (), p))
         return np.reshape(np.stack(drawn), shape)
 
-    def permutation(self, x: Any, axis: int = 0) -> Array:
+    def permutation(self, x: object, axis: int = 0) -> Array:
         """Return x, or range(x), in a random order along an axis. Each order has chance 1 / n!.
 
         Examples
@@ -246,7 +246,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         axis = normalize_axis_index(axis, len(shape_of(x)))
         return pick(x, self._source.permutation(shape_of(x)[axis]), axis)
 
-    def shuffle(self, x: Any, axis: int = 0) -> None:
+    def shuffle(self, x: object, axis: int = 0) -> None:
         """Put a list, or an array along an axis, in a random order. Each has chance 1 / n!.
 
         Examples
@@ -269,7 +269,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
             for i, k in enumerate(np.asarray(self._source.permutation(len(items)))):
                 x[i] = items[k]
 
-    def permuted(self, x: Any, *, axis: int | None = None, out: Array = None) -> Array:
+    def permuted(self, x: object, *, axis: int | None = None, out: Array = None) -> Array:
         """Give each slice along an axis, or else all of x, its own order, of chance 1 / n!.
 
         Examples
@@ -293,7 +293,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         out[...] = result
         return out
 
-    def random(self, size: Size = None, dtype: Any = np.float64, out: Array = None) -> Array:
+    def random(self, size: Size = None, dtype: DTypeLike = np.float64, out: Array = None) -> Array:
         """Draw uniformly between 0 and 1, and never either end: f(x) = 1.
 
         Examples
@@ -330,7 +330,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         return self._continuous(continuous.NORMAL, size, loc, scale)
 
     def standard_normal(
-        self, size: Size = None, dtype: Any = np.float64, out: Array = None
+        self, size: Size = None, dtype: DTypeLike = np.float64, out: Array = None
     ) -> Array:
         """Draw from the density f(z) = exp(-z² / 2) / √(2π).
 
@@ -363,7 +363,11 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         return self._continuous(continuous.EXPONENTIAL, size, scale)
 
     def standard_exponential(
-        self, size: Size = None, dtype: Any = np.float64, method: str = "zig", out: Array = None
+        self,
+        size: Size = None,
+        dtype: DTypeLike = np.float64,
+        method: str = "zig",
+        out: Array = None,
     ) -> Array:
         """Draw from the density f(x) = exp(-x). Either `method` inverts the CDF.
 
@@ -386,7 +390,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         return self._continuous(continuous.GAMMA, size, shape, scale)
 
     def standard_gamma(
-        self, shape: Array, size: Size = None, dtype: Any = np.float64, out: Array = None
+        self, shape: Array, size: Size = None, dtype: DTypeLike = np.float64, out: Array = None
     ) -> Array:
         """Draw from the density f(x) = xᵏ⁻¹ exp(-x) / Γ(k), with shape k.
 

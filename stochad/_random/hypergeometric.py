@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
+from stochad._families import Parameters, Slopes, Spare
 from stochad._kernels.sampling import search_rows
-from stochad._random.discrete import Discrete, Pair, Spare, Values, divide, filled
+from stochad._random.discrete import Discrete, divide, filled
 from stochad._random.domain import Domain, floats, require
+from stochad._types import Bools, Floats, Plain, Reals
 
 #: How many entries of CDF tables are held at once.
 BLOCK = 2**18
@@ -28,17 +30,17 @@ class Hypergeometric(Discrete):
     }
     counts = (True, True, True)
 
-    def valid(self, *params: Any) -> Any:
+    def valid(self, *params: Plain) -> Bools:
         good, bad, n = map(floats, params)
         return super().valid(*params) & (n <= good + bad)
 
-    def check(self, *params: Any) -> None:
+    def check(self, *params: Plain) -> None:
         super().check(*params)
         good, bad, n = map(floats, params)
         rule = "hypergeometric: nsample must be at most ngood + nbad"
         require(n <= good + bad, rule, n, good + bad)
 
-    def sample(self, u: Any, *params: Any) -> Pair:
+    def sample(self, u: Floats, *params: Plain) -> tuple[Reals, object]:
         columns = np.stack(np.broadcast_arrays(*map(floats, params)), axis=-1)
         urns, rows = np.unique(columns.reshape(-1, 3), axis=0, return_inverse=True)
         rows = np.broadcast_to(rows.reshape(columns.shape[:-1]), np.shape(u)).ravel()
@@ -53,24 +55,26 @@ class Hypergeometric(Discrete):
             x[at] = first[rows[at]] + search_rows(flat[at], cdf, rows[at] - start)
         return x.reshape(np.shape(u)), None
 
-    def couple(self, u: Any, x: Any, state: Any, live: Any, *params: Any) -> Pair:
+    def couple(
+        self, u: Floats, x: Reals, state: object, live: Floats, *params: Plain
+    ) -> tuple[Reals, Reals]:
         # The change stands in for its mean given x: that costs variance, and adds no bias.
         change = np.where(live != 0, self.sample(u, *params)[0] - x, 0.0)
         return change, change.copy()
 
-    def mean_slopes(self, *params: Any) -> tuple[Any, ...]:
+    def mean_slopes(self, *params: Plain) -> Slopes:
         good, bad, n = map(floats, params)
         total = good + bad
         return divide(n * bad, total**2), divide(-n * good, total**2), divide(good, total)
 
-    def score(self, x: Any, *params: Any) -> tuple[Any, ...]:
+    def score(self, x: Reals, *params: Plain) -> Slopes:
         return None, None, None
 
-    def proposal(self, x: Any, params: Values, spare: Spare) -> Pair:
+    def proposal(self, x: Reals, params: Parameters, spare: Spare) -> tuple[Reals, Slopes]:
         return filled(x, 0), (None, None, None)
 
 
-def _window(good: Any, bad: Any, n: Any) -> Pair:
+def _window(good: Reals, bad: Reals, n: Plain) -> tuple[Reals, Reals]:
     """Return bounds with under exp(-40) of the mass beyond each, by Bernstein's inequality."""
     total = good + bad
     mean = divide(n * good, total)
@@ -79,7 +83,7 @@ def _window(good: Any, bad: Any, n: Any) -> Pair:
     return first, np.minimum(np.minimum(n, good), np.ceil(mean + reach))
 
 
-def _cdf(first: Any, width: int, urns: Any) -> Any:
+def _cdf(first: Reals, width: int, urns: Reals) -> Reals:
     """Tabulate each urn's CDF from its first value on, by the ratios f(k + 1) / f(k)."""
     good, bad, n = urns.T[..., None]
     k = first[:, None] + np.arange(width - 1)

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import functools
+import traceback
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from stochad._errors import UnsupportedOperationError
 from stochad._ops.base import Array
 from stochad._random.arguments import Size
+from stochad._random.compiled import NO_STREAM, LentStream, NoStreamError
 
 FROM_A_TABLE = "Draw from a table of its probabilities with `rng.choice`."
 NO_STATE = "Pass `rng` itself to whatever draws, or make a new `stochad.Generator(seed)`."
 
 
 def _left_out(name: str, remedy: str) -> Callable[..., NoReturn]:
-    def method(self: Any, *args: Any, **kwargs: Any) -> NoReturn:
+    def method(self: object, *args: object, **kwargs: object) -> NoReturn:
         raise UnsupportedOperationError(f"stochad.Generator has no {name}(). {remedy}")
 
     method.__name__, method.__doc__ = name, f"Not supported. {remedy}"
@@ -35,6 +39,21 @@ class LegacyMethods:
         # SciPy and scikit-learn accept a `random_state` by `isinstance`, which also asks this. A
         # real subclass would inherit a stream of NumPy's, which compiled code could draw from.
         return np.random.RandomState
+
+    @functools.cached_property
+    def _numpy_stream(self) -> np.random.PCG64:
+        return np.random.PCG64(0)
+
+    @property
+    def _bit_generator(self) -> LentStream:
+        return LentStream(self._numpy_stream, self.random)
+
+    @property
+    def bit_generator(self) -> NoReturn:
+        """Not supported: the numbers come from no generator of NumPy's."""
+        raise NoStreamError(NO_STREAM)
+
+    capsule = bit_generator
 
     def rand(self, *shape: int) -> Array:
         """Draw as `random(shape)` does: f(x) = 1, between 0 and 1.
@@ -56,7 +75,9 @@ class LegacyMethods:
         """
         return self.standard_normal(shape or None)
 
-    def randint(self, low: Array, high: Array = None, size: Size = None, dtype: Any = int) -> Array:
+    def randint(
+        self, low: Array, high: Array = None, size: Size = None, dtype: DTypeLike = int
+    ) -> Array:
         """Draw as `integers` does: P(k) = 1 / (high - low), for low ≤ k < high.
 
         Examples
@@ -86,3 +107,16 @@ class LegacyMethods:
     seed = _left_out("seed", NO_STATE)
     get_state = _left_out("get_state", NO_STATE)
     set_state = _left_out("set_state", NO_STATE)
+
+
+def note_library_draw(error: Exception, rng: LegacyMethods) -> None:
+    """Name the cause of an error in a library that got a run's generator as its `random_state`."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        library = frame.f_globals.get("__name__", "").partition(".")[0]
+        if library in ("scipy", "sklearn") and frame.f_locals.get("random_state") is rng:
+            error.add_note(
+                f"{library} got `rng` as its random_state here, and not all of its functions work "
+                "on an estimate's traced draws. Use a method of `rng`, or define the law with "
+                "`stochad.continuous_distribution` or `stochad.discrete_distribution`."
+            )
+            return

@@ -69,8 +69,9 @@ for power in (-2, 0, 1, 5):
 for triangle in "LU":
     on_matrices(f"eigh {triangle}", lambda a, t=triangle: joined(linalg.eigh(a, t)), 2, 3, 3)
     on_matrices(f"eigvalsh {triangle}", lambda a, t=triangle: linalg.eigvalsh(a, t), 2, 3, 3)
-on_matrices("eig", lambda a: joined(linalg.eig(a)), 2, 3, 3)
-on_matrices("eigvals", linalg.eigvals, 3, 3)
+# From NumPy 2.5 on, plain results have a complex dtype even where they are real.
+on_matrices("eig", lambda a: joined(linalg.eig(a)).real, 2, 3, 3)
+on_matrices("eigvals", lambda a: linalg.eigvals(a).real, 3, 3)
 for shape in [(2, 3, 2), (2, 3), (3, 3)]:
     on_matrices(f"svd {shape}", lambda a: joined(linalg.svd(a, full_matrices=False)), *shape)
     on_matrices(f"qr {shape}", lambda a: joined(linalg.qr(a)), *shape)
@@ -150,4 +151,9 @@ for name in ["beta", "betaln", "xlogy", "xlog1py", "rel_entr", "kl_div"]:
 for name in ["gammainc", "gammaincc", "iv", "ive", "jv"]:
     record(name, lambda x, name=name: getattr(special, name)(2.5, x), inside(3))
 record("betainc", lambda x: special.betainc(2.5, 1.5, x), inside(3))
-record("exp_moment", lambda x: exp_moment(0.0, x), inside(3), reference=lambda x: special.exprel(x))
+record(
+    "exp_moment",
+    lambda x: exp_moment(0.0, x),
+    inside(3),
+    reference=lambda x: special.exprel(x + 0.0),
+)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
+from scipy.stats import sampling
 
 import stochad as sa
 from stochad._random import densities
@@ -360,9 +361,63 @@ def test_scikit_learn_draws_from_the_generator():
     assert sorted(utils.shuffle(np.arange(9), random_state=rng)) == list(range(9))
 
 
-def test_numpy_gets_no_stream_of_its_own_from_the_generator():
-    with pytest.raises((TypeError, AttributeError)):
-        np.random.default_rng(sa.Generator(0))
+@pytest.mark.parametrize(
+    "use",
+    [
+        np.random.default_rng,
+        np.random.Generator,
+        lambda rng: rng.bit_generator,
+        lambda rng: sampling.DiscreteAliasUrn([0.5, 0.5], random_state=rng),
+    ],
+)
+def test_numpy_gets_no_stream_of_its_own_from_the_generator(use):
+    with pytest.raises(sa.UnsupportedOperationError, match="has no bit generator"):
+        use(sa.Generator(0))
+    with pytest.raises(sa.UnsupportedOperationError, match="has no bit generator"):
+        sa.derivative_estimate(lambda p, rng: use(rng), 0.5)
+    assert not hasattr(sa.Generator(0), "bit_generator")
+
+
+@pytest.mark.parametrize("family", [stats.nchypergeom_fisher, stats.nchypergeom_wallenius])
+def test_scipys_compiled_samplers_draw_from_the_generator(family):
+    law, rng = family(20, 7, 5, 1.5), sa.Generator(0)
+    x = law.rvs(size=4000, random_state=rng)
+    assert_array_equal(x, law.rvs(size=4000, random_state=sa.Generator(0)))
+    assert not np.array_equal(x, law.rvs(size=4000, random_state=rng))
+    assert stats.chisquare(np.bincount(x), 4000 * law.pmf(np.arange(6))).pvalue > LEVEL
+
+    def program(p, rng):
+        return rng.bernoulli(p) * law.rvs(random_state=rng)
+
+    e = sa.derivative_estimate(program, 0.5, samples=300, rng=0)
+    assert_unbiased(e, law.mean())
+    assert e.engine == "single"
+    with pytest.raises(sa.UnsupportedOperationError, match="vectorize=True"):
+        sa.derivative_estimate(program, 0.5, vectorize=True)
+
+
+def test_a_compiled_sampler_on_an_ended_run_warns():
+    kept = []
+    sa.stochastic_triple(lambda p, rng: kept.append(rng) or p, 0.5)
+    with pytest.warns(RuntimeWarning, match="after that run had ended"):
+        stats.nchypergeom_fisher.rvs(20, 7, 5, 1.5, random_state=kept[0])
+
+
+def test_an_error_in_scipy_names_the_random_state():
+    def program(p, rng):
+        return p * stats.gennorm.rvs(1.5, random_state=rng)
+
+    with pytest.raises((ValueError, TypeError), match="scipy got `rng` as its random_state"):
+        sa.derivative_estimate(program, 0.5)
+
+
+def test_a_runs_generator_has_shallow_copies_only():
+    def twins(p, rng):
+        return p * (copy.copy(rng).normal(size=1) - rng.normal(size=1))
+
+    assert sa.derivative_estimate(twins, 0.5, samples=10).derivative == 0
+    with pytest.raises(sa.UnsupportedOperationError, match="can't be pickled"):
+        sa.derivative_estimate(lambda p, rng: copy.deepcopy(rng).normal(p), 0.5)
 
 
 @pytest.mark.parametrize(

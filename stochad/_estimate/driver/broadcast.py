@@ -30,7 +30,7 @@ def broadcast(client: Client, name: str, data: PerThread, owner: object) -> None
             await client.scheduler.unregister_worker_plugin(name=name)
 
     def schedule() -> None:  # It can't wait: a finalizer may run on the client's own thread.
-        if client.status == "running":
+        if client.status == "running" and client.loop is not None:
             client.loop.add_callback(withdraw)
 
     # The scheduler stores a plugin first, and raises if a worker dies while it hands it on.

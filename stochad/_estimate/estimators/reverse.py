@@ -46,7 +46,7 @@ class Element(NamedTuple):
     """One number of the output, and where the backward pass for it starts."""
 
     leaf: TripleArray
-    index: tuple[EllipsisType | int, ...]
+    place: tuple[EllipsisType | int, ...]
     roots: Sequence[Node]
     seeds: Sequence[Plain]
 

@@ -74,10 +74,10 @@ class TripleEstimator:
         born = [draw.drawn if isinstance(draw.drawn, Proposed) else None for draw in draws]
         jumps = [None if d is None else (d, weights[d.ids] / d.weight) for d in born]
         estimates, residuals = [], []
-        for leaf, index, roots, seeds in taped.elements(output):
+        for leaf, place, roots, seeds in taped.elements(output):
             changes = np.zeros(len(weights))
             for layer in leaf._jumps.layers if leaf._jumps is not None else ():
-                ids, delta = layer.ids[index].ravel(), layer.delta[index].ravel()
+                ids, delta = layer.ids[place].ravel(), layer.delta[place].ravel()
                 changes += np.bincount(ids, delta, len(weights)) * layer.scale
             effects = [None if j is None else chain.impl(j[1], changes[j[0].ids]) for j in jumps]
             estimates.append(taped.through_draws(effects, roots, seeds))
