@@ -14,6 +14,8 @@ import numpy as np
 
 from stochad._config import settings
 from stochad._kernels.threads import is_serial, stay_serial, threads_used
+from stochad._ops.base import Params
+from stochad._types import Plain, Reals
 
 #: The elements in a block: few enough that a rule's temporaries stay in the cache.
 BLOCK = 1 << 16
@@ -45,7 +47,7 @@ def splits(out: Any, operands: Sequence[Any]) -> bool:
     )
 
 
-def _is_flat(x: Any) -> bool:
+def _is_flat(x: Reals) -> bool:
     return x.flags.c_contiguous or not any(x.strides)
 
 
@@ -92,7 +94,7 @@ def blockwise(function: Callable[..., Any], like: Any, operands: Sequence[Any]) 
     return out.reshape(like.shape)
 
 
-def apply(op: Any, values: Sequence[Any], params: dict[str, Any]) -> Any:
+def apply(op: Any, values: Sequence[Any], params: Params) -> Any:
     """Return `op(*values, **params)`, on several threads if it is a ufunc of large arrays."""
     like = values[0] if type(values[0]) is np.ndarray else values[-1]
     if splits(like, values) and isinstance(op.impl, np.ufunc) and available_threads() > 1:
@@ -100,7 +102,7 @@ def apply(op: Any, values: Sequence[Any], params: dict[str, Any]) -> Any:
     return op(*values, **params)
 
 
-def add_up(x: Any, axes: tuple[int, ...]) -> Any:
+def add_up(x: Reals, axes: tuple[int, ...]) -> Plain:
     """Return `np.add.reduce(x, axes)`, on several threads if x is large.
 
     NumPy before 2.3 rounds a long sum otherwise than its halves, so one thread takes halves too.

@@ -52,7 +52,7 @@ def flatten(tree: Any, *, none_is_leaf: bool = False) -> tuple[list[Any], Struct
     return flatten(tree, none_is_leaf=none_is_leaf) if unknown else (leaves, structure)
 
 
-def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+def map_leaves(function: Callable[[Any], Any], tree: object) -> Any:
     leaves, structure = flatten(tree)
     return structure.unflatten([function(leaf) for leaf in leaves])
 
@@ -66,7 +66,7 @@ def leaves_like(structure: Structure, tree: Any, what: str) -> list[Any]:
         raise InvalidValueError(f"{what} must have the structure {structure}: {error}") from None
 
 
-def real(leaf: Any, what: str) -> Array:
+def real(leaf: object, what: str) -> Array:
     """Return a leaf as an operand, with an error that says where it came from."""
     try:
         return operand(leaf)
@@ -74,7 +74,7 @@ def real(leaf: Any, what: str) -> Array:
         raise InvalidTypeError(f"{what} holds {type(leaf).__name__}: {error}") from None
 
 
-def parameter(leaf: Any) -> Array:
+def parameter(leaf: object) -> Array:
     """Return a leaf as a float operand. Integers are read as floats."""
     if type(leaf) is float or type(leaf) is int:
         return float(leaf)

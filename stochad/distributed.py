@@ -15,14 +15,15 @@ import numpy as np
 
 from stochad._config import positive_integer
 from stochad._errors import InvalidTypeError, InvalidValueError, StochadError
-from stochad._estimate.driver.workers import Shared
+from stochad._estimate.driver.workers import Executor, Shared
 from stochad._fit.checkpoint import Checkpoint
 from stochad._fit.minimize import gradient_at
-from stochad._fit.optimizers import Space, as_optimizer, relative_change
+from stochad._fit.optimizers import Optimizer, Space, as_optimizer, relative_change
 from stochad._fit.rounds import STRATEGIES, Round, Tally, Update, shard_size
 from stochad._fit.rounds import local_steps as take_local_steps
-from stochad._random.source import seed_key
+from stochad._random.source import Seed, seed_key
 from stochad._transforms.arguments import choose
+from stochad._types import Floats
 
 __all__ = ["Coordinator", "Round", "Update"]
 
@@ -73,22 +74,22 @@ class Coordinator:
 
     def __init__(
         self,
-        f: Callable[..., Any],
-        p0: Any,
+        f: Callable[..., object],
+        p0: object,
         shards: Sequence[Any] | Mapping[Any, Any],
         *,
-        executor: Any = None,
+        executor: Executor | None = None,
         strategy: str = "size",
         beta: float = 0.5,
         local_steps: int = 5,
         samples: int = 100,
-        optimizer: Any = "sgd",
+        optimizer: str | Optimizer = "sgd",
         min_updates: int | None = None,
         timeout: float | None = None,
         tol: float = 1e-6,
         max_rounds: int = 100,
         bounds: tuple[Any, Any] | None = None,
-        rng: Any = None,
+        rng: Seed = None,
         checkpoint: str | os.PathLike[str] | None = None,
         **options: Any,
     ) -> None:
@@ -238,7 +239,7 @@ class Coordinator:
         self._path, self._velocity, self.history = path, velocity, history
         return closed
 
-    def _first_values(self, path: list[Any]) -> Any:
+    def _first_values(self, path: list[Floats]) -> Any:
         """Return the first shard's loss before and after round 1, by which `f` is recognized."""
         f, _, _, shard, _, options = next(iter(self._data.values()))
         return [
@@ -247,7 +248,7 @@ class Coordinator:
         ]
 
     def _save(
-        self, store: Checkpoint, path: list[Any], velocity: Any, history: list[Round]
+        self, store: Checkpoint, path: list[Floats], velocity: Floats, history: list[Round]
     ) -> None:
         # Pairs, since JSON would turn a worker's number into a text.
         records = [{**vars(r), "workers": list(r.workers.items())} for r in history]

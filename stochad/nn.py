@@ -387,7 +387,7 @@ def _axes(function: str, x: Array, axis: Axis) -> Axes:
         ) from None
 
 
-def _setting(function: str, name: str, value: Any, high: float = math.inf) -> float:
+def _setting(function: str, name: str, value: object, high: float = math.inf) -> float:
     if not isinstance(value, numbers.Real):
         raise InvalidTypeError(
             f"{function}: {name} must be a plain number, and got {type(value).__name__}. Keep it "

@@ -24,6 +24,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as _numpy
+from numpy.typing import DTypeLike
 
 from stochad._core import FUNCTIONS, Trace, Traced, active_trace, operand
 from stochad._ops.shape import holds_traced
@@ -42,7 +43,9 @@ def _asks_for_real(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
     return _numpy.dtype(dtype).kind in "fibu"
 
 
-def _construct(trace: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _construct(
+    trace: Any, function: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]
+) -> Any:
     given = (*args, *kwargs.values())
     if holds_traced(given) and function in FUNCTIONS and _asks_for_real(function, args, kwargs):
         result = FUNCTIONS[function](trace.lift(0.0), args, kwargs)
@@ -58,14 +61,14 @@ def _construct(trace: Any, function: Any, args: tuple[Any, ...], kwargs: dict[st
     return trace.lift(result[()] if result.ndim == 0 else result)
 
 
-def _fromiter(trace: Any, iter: Any, dtype: Any, count: int = -1) -> Any:
+def _fromiter(trace: Any, iter: Any, dtype: DTypeLike, count: int = -1) -> Any:
     items = list(iter) if count < 0 else [x for _, x in zip(range(count), iter, strict=False)]
     if len(items) >= count and any(isinstance(item, Traced) for item in items):
         return _construct(trace, _numpy.array, (items, dtype), {})
     return _construct(trace, _numpy.fromiter, (items, dtype, count), {})
 
 
-def _constructor(function: Any) -> Callable[..., Any]:
+def _constructor(function: Callable[..., object]) -> Callable[..., Any]:
     @functools.wraps(function)
     def construct(*args: Any, **kwargs: Any) -> Any:
         trace = _running_trace()
@@ -104,7 +107,7 @@ _REPLACED = {
 }
 
 
-def _reduction(function: Any) -> Callable[..., Any]:
+def _reduction(function: Callable[..., object]) -> Callable[..., Any]:
     """NumPy would turn a list of traced values into a plain array, before any hook sees it."""
 
     @functools.wraps(function)

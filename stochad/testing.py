@@ -20,11 +20,11 @@ from stochad._transforms.reverse import vjp
 __all__ = ["check_grads", "check_unbiased"]
 
 
-def _flat(tree: Any) -> Any:
+def _flat(tree: object) -> Any:
     return np.concatenate([np.ravel(x) * 1.0 for x in trees.flatten(tree)[0]])
 
 
-def _named_leaves(tree: Any, root: str) -> tuple[list[Any], list[str], Any]:
+def _named_leaves(tree: object, root: str) -> tuple[list[Any], list[str], Any]:
     leaves, structure = trees.flatten(tree)
     names = [root + "".join(f"[{key!r}]" for key in path) for path in structure.paths()]
     return [np.asarray(trees.parameter(x), float)[()] for x in leaves], names, structure
@@ -88,7 +88,7 @@ def check_grads(
 
 
 def _both_ways(
-    g: Callable[..., Any], leaves: list[Any], i: int, direction: Any, seed: Any, mode: str
+    g: Callable[..., object], leaves: list[Any], i: int, direction: Any, seed: Any, mode: str
 ) -> tuple[Any, Any, float]:
     """Return a directional derivative by a mode and by differences, and the latter's rounding."""
 
@@ -107,10 +107,10 @@ def _both_ways(
 
 
 def check_unbiased(
-    f: Callable[..., Any],
-    p: Any,
+    f: Callable[..., object],
+    p: object,
     *,
-    args: tuple[Any, ...] = (),
+    args: tuple[object, ...] = (),
     samples: int = 100_000,
     rng: Any = 0,
     step: float = 0.03,

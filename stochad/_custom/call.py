@@ -30,7 +30,7 @@ class UserFunction(Protocol):
     def __call__(self, *args: object, **kwargs: object) -> object: ...
 
 
-def is_real(x: Any) -> bool:
+def is_real(x: object) -> bool:
     return isinstance(x, NUMBERS) and dtype_of(x).kind in "fibu"
 
 
@@ -40,7 +40,9 @@ class Call:
     An operation has one result, so several are packed side by side into a float64 array.
     """
 
-    def __init__(self, owner: UserFunction, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(
+        self, owner: UserFunction, args: tuple[object, ...], kwargs: dict[str, object]
+    ) -> None:
         self.owner, self.name = owner, owner.title
         self.leaves, self.structure = trees.flatten((args, kwargs))
         kinds = NUMBERS if owner.cores else (Traced, np.ndarray)

@@ -15,6 +15,7 @@ from stochad._custom.rules import UserRules
 from stochad._errors import DerivativeLostError
 from stochad._ops.base import Array, Axes, Mixing
 from stochad._ops.structural import with_shape
+from stochad._types import Plain
 
 
 class Opaque(Mixing):
@@ -24,7 +25,7 @@ class Opaque(Mixing):
         super().__init__(name)
         self.owner, self.rules = rules.owner, rules
 
-    def impl(self, *arrays: Any, call: Call, lead: int) -> Any:
+    def impl(self, *arrays: Plain, call: Call, lead: int) -> Plain:
         if not lead:
             return call.evaluate(list(arrays))[0][()]
         ranks = [np.ndim(x) - lead for x in arrays]
@@ -66,7 +67,7 @@ class Opaque(Mixing):
         rows = [x if has_axis else with_shape(x, (1, *shape_of(x))) for x, has_axis in pairs]
         return self(*rows, call=params["call"], lead=params["lead"] + 1)
 
-    def admit(self, derivatives: Sequence[Any]) -> None:
+    def admit(self, derivatives: Sequence[object]) -> None:
         if not self.rules.differentiable and any(d is not None for d in derivatives):
             raise DerivativeLostError(
                 f"{self.owner.title} got a value that depends continuously on the parameters, and "

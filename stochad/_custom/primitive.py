@@ -60,7 +60,7 @@ class Primitive:
         self.rules = UserRules(self)
         self.op = Opaque(self.__name__, self.rules)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: Any, **kwargs: object) -> Any:
         if len(args) == 1 and type(args[0]) is DualArray and not (kwargs or self.cores):
             out = self._on_one_dual(operand(args[0]))
             if out is not None:
@@ -101,7 +101,7 @@ class Primitive:
             return None
         return dual(x._trace, out.copy(), slope.astype(out.dtype))
 
-    def _with_rows(self, call: Call, args: tuple[Any, ...]) -> tuple[list[Array], int]:
+    def _with_rows(self, call: Call, args: tuple[object, ...]) -> tuple[list[Array], int]:
         """Check the arguments against the signature, and give all the same number of row axes."""
         assert self.cores is not None
         names = self.cores[0]
@@ -224,7 +224,7 @@ def primitive(
 
 
 def propagate(
-    fn: Callable[..., Any], /, *args: Any, finite_difference: bool = False, **kwargs: Any
+    fn: Callable[..., Any], /, *args: object, finite_difference: bool = False, **kwargs: object
 ) -> Any:
     """Call ``fn(*args, **kwargs)`` on plain values, and again for each alternative that differs.
 

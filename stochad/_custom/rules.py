@@ -124,7 +124,9 @@ class UserRules:
             parts += self.checked("vjp_rule", structure, expected, cotangent)
         return [parts[call.places[i]] for i in wanted]
 
-    def checked(self, rule: str, structure: Any, expected: list[Any], found: Any) -> list[Any]:
+    def checked(
+        self, rule: str, structure: trees.Structure, expected: list[Any], found: Any
+    ) -> list[Any]:
         """Return a rule's leaves, in the shapes and precisions of `expected`. None is zero."""
         what = f"the result of the {rule} of {self.owner.title}"
         if found is None and rule == "vjp_rule":
@@ -210,5 +212,5 @@ def _own(x: Array) -> Array:
     return x._clone() if isinstance(x, Traced) else np.array(x)[()]
 
 
-def _sketch(x: Any) -> str:
+def _sketch(x: object) -> str:
     return f"{len(x)} of them" if isinstance(x, (tuple, list)) else f"one {type(x).__name__}"

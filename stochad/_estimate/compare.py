@@ -51,10 +51,10 @@ class Comparison:
 
 
 def compare_modes(
-    f: Callable[..., Any],
-    p: Any,
+    f: Callable[..., object],
+    p: object,
     *,
-    args: tuple[Any, ...] = (),
+    args: tuple[object, ...] = (),
     samples: int | None = None,
     **options: Any,
 ) -> Comparison:

@@ -17,12 +17,12 @@ import numpy as np
 from stochad import _trees as trees
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._fit.optimizers import Optimizer, Space
-from stochad._random.source import seed_key
+from stochad._random.source import Seed, seed_key
 
 FORMAT, VERSION = "stochad.checkpoint", 1
 
 
-def digest(tree: Any) -> str:
+def digest(tree: object) -> str:
     """Return a hash of the numbers and texts in a tree. Other objects count by their type."""
     total = hashlib.sha256()
     for leaf in trees.flatten(tree)[0]:
@@ -48,8 +48,8 @@ class Checkpoint:
         space: Space,
         rule: Optimizer,
         data: Any,
-        rng: Any,
-        **settings: Any,
+        rng: Seed,
+        **settings: object,
     ) -> None:
         if not isinstance(path, (str, os.PathLike)):
             raise InvalidTypeError(f"checkpoint must be a path, not {type(path).__name__}")

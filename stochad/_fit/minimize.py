@@ -17,10 +17,12 @@ from stochad._config import positive_integer
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._estimate.api import derivative_estimate
 from stochad._estimate.driver.progress import Progress, progress_bar
-from stochad._estimate.driver.workers import Shared
+from stochad._estimate.driver.workers import Executor, Shared
+from stochad._estimate.result import Estimate
 from stochad._fit.checkpoint import Checkpoint
 from stochad._fit.optimizers import Optimizer, Space, as_optimizer, relative_change
-from stochad._random.source import seed_key
+from stochad._random.source import Seed, seed_key
+from stochad._types import Floats
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
@@ -39,13 +41,15 @@ FIELDS = ("fun", "fun_stderr", "gradient_norm", "change")
 class State:
     """All that decides how a run goes on. A step replaces it whole, so it is never half done."""
 
-    x: Any
-    last_good: Any  # the latest parameters at which the gradient was finite
-    optimizer: Any
+    x: Floats
+    last_good: Floats  # the latest parameters at which the gradient was finite
+    optimizer: Floats
     steps: int = 0
 
 
-def gradient_at(f: Any, space: Space, x: Any, seed: Any, **options: Any) -> tuple[Any, Any]:
+def gradient_at(
+    f: Callable[..., object], space: Space, x: Floats, seed: int | list[int], **options: Any
+) -> tuple[Estimate, Floats]:
     """Return an estimate at the flat parameters x, and its gradient as a flat vector."""
     try:
         estimate = derivative_estimate(
@@ -67,11 +71,11 @@ class Descent:
         self.estimate_at, self.space, self.rule, self.key = estimate_at, space, rule, key
         self.state = State(space.start, space.start, np.zeros((2, space.start.size)))
         self.tracked = space.start.size <= MOST_TRACKED
-        self.rows: list[Any] = []  # for each step, FIELDS and then the tracked parameters
+        self.rows: list[Floats] = []  # for each step, FIELDS and then the tracked parameters
         self.store: Checkpoint | None = None
         self.saved_at = -math.inf
 
-    def estimate(self, x: Any, step: int) -> tuple[Any, Any]:
+    def estimate(self, x: Floats, step: int) -> tuple[Estimate, Floats]:
         return self.estimate_at(x, [self.key, step])
 
     def resume(self, store: Checkpoint) -> None:
@@ -156,28 +160,28 @@ class Descent:
         )
 
 
-def _fit(**fields: Any) -> Any:
+def _fit(**fields: object) -> Any:
     from stochad._fit.result import Fit  # scipy.optimize is slow to import.
 
     return Fit(**fields)
 
 
 def minimize(
-    f: Callable[..., Any],
-    p0: Any,
+    f: Callable[..., object],
+    p0: object,
     *,
-    args: tuple[Any, ...] = (),
+    args: tuple[object, ...] = (),
     steps: int = 150,
     samples: int = 1000,
-    optimizer: Any = "adam",
+    optimizer: str | Optimizer = "adam",
     bounds: tuple[Any, Any] | None = None,
-    rng: Any = None,
-    executor: Any = None,
+    rng: Seed = None,
+    executor: Executor | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     callback: Callable[[Any], Any] | None = None,
     tol: float = 0.0,
     progress: bool | str = "auto",
-    **options: Any,
+    **options: object,
 ) -> OptimizeResult:
     """Minimize the mean of ``f(p, rng, *args)`` over a tree of parameters.
 

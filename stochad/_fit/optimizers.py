@@ -12,6 +12,7 @@ import numpy as np
 from stochad import _trees as trees
 from stochad._core import Traced
 from stochad._errors import InvalidTypeError, InvalidValueError
+from stochad._types import Floats
 
 SCHEDULES: dict[str, Callable[[float], float]] = {
     "constant": lambda done: 1.0,
@@ -27,7 +28,7 @@ FEW = 16
 class Space:
     """Maps a tree of parameters to one float64 vector and back, and holds its bounds."""
 
-    def __init__(self, p0: Any, bounds: Any = None) -> None:
+    def __init__(self, p0: object, bounds: Any = None) -> None:
         leaves, self.structure = trees.flatten(p0)
         self.leaves = [trees.parameter(leaf) for leaf in leaves]
         if not sum(map(np.size, self.leaves)) or any(isinstance(x, Traced) for x in self.leaves):
@@ -41,7 +42,7 @@ class Space:
         if not np.all(inside & np.isfinite(self.start)):
             raise InvalidValueError("p0 must be finite, and lie between the low and high bounds")
 
-    def bound(self, given: Any, default: float) -> Any:
+    def bound(self, given: object, default: float) -> Any:
         """Return a bound in each leaf's precision, so that rounding a point can't cross it."""
         if given is None or isinstance(given, (int, float, np.generic)):
             parts = [given] * len(self.leaves)
@@ -57,10 +58,10 @@ class Space:
             raise InvalidValueError(f"a bound does not fit the shapes of p0: {error}") from None
 
     @staticmethod
-    def join(parts: Any) -> Any:
+    def join(parts: Any) -> Floats:
         return np.concatenate([np.ravel(x) for x in parts], dtype=float)
 
-    def vector(self, tree: Any, what: str) -> Any:
+    def vector(self, tree: object, what: str) -> Any:
         parts = [trees.real(x, what) for x in trees.leaves_like(self.structure, tree, what)]
         shapes, expected = (list(map(np.shape, xs)) for xs in (parts, self.leaves))
         if shapes != expected:
@@ -74,7 +75,7 @@ class Space:
             for x, leaf in zip(np.split(vector, ends), self.leaves, strict=True)
         )
 
-    def sizes(self) -> Any:
+    def sizes(self) -> Floats:
         """Return each parameter's size at the start; 1 where nothing says what it is."""
         parts = []
         for leaf in map(np.abs, self.leaves):
@@ -84,7 +85,7 @@ class Space:
         return self.join(parts)
 
 
-def relative_change(before: Any, after: Any) -> float:
+def relative_change(before: Floats, after: Floats) -> float:
     return float(np.linalg.norm(after - before) / (np.linalg.norm(before) or 1))
 
 
@@ -114,7 +115,7 @@ class Optimizer:
         return {"kind": type(self).__name__, **settings}
 
     def _step(
-        self, space: Space, x: Any, gradient: Any, state: Any, count: int, done: float
+        self, space: Space, x: Floats, gradient: Floats, state: Floats, count: int, done: float
     ) -> Any:
         """Return the next parameters and state. The state has two rows, which start at zero.
 
@@ -128,7 +129,7 @@ class Optimizer:
         rate = self.learning_rate or RELATIVE_STEP * space.sizes()
         return np.clip(x - rate * schedule(done) * move, space.low, space.high), state
 
-    def _move(self, gradient: Any, state: Any, count: int) -> tuple[Any, Any]:
+    def _move(self, gradient: Floats, state: Floats, count: int) -> tuple[Floats, Floats]:
         raise NotImplementedError
 
 
@@ -154,7 +155,7 @@ class Adam(Optimizer):
     beta2: float = 0.95
     eps: float = 1e-12
 
-    def _move(self, gradient: Any, state: Any, count: int) -> tuple[Any, Any]:
+    def _move(self, gradient: Floats, state: Floats, count: int) -> tuple[Floats, Floats]:
         mean = self.beta1 * state[0] + (1 - self.beta1) * gradient
         square = self.beta2 * state[1] + (1 - self.beta2) * gradient**2
         spread = np.sqrt(square / (1 - self.beta2**count)) + self.eps
@@ -169,7 +170,7 @@ class SGD(Optimizer):
     _: dataclasses.KW_ONLY
     momentum: float = 0.0
 
-    def _move(self, gradient: Any, state: Any, count: int) -> tuple[Any, Any]:
+    def _move(self, gradient: Floats, state: Floats, count: int) -> tuple[Floats, Floats]:
         velocity = self.momentum * state[0] + gradient
         return velocity, np.stack([velocity, state[1]])
 

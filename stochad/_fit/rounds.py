@@ -14,6 +14,7 @@ from stochad import _trees as trees
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._fit.minimize import gradient_at
 from stochad._fit.optimizers import Space
+from stochad._types import Floats
 
 STRATEGIES = ("size", "mean", "time", "momentum", "ema")
 
@@ -117,7 +118,9 @@ class Tally:
         """Return the updates in the shards' order, so that no sum depends on who came first."""
         return {name: self.accepted[name] for name in self.sizes if name in self.accepted}
 
-    def average(self, strategy: str, beta: float, old: Any, velocity: Any) -> tuple[Any, Any]:
+    def average(
+        self, strategy: str, beta: float, old: Floats, velocity: Floats
+    ) -> tuple[Floats, Floats]:
         """Return the new global parameters, and the server's velocity."""
         updates = self.in_order().values()
         if not updates:

@@ -10,11 +10,11 @@ import numpy as np
 from stochad import _trees as trees
 from stochad._core import BatchArray, DualArray, Trace, Traced, concrete, dtype_of, dual, shape_of
 from stochad._errors import DerivativeLostError
-from stochad._ops.base import Array, Elementwise, Op, Structural, cast, tangent_dtype, zeros
+from stochad._ops.base import Array, Elementwise, Op, Params, Structural, cast, tangent_dtype, zeros
 from stochad._parallel import apply, blockwise, splits
 
 
-def has_any(tangents: Sequence[Any]) -> bool:
+def has_any(tangents: Sequence[object]) -> bool:
     for tangent in tangents:  # noqa: SIM110 - three times as fast as any()
         if tangent is not None:
             return True
@@ -22,7 +22,7 @@ def has_any(tangents: Sequence[Any]) -> bool:
 
 
 def push_tangent(
-    op: Op, values: Sequence[Array], tangents: Sequence[Any], out: Array, params: dict[str, Any]
+    op: Op, values: Sequence[Array], tangents: Sequence[Any], out: Array, params: Params
 ) -> Any:
     """Return the tangent of `out`, in its shape and precision, or None if it is zero."""
     if not has_any(tangents):
@@ -68,7 +68,7 @@ class DualTrace(Trace):
     def lift(self, value: Array) -> Traced:
         return dual(self, value, None)
 
-    def process(self, op: Op, args: list[Array], params: dict[str, Any]) -> Array:
+    def process(self, op: Op, args: list[Array], params: Params) -> Array:
         values, tangents = list(args), [None] * len(args)
         for i, x in enumerate(args):
             values[i], tangents[i] = self.split(x)
@@ -92,9 +92,9 @@ class DualTrace(Trace):
     def is_constant(self, x: Any) -> bool:
         return x._tangent is None
 
-    def release(self, x: Any) -> Array:
+    def release(self, x: DualArray) -> Array:
         require_no_tangent(x._tangent)
         return x._value
 
-    def describe(self, x: Any) -> str:
+    def describe(self, x: DualArray) -> str:
         return f"DualArray(value={x._value!r}, tangent={x._tangent!r})"

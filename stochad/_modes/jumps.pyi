@@ -3,12 +3,13 @@ from typing import Any
 
 from stochad._kernels.jumps import Layer, Table
 from stochad._ops.base import Axes, Shape
+from stochad._types import Floats, Ids, Plain, Reals
 
 class Jumps:
     layers: list[Layer]
     running: Any
-    alt: Any
-    recipe: Callable[[Any], Any] | None
+    alt: Floats | None
+    recipe: Callable[[Ids], Reals] | None
     slots: int
     epoch: int
     merged: bool
@@ -19,7 +20,7 @@ class Jumps:
         running: Any,
         epoch: int,
         *,
-        alt: Any = None,
+        alt: Floats | None = None,
         merged: bool = False,
         inexact: bool = False,
     ) -> None: ...
@@ -28,26 +29,26 @@ class Jumps:
 
 class Alternative:
     jumps: Jumps
-    delta: Any
+    delta: Floats
     def __init__(
-        self, table: Table, value: Any, jumps: Jumps, ids: Any, delta: Any = None
+        self, table: Table, value: Plain, jumps: Jumps, ids: Ids, delta: Floats | None = None
     ) -> None: ...
-    def values(self) -> Any: ...
-    def carry(self, total: Any, slope: Any, weights: Any) -> None: ...
+    def values(self) -> Reals: ...
+    def carry(self, total: Floats, slope: Plain, weights: Floats) -> None: ...
 
-def under_jumps(value: Any, delta: Any, exact: Any) -> Any: ...
-def thin(table: Table, value: Any, jumps: Jumps, limit: int) -> None: ...
-def merge(table: Table, value: Any, jumps: Jumps) -> None: ...
+def under_jumps(value: Plain, delta: Floats, exact: Reals | None) -> Reals: ...
+def thin(table: Table, value: Plain, jumps: Jumps, limit: int) -> None: ...
+def merge(table: Table, value: Plain, jumps: Jumps) -> None: ...
 def align(
-    table: Table, values: Sequence[Any], jumps: Sequence[Jumps | None], limit: int, rank: int
-) -> tuple[Any, Any, list[Alternative | None]]: ...
+    table: Table, values: Sequence[Plain], jumps: Sequence[Jumps | None], limit: int, rank: int
+) -> tuple[Ids, Floats, list[Alternative | None]]: ...
 def pool_axes(table: Table, layer: Layer, axes: Axes) -> Layer: ...
 def align_cores(
     table: Table,
-    values: Sequence[Any],
+    values: Sequence[Plain],
     jumps: Sequence[Jumps | None],
     cores: Sequence[Axes],
     rows: Shape,
     limit: int,
-) -> tuple[Any, list[Alternative | None]]: ...
-def spread(layer_part: Any, shape: Shape) -> Any: ...
+) -> tuple[Ids, list[Alternative | None]]: ...
+def spread(layer_part: Reals, shape: Shape) -> Reals: ...

@@ -11,7 +11,7 @@ import numpy as np
 from stochad._core import Trace, Traced, dtype_of, shape_of
 from stochad._graph import DIRECT, Node, Recorder, pull_back, variable
 from stochad._modes.forward import derivative_lost
-from stochad._ops.base import Array, Elementwise, Op, cast, chain, tangent_dtype
+from stochad._ops.base import Array, Elementwise, Op, Params, cast, chain, tangent_dtype
 from stochad._ops.reductions import summation
 from stochad._ops.structural import broadcast, getitem, patch, with_shape
 from stochad._parallel import apply, blockwise, splits
@@ -27,7 +27,7 @@ class ReverseTrace(Recorder):
         """Return what the graph saves of an outer trace's array."""
         return x._clone()
 
-    def process(self, op: Op, args: list[Array], params: dict[str, Any]) -> Array:
+    def process(self, op: Op, args: list[Array], params: Params) -> Array:
         values, nodes = list(args), [None] * len(args)
         for i, x in enumerate(args):
             values[i], nodes[i] = self.split(x)
@@ -100,7 +100,7 @@ class BackwardSteps:
         return chain(slope, g)
 
 
-def _block(op: Op, i: int, params: dict[str, Any], g: Any, out: Any, *args: Any) -> Any:
+def _block(op: Op, i: int, params: Params, g: Any, out: Any, *args: object) -> Any:
     return op.vjp(i, g, args, out, **params)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from stochad._ops.base import Elementwise
+from stochad._ops.base import Elementwise, Params
 from stochad._ops.derivative import Edit
 
 FRESH, USED, COIN = 0, 1, 2
@@ -26,7 +26,7 @@ class Uniforms:
         self.places: Any = None  # where a selection's elements lie in the whole
         self.marks: Any = FRESH  # one mark for all elements, or an array of them
 
-    def selected(self, op: Any, indices: list[Any], params: dict[str, Any]) -> Uniforms | None:
+    def selected(self, op: Any, indices: list[Any], params: Params) -> Uniforms | None:
         """Return the tag of a structural operation's result; None if it repeats an element."""
         whole, places = self.whole or self, self.places
         if places is None:

@@ -46,7 +46,7 @@ class Call:
         shapes = ", ".join(f"{name} {shape}" for name, shape in self.shapes.items())
         return kind(f"{self.function} of {shapes}: {problem}.")
 
-    def integer(self, name: str, value: Any, low: int) -> int:
+    def integer(self, name: str, value: object, low: int) -> int:
         if not isinstance(value, numbers.Integral):
             raise self.error(f"{name} takes plain integers, and got {value!r}", InvalidTypeError)
         if int(value) < low:
@@ -99,5 +99,5 @@ def padded(space: Shape, padding: Pairs) -> Shape:
     return tuple([n + sum(pair) for n, pair in zip(space, padding, strict=True)])
 
 
-def _is_sequence(value: Any) -> bool:
+def _is_sequence(value: object) -> bool:
     return isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.ndim > 0)

@@ -330,7 +330,7 @@ def _operands(first: Array, second: Array) -> tuple[Array, Array, np.dtype[Any]]
     return cast(first, working), cast(operand(second), working), dtype
 
 
-def _shape(name: str, value: Any) -> Shape:
+def _shape(name: str, value: object) -> Shape:
     if not np.iterable(value):
         raise InvalidTypeError(f"{name} must be a sequence of integers, and got {value!r}")
     return tuple(value)

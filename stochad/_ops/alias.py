@@ -21,6 +21,7 @@ from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._ops.base import Array, Axes, Op, cast, reshape
 from stochad._ops.structural import concatenate, gather, getitem, transpose
 from stochad._ops.ties import Alias
+from stochad._types import Ints
 
 
 def layout(x: Array) -> Axes | None:
@@ -93,7 +94,7 @@ class Buffer:
         if stop > 3 * self.places.size + 64:  # Let go of the pieces that were overwritten.
             self.read(self.places)
 
-    def read(self, places: Any) -> Traced:
+    def read(self, places: Ints) -> Traced:
         if places is not self.places:
             self.number()
             return held_by(self.trace, self.collect(places))
@@ -101,7 +102,7 @@ class Buffer:
             self.reset(held_by(self.trace, self.collect(places)))
         return self.whole
 
-    def collect(self, places: Any) -> Array:
+    def collect(self, places: Ints) -> Array:
         if (axes := layout(places)) is not None:
             return _undo(self.collect(places.transpose(axes)), axes)
         flat, shape = np.ravel(places), np.shape(places)
@@ -115,7 +116,7 @@ class Buffer:
         joined = concatenate(*parts, axis=0)
         return _select(joined, np.argsort(order, kind="stable"), shape)
 
-    def part(self, piece: int, places: Any, shape: tuple[int, ...]) -> Array:
+    def part(self, piece: int, places: Ints, shape: tuple[int, ...]) -> Array:
         return _select(self.pieces[piece], places - self.starts[piece], shape)
 
 
@@ -127,7 +128,7 @@ class Window(Buffer):
     """
 
     def __init__(
-        self, contents: Traced, parent: Traced, key: Any, look_up: Callable[[Array, Any], Array]
+        self, contents: Traced, parent: Traced, key: object, look_up: Callable[[Array, Any], Array]
     ) -> None:
         self.parent, self.key, self.look_up = parent, key, look_up
         self.source = alias_of(parent).buffer
@@ -155,7 +156,7 @@ class Window(Buffer):
         self.seen = self.source.version
 
 
-def _select(x: Array, offsets: Any, shape: tuple[int, ...]) -> Array:
+def _select(x: Array, offsets: Ints, shape: tuple[int, ...]) -> Array:
     """Return the elements of x at the flat offsets, in the given shape."""
     size, count = math.prod(shape_of(x)), len(offsets)
     consecutive = count == 1 or (count > 1 and (np.diff(offsets) == 1).all())
@@ -186,7 +187,7 @@ def copy(x: Array) -> Array:
     return x._clone() if isinstance(x, Traced) else x.copy() if type(x) is np.ndarray else x
 
 
-def view(op: Op, x: Array, **params: Any) -> Array:
+def view(op: Op, x: Array, **params: object) -> Array:
     """Apply a structural operation so that, if NumPy would make a view, writes show through."""
     if not isinstance(x, Traced) or not x.shape:
         return op(x, **params)
@@ -206,7 +207,7 @@ def view(op: Op, x: Array, **params: Any) -> Array:
     return out
 
 
-def window(x: Traced, key: Any, look_up: Callable[[Array, Any], Array]) -> Array:
+def window(x: Traced, key: object, look_up: Callable[[Array, Any], Array]) -> Array:
     """Return `look_up(x, key)`, which is x[key] for a key with traced integers, as a view."""
     out = look_up(operand(x), key)
     if shape_of(out):
@@ -215,7 +216,7 @@ def window(x: Traced, key: Any, look_up: Callable[[Array, Any], Array]) -> Array
     return out
 
 
-def read_at(x: Array, key: Any) -> Array | None:
+def read_at(x: Array, key: object) -> Array | None:
     """Return x[key] for a plain key without joining the pieces of x; None if it has none."""
     if not isinstance(x, Traced) or x._alias is None or not x._alias.stale:
         return None
@@ -223,7 +224,7 @@ def read_at(x: Array, key: Any) -> Array | None:
     return copy(x._alias.buffer.read(x._alias.places[key]))
 
 
-def write(x: Traced, key: Any, value: Array) -> None:
+def write(x: Traced, key: object, value: Array) -> None:
     """Do `x[key] = value` for a plain key."""
     if not x.shape:
         raise InvalidTypeError("a traced scalar can't be written to. Rebind its name instead.")

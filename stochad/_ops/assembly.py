@@ -11,13 +11,14 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from stochad._core import concrete, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
-from stochad._ops.base import Array, cast, reshape
+from stochad._ops.base import Array, Out, cast, reshape
 from stochad._ops.dispatch import deliver, fresh, view
 from stochad._ops.elementwise import clip, remainder, truth, where
 from stochad._ops.indexing import take, take_along_axis
 from stochad._ops.registry import Registry
 from stochad._ops.shape import as_shape, join, stack
 from stochad._ops.structural import flat, stretched, with_shape
+from stochad._types import ShapeLike
 
 NUMPY = Registry()
 implements, method = NUMPY.implements, NUMPY.method
@@ -32,18 +33,18 @@ def _lined_up(a: Array, axis: int | None) -> tuple[Array, int]:
     return (flat(x), 0) if axis is None else (x, normalize_axis_index(axis, len(shape_of(x))))
 
 
-def _plain_key(key: Any) -> Any:
+def _plain_key(key: object) -> Any:
     return concrete(operand(key)) if isinstance(key, list | tuple) and key else concrete(key)
 
 
 @implements(np.delete)
-def _delete(arr: Array, obj: Any, axis: int | None = None) -> Array:
+def _delete(arr: Array, obj: object, axis: int | None = None) -> Array:
     x, axis = _lined_up(arr, axis)
     return take(x, np.delete(np.arange(shape_of(x)[axis]), _plain_key(obj)), axis)
 
 
 @implements(np.insert)
-def _insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Array:
+def _insert(arr: Array, obj: object, values: Array, axis: int | None = None) -> Array:
     x, new = operand(arr), cast(operand(values), dtype_of(operand(arr)))
     pool = join([x, new], None)
     # NumPy lays out the elements' numbers, by its own rules for broadcasting the new ones.
@@ -55,7 +56,7 @@ def _insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Arr
 
 
 @implements(np.compress)
-def _compress(condition: Array, a: Array, axis: int | None = None, out: Any = None) -> Array:
+def _compress(condition: Array, a: Array, axis: int | None = None, out: Out = None) -> Array:
     mask = concrete(truth(condition))
     if np.ndim(mask) != 1:
         raise InvalidValueError(f"the condition must have one axis, and has {np.shape(mask)}")
@@ -82,7 +83,7 @@ def _select(condlist: Sequence[Array], choicelist: Sequence[Array], default: Arr
 
 @implements(np.choose)
 @method("choose")
-def _choose(a: Array, choices: Sequence[Array], out: Any = None, mode: str = "raise") -> Array:
+def _choose(a: Array, choices: Sequence[Array], out: Out = None, mode: str = "raise") -> Array:
     index, options = operand(a), list(map(operand, choices))
     if dtype_of(index).kind == "f":
         raise InvalidTypeError("indices must be integers. Convert floats with .astype(int).")
@@ -141,14 +142,14 @@ def _block(arrays: Any) -> Array:
 
 
 @implements(np.resize)
-def _resize(a: Array, new_shape: Any) -> Array:
+def _resize(a: Array, new_shape: ShapeLike) -> Array:
     x, shape = flat(operand(a)), as_shape(new_shape)
     numbers = np.resize(np.arange(len(x)), shape)
     return take(x, numbers) if len(x) else np.zeros(shape, dtype_of(x))
 
 
 def _apply_along_axis(
-    func1d: Callable[..., Array], axis: int, arr: Array, *args: Any, **kwargs: Any
+    func1d: Callable[..., Array], axis: int, arr: Array, *args: object, **kwargs: object
 ) -> Array:
     axis = normalize_axis_index(axis, len(shape_of(arr)))
     rows = np.moveaxis(arr, axis, -1)

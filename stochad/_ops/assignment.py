@@ -26,6 +26,7 @@ from stochad._ops.structural import (
     stretched,
     with_shape,
 )
+from stochad._types import Casting, Plain, Reals
 
 NUMPY = Registry()
 implements, method = NUMPY.implements, NUMPY.method
@@ -34,7 +35,7 @@ implements, method = NUMPY.implements, NUMPY.method
 class LastWriter(Position):
     """Says which of the targets (*lead, m) is the last to name each of `size` positions, or -1."""
 
-    def impl(self, targets: Any, *, size: int) -> Any:
+    def impl(self, targets: Reals, *, size: int) -> Plain:
         *lead, count = targets.shape
         rows = math.prod(lead)
         out = np.full((rows, size), -1, np.intp)
@@ -43,11 +44,11 @@ class LastWriter(Position):
         )
         return out.reshape(*lead, size)
 
-    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
+    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: object) -> Array:
         return self(args[0], **params)
 
     def cores(
-        self, args: Sequence[Array], jumping: Sequence[bool], **params: Any
+        self, args: Sequence[Array], jumping: Sequence[bool], **params: object
     ) -> tuple[Sequence[Axes], Axes]:
         core = (len(shape_of(args[0])) - 1,)
         return (core,), core
@@ -123,7 +124,7 @@ def _scatter(x: Traced, targets: Array, values: Array) -> None:
     alias.write(x, ..., with_shape(np.where(hit, values, flat(x)), x.shape))
 
 
-def assign(x: Traced, key: Any, value: Array) -> None:
+def assign(x: Traced, key: object, value: Array) -> None:
     """Do `x[key] = value`."""
     if type(key) is int or not x.shape:
         return alias.write(x, key, value)
@@ -192,7 +193,7 @@ def _plain(x: Any) -> Any:
     return type(x)(map(_plain, x)) if type(x) in (list, tuple) else concrete(x)
 
 
-def apply_at(ufunc: np.ufunc, x: Array, key: Any, *values: Array) -> None:
+def apply_at(ufunc: np.ufunc, x: Array, key: object, *values: Array) -> None:
     """Do `ufunc.at(x, key, *values)`."""
     if not isinstance(x, Traced):
         return ufunc.at(x, _plain(key), *map(_plain, values))
@@ -231,7 +232,7 @@ def _put(a: Array, ind: Array, v: Array, mode: Any = "raise") -> None:
 
 
 @implements(np.copyto)
-def _copyto(dst: Array, src: Array, casting: Any = "same_kind", where: Array = True) -> None:
+def _copyto(dst: Array, src: Array, casting: Casting = "same_kind", where: Array = True) -> None:
     if not isinstance(dst, Traced):
         return np.copyto(dst, _plain(src), casting, _plain(where))
     src = operand(src)

@@ -11,11 +11,12 @@ from collections.abc import Callable, Container, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from stochad._core import Traced, bind, dtype_of, shape_of
 from stochad._errors import UnsupportedOperationError
 from stochad._kernels.elementwise import within
-from stochad._types import Reals
+from stochad._types import Plain, Reals
 
 Array = Any  # a number, a plain array or a traced array
 Shape = tuple[int, ...]
@@ -44,7 +45,7 @@ class Op:
         self.name = name
         self._kept: dict[Any, frozenset[int]] = {}
 
-    def __call__(self, *args: Array, **params: Any) -> Array:
+    def __call__(self, *args: Array, **params: object) -> Array:
         return bind(self, args, params)
 
     def __repr__(self) -> str:
@@ -54,7 +55,9 @@ class Op:
         """Compute the result from plain operands, some of which may be Python scalars."""
         raise NotImplementedError
 
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
+    def jvp(
+        self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: object
+    ) -> Any:
         """Return the result's tangent, or None for zero.
 
         Each tangent is None or a float array of its operand's shape, and at least one is not
@@ -62,7 +65,7 @@ class Op:
         """
         raise UnsupportedOperationError(f"{self.name} has no forward-mode rule")
 
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: object) -> Any:
         """Return operand i's cotangent from the result's cotangent g, or None for zero.
 
         The mode undoes broadcasting, and casts to the operand's precision.
@@ -70,7 +73,7 @@ class Op:
         raise UnsupportedOperationError(f"{self.name} has no reverse-mode rule")
 
     def cotangents(
-        self, wanted: Sequence[int], g: Array, args: Sequence[Array], out: Array, **params: Any
+        self, wanted: Sequence[int], g: Array, args: Sequence[Array], out: Array, **params: object
     ) -> Sequence[Any]:
         """Return `vjp` for several operands. Override this where they can share work."""
         return [self.vjp(i, g, args, out, **params) for i in wanted]
@@ -87,7 +90,7 @@ class Op:
                 self._kept[wanted, count] = kept
         return kept
 
-    def admit(self, derivatives: Sequence[Any]) -> None:
+    def admit(self, derivatives: Sequence[object]) -> None:
         """Raise if ordinary differentiation in the operands that are not None would be wrong."""
 
     def reads(self, i: int, count: int) -> Sequence[int]:
@@ -97,7 +100,7 @@ class Op:
         """
         return range(count + 1)
 
-    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
+    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: object) -> Array:
         """Apply the operation along a new leading axis, which the mapped operands have."""
         raise NotImplementedError
 
@@ -114,7 +117,9 @@ class Structural(Op):
     def moved(self, count: int) -> Sequence[int]:
         return range(count)
 
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
+    def jvp(
+        self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: object
+    ) -> Any:
         moved = self.moved(len(args))
         if all(tangents[i] is None for i in moved):
             return None
@@ -130,11 +135,11 @@ class Structural(Op):
 class Reshape(Structural):
     """Gives x a new `shape`, in which no length is -1."""
 
-    def impl(self, x: Any, *, shape: Shape) -> Any:
+    def impl(self, x: Plain, *, shape: Shape) -> Plain:
         out = np.asarray(x).reshape(shape)
         return out if shape else out[()]
 
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: object) -> Any:
         return self(g, shape=shape_of(args[0]))
 
     def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
@@ -145,7 +150,7 @@ class Mixing(Op):
     """Combines the elements along its core axes, like a gufunc. Jumps compete within a core."""
 
     def cores(
-        self, args: Sequence[Array], jumping: Sequence[bool], **params: Any
+        self, args: Sequence[Array], jumping: Sequence[bool], **params: object
     ) -> tuple[Sequence[Axes], Axes]:
         """Return the core axes of each operand, and of the result, as non-negative numbers.
 
@@ -159,7 +164,7 @@ class Mixing(Op):
     alternatives: Any = None
 
     def carry(
-        self, args: Sequence[Array], residuals: Sequence[Any], out: Array, **params: Any
+        self, args: Sequence[Array], residuals: Sequence[Any], out: Array, **params: object
     ) -> Any:
         """Pass on the control variate. Any linear map of the residuals keeps it unbiased."""
         return self.jvp(args, residuals, out, **params)
@@ -172,10 +177,12 @@ class Position(Mixing):
         super().__init__(name)
         self.discontinuous = discontinuous
 
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
+    def jvp(
+        self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: object
+    ) -> Any:
         return None
 
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: object) -> Any:
         return None
 
     def depends(self, i: int) -> bool:
@@ -217,7 +224,7 @@ class Elementwise(Op):
             for slope in slopes
         ]
 
-    def slope(self, i: int, args: Sequence[Array], out: Array, **params: Any) -> Any:
+    def slope(self, i: int, args: Sequence[Array], out: Array, **params: object) -> Any:
         """Return the result's partial derivative in operand i, or None for zero."""
         slope = self.slopes[i]
         if not callable(slope):
@@ -225,7 +232,9 @@ class Elementwise(Op):
         values, dtype = (*args, out), tangent_dtype(out)
         return slope(*[cast(values[k], dtype) for k in self._reads[i]])
 
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
+    def jvp(
+        self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: object
+    ) -> Any:
         total = None
         for i, tangent in enumerate(tangents):
             term = None if tangent is None else self.vjp(i, tangent, args, out, **params)
@@ -233,7 +242,7 @@ class Elementwise(Op):
                 total = term if total is None else total + term
         return total
 
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: object) -> Any:
         slope = self.slope(i, args, out, **params)
         if slope is None:
             return None
@@ -247,7 +256,7 @@ class Elementwise(Op):
     def reads(self, i: int, count: int) -> Sequence[int]:
         return [k % (count + 1) for k in self._reads[i]]
 
-    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
+    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: object) -> Array:
         return self(*match_ranks(args, mapped), **params)
 
 
@@ -263,14 +272,14 @@ class Cast(Elementwise):
         )
 
 
-def _chain(slope: Any, tangent: Any) -> Any:
+def _chain(slope: Plain, tangent: Plain) -> Reals:
     product = np.multiply(slope, tangent)
     if not within(product):
         return np.where((slope == 0) | (tangent == 0), 0, product)[()]
     return product
 
 
-def tangent_dtype(x: Array) -> np.dtype[Any]:
+def tangent_dtype(x: Array) -> np.dtype:
     """Return the dtype of x's tangents."""
     dtype = dtype_of(x)
     return dtype if dtype.kind == "f" else FLOAT64
@@ -281,7 +290,7 @@ def zeros(x: Array, precision_of: Array) -> Any:
     return np.broadcast_to(tangent_dtype(precision_of).type(0), shape_of(x))
 
 
-def cast(x: Array, dtype: Any) -> Array:
+def cast(x: Array, dtype: DTypeLike) -> Array:
     """Return x in the given dtype. A Python scalar becomes a NumPy one."""
     source, dtype = dtype_of(x), np.dtype(dtype)
     if source == dtype and type(x) not in (float, int, bool):

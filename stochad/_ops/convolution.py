@@ -18,6 +18,7 @@ from stochad._core import shape_of
 from stochad._kernels import conv as kernels
 from stochad._ops.base import Array, Axes, Mixing, Shape
 from stochad._ops.structural import inverse, with_shape
+from stochad._types import Reals
 
 
 class Geometry(NamedTuple):
@@ -44,15 +45,15 @@ class Folding:
         self.kernel = (self.copies * kernel[count], *kernel[count + 1 :])
         self.geometry = geometry._replace(groups=geometry.groups * self.copies)
 
-    def fold(self, images: Any) -> Any:
+    def fold(self, images: Reals) -> Reals:
         channels, *space = images.shape[len(self.lead) :]
         stack = np.broadcast_to(images, (*self.lead, channels, *space)).transpose(self.order)
         return stack.reshape(self.batch, self.copies * channels, *space)
 
-    def fold_kernels(self, w: Any) -> Any:
+    def fold_kernels(self, w: Reals) -> Reals:
         return w.reshape(self.kernel) if self.batch else np.zeros(self.kernel, w.dtype)
 
-    def unfold(self, images: Any, channels: int) -> Any:
+    def unfold(self, images: Reals, channels: int) -> Reals:
         lead = [self.lead[axis] for axis in self.order[: len(self.lead)]]
         return images.reshape(*lead, channels, *images.shape[2:]).transpose(inverse(self.order))
 
@@ -60,7 +61,9 @@ class Folding:
 class Bilinear(Mixing):
     """Is linear in each of two stacks of floats of one dtype."""
 
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
+    def jvp(
+        self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: object
+    ) -> Any:
         (a, b), (da, db) = args, tangents
         if da is None:
             return self(a, db, **params)
@@ -70,7 +73,7 @@ class Bilinear(Mixing):
     def reads(self, i: int, count: int) -> Sequence[int]:
         return (1 - i,)
 
-    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
+    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: object) -> Array:
         stacks = [
             x if has_axis else with_shape(x, (1, *shape_of(x)))
             for x, has_axis in zip(args, mapped, strict=True)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from stochad._core import Traced, concrete, dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError
@@ -19,6 +20,7 @@ from stochad._ops.dispatch import fresh, is_weak
 from stochad._ops.registry import Registry, checked, unsupported_option
 from stochad._ops.shape import as_shape, cast_by_rule, holds_traced
 from stochad._ops.structural import flat, getitem, outline, stretched, with_shape
+from stochad._types import Casting, ShapeLike
 
 NUMPY = Registry()
 implements, method = NUMPY.implements, NUMPY.method
@@ -49,7 +51,7 @@ def _constructor(*functions: Any) -> Callable[[Callable[..., Array]], Callable[.
     return register
 
 
-def _converted(x: Array, dtype: Any, casting: Any = "unsafe") -> Array:
+def _converted(x: Array, dtype: DTypeLike, casting: Casting = "unsafe") -> Array:
     """Return a copy of x in `dtype`, or its own. A Python number stops being weak."""
     x = operand(x)
     result = x if dtype is None else cast_by_rule(x, dtype, casting)
@@ -58,7 +60,7 @@ def _converted(x: Array, dtype: Any, casting: Any = "unsafe") -> Array:
     return fresh(x) if result is x else result
 
 
-def _is_ready(x: Any, dtype: Any) -> bool:
+def _is_ready(x: object, dtype: DTypeLike | None) -> bool:
     return isinstance(x, Traced) and not is_weak(x) and (dtype is None or dtype_of(x) == dtype)
 
 
@@ -77,23 +79,23 @@ def _array(object: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: i
 
 
 @_constructor(np.asarray, np.asanyarray)
-def _asarray(a: Any, dtype: Any = None, *, copy: bool | None = None) -> Array:
+def _asarray(a: Any, dtype: DTypeLike | None = None, *, copy: bool | None = None) -> Array:
     return _array(a, dtype, copy=copy)
 
 
 @_constructor(np.ascontiguousarray)
-def _ascontiguousarray(a: Any, dtype: Any = None) -> Array:
+def _ascontiguousarray(a: Any, dtype: DTypeLike | None = None) -> Array:
     return alias.laid_out(_array(a, dtype, copy=None, ndmin=1), None)
 
 
 # `empty` is zeroed, since a stray NaN in a part that is never read could still reach a rule.
 @_constructor(np.zeros, np.empty)
-def _zeros(shape: Any, dtype: Any = None) -> Array:
+def _zeros(shape: ShapeLike, dtype: DTypeLike | None = None) -> Array:
     return np.zeros(as_shape(shape), dtype)
 
 
 @_constructor(np.ones)
-def _ones(shape: Any, dtype: Any = None) -> Array:
+def _ones(shape: ShapeLike, dtype: DTypeLike | None = None) -> Array:
     return np.ones(as_shape(shape), dtype)
 
 
@@ -105,7 +107,9 @@ def _full(shape: Any, fill_value: Array, dtype: Any = None) -> Array:
 
 
 @_constructor(np.full_like)
-def _full_like(a: Array, fill_value: Array, dtype: Any = None, *, shape: Any = None) -> Array:
+def _full_like(
+    a: Array, fill_value: Array, dtype: DTypeLike | None = None, *, shape: ShapeLike | None = None
+) -> Array:
     dtype = dtype_of(a) if dtype is None else dtype
     if shape is not None:
         return _full(shape, fill_value, dtype)
@@ -113,17 +117,21 @@ def _full_like(a: Array, fill_value: Array, dtype: Any = None, *, shape: Any = N
 
 
 @_constructor(np.zeros_like, np.empty_like)
-def _zeros_like(a: Array, dtype: Any = None, *, shape: Any = None) -> Array:
+def _zeros_like(
+    a: Array, dtype: DTypeLike | None = None, *, shape: ShapeLike | None = None
+) -> Array:
     return _full_like(a, 0, dtype, shape=shape)
 
 
 @_constructor(np.ones_like)
-def _ones_like(a: Array, dtype: Any = None, *, shape: Any = None) -> Array:
+def _ones_like(
+    a: Array, dtype: DTypeLike | None = None, *, shape: ShapeLike | None = None
+) -> Array:
     return _full_like(a, 1, dtype, shape=shape)
 
 
-def _from_plain_arguments(function: Any) -> None:
-    def call(owner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Array:
+def _from_plain_arguments(function: Callable[..., object]) -> None:
+    def call(owner: Any, args: tuple[object, ...], kwargs: dict[str, object]) -> Array:
         options = {name: concrete(value) for name, value in kwargs.items()}
         return lift(owner, np.array(function(*map(concrete, args), **options)))
 
@@ -153,12 +161,14 @@ def _copy_method(a: Array, order: str | None = "C") -> Array:
 
 
 @implements(np.astype)
-def _astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
+def _astype(x: Array, dtype: DTypeLike, *, copy: bool = True) -> Array:
     return _astype_method(x, dtype, copy=copy)
 
 
 @method("astype")
-def _astype_method(a: Array, dtype: Any, *, casting: Any = "unsafe", copy: bool = True) -> Array:
+def _astype_method(
+    a: Array, dtype: DTypeLike, *, casting: Casting = "unsafe", copy: bool = True
+) -> Array:
     dtype = np.dtype(dtype)
     return a if not copy and _is_ready(a, dtype) else _converted(a, dtype, casting)
 
@@ -211,7 +221,7 @@ implements(np.isrealobj)(lambda x: True)
 
 
 @implements(np.result_type)
-def _result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
+def _result_type(*arrays_and_dtypes: Any) -> np.dtype:
     def stand_in(x: Traced) -> Any:
         return x.dtype.type(0).item() if is_weak(x) else x.dtype
 

@@ -17,6 +17,7 @@ from stochad._ops.elementwise import where
 from stochad._ops.linalg import swap
 from stochad._ops.matrices import MatrixFunction, matrices, solve
 from stochad._ops.registry import Registry, unsupported_option
+from stochad._types import Plain, Reals
 
 NUMPY = Registry()
 implements = NUMPY.implements
@@ -88,7 +89,7 @@ def _eigen_parts(packed: Array) -> tuple[Array, Array]:
     return packed[..., :1, :], packed[..., 1:, :]
 
 
-def _packed_eigen(values: Any, vectors: Any) -> Any:
+def _packed_eigen(values: Reals, vectors: Reals) -> Plain:
     if np.any(values.imag):  # From NumPy 2.5 on, `eig` gives real eigenvalues a complex dtype too.
         raise InvalidTypeError(
             "this matrix has complex eigenvalues, and complex numbers are not supported. "
@@ -183,7 +184,7 @@ def _eigvals(a: Array) -> Array:
 # Singular values
 
 
-def _packed_svd(a: Any) -> Any:
+def _packed_svd(a: Plain) -> Reals:
     u, s, vh = np.linalg.svd(a, full_matrices=False)
     return _rows(u, s[..., None, :], vh.mT)
 

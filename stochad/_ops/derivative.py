@@ -11,6 +11,7 @@ from stochad._core import Traced, bind, concrete, current, primal, shape_of
 from stochad._errors import DerivativeLostError
 from stochad._ops.base import Array, Elementwise, Op, chain, reshape, tangent_dtype
 from stochad._ops.structural import broadcast
+from stochad._types import Plain
 
 
 class Draw(Op):
@@ -19,11 +20,11 @@ class Draw(Op):
     `number` counts the run's draws. The derivative rules are those of the mean.
     """
 
-    def impl(self, u: Any, *args: Any, family: Any, number: int) -> Any:
+    def impl(self, u: Plain, *args: Plain, family: Any, number: int) -> Plain:
         family.check(*args)
         return family.sample(u, *args)[0][()]
 
-    def admit(self, derivatives: Sequence[Any]) -> None:
+    def admit(self, derivatives: Sequence[object]) -> None:
         if any(derivative is not None for derivative in derivatives):
             raise DerivativeLostError(
                 "a discrete draw's parameter is being differentiated, and ordinary differentiation "
@@ -49,17 +50,17 @@ class Draw(Op):
 class Noise(Draw):
     """Checks a continuous draw's parameters, and marks its uniforms as continuous noise."""
 
-    def impl(self, u: Any, *args: Any, family: Any, number: int) -> Any:
+    def impl(self, u: Plain, *args: Plain, family: Any, number: int) -> Plain:
         family.check(*args)
         return u
 
-    def admit(self, derivatives: Sequence[Any]) -> None:
+    def admit(self, derivatives: Sequence[object]) -> None:
         pass
 
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **_: Any) -> None:
+    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **_: object) -> None:
         return None
 
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **_: Any) -> None:
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **_: object) -> None:
         return None
 
     def depends(self, i: int) -> bool:

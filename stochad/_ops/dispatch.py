@@ -17,7 +17,7 @@ from stochad._ops import alias
 from stochad._ops.base import Array, Op
 
 
-def view(op: Op, x: Array, **params: Any) -> Array:
+def view(op: Op, x: Array, **params: object) -> Array:
     """Apply a structural operation whose result shares its elements with x."""
     return alias.view(op, x, **params) if isinstance(x, Traced) else op(x, **params)
 
@@ -63,7 +63,7 @@ def _ufunc_name(ufunc: np.ufunc) -> str:
     return f"numpy.{name}" if getattr(np, name, None) is ufunc else f"the ufunc {name}"
 
 
-def _no_rule(function: Any) -> UnsupportedOperationError:
+def _no_rule(function: Callable[..., object]) -> UnsupportedOperationError:
     owner, name = getattr(function, "__self__", None), function.__name__
     if isinstance(owner, np.ufunc):
         name = f"{_ufunc_name(owner)}.{name}"
@@ -78,7 +78,9 @@ def _no_rule(function: Any) -> UnsupportedOperationError:
     )
 
 
-def fallback(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def fallback(
+    function: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]
+) -> Any:
     """Run a function that has no rule, if its traced arguments are constants."""
     leaves: list[Any] = []
     _map_leaves(leaves.append, (args, kwargs))

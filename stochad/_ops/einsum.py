@@ -15,16 +15,18 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import DTypeLike
 
 from stochad._core import dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError
-from stochad._ops.base import Array, cast
+from stochad._ops.base import Array, Out, cast
 from stochad._ops.dispatch import deliver, fresh
 from stochad._ops.elementwise import multiply
 from stochad._ops.linalg import matmul
 from stochad._ops.registry import Registry
 from stochad._ops.shape import cast_by_rule
 from stochad._ops.structural import with_axes, with_shape
+from stochad._types import Casting
 
 NUMPY = Registry()
 implements = NUMPY.implements
@@ -122,7 +124,11 @@ def _next_pair(terms: Sequence[Term], output: Labels, sizes: dict[Any, int]) -> 
 
 @implements(np.einsum)
 def einsum(
-    *operands: Any, out: Any = None, dtype: Any = None, casting: Any = "safe", optimize: Any = False
+    *operands: Any,
+    out: Out = None,
+    dtype: DTypeLike | None = None,
+    casting: Casting = "safe",
+    optimize: Any = False,
 ) -> Array:
     if isinstance(operands[0], str):
         subscripts, *arrays = operands
@@ -162,7 +168,7 @@ def _as_view(x: Array, labels: Labels, output: Labels, result: Array) -> Array:
 
 
 @implements(np.linalg.multi_dot)
-def _multi_dot(arrays: Sequence[Array], *, out: Any = None) -> Array:
+def _multi_dot(arrays: Sequence[Array], *, out: Out = None) -> Array:
     factors = [operand(x) for x in arrays]
     if len(factors) < 2:
         raise InvalidValueError("multi_dot needs at least two arrays")

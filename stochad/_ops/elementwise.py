@@ -11,9 +11,10 @@ from scipy import special
 
 from stochad._core import dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError
-from stochad._ops.base import Array, Elementwise, Slope, cast, chain
+from stochad._ops.base import Array, Elementwise, Out, Slope, cast, chain
 from stochad._ops.dispatch import deliver, fresh, is_weak
 from stochad._ops.registry import Registry
+from stochad._types import Plain, Reals
 
 NUMPY = Registry()
 ufunc, implements, method = NUMPY.ufunc, NUMPY.implements, NUMPY.method
@@ -85,7 +86,7 @@ rad2deg = ufunc(np.rad2deg, 1 / DEGREE)
 degrees = ufunc(np.degrees, 1 / DEGREE)
 
 
-def _spherical_bessel(order: Any, x: Any) -> Any:
+def _spherical_bessel(order: Reals, x: Reals) -> Plain:
     parity = np.where((x < 0) & (order % 2 == 1), -1, 1)
     return (parity * special.spherical_jn(np.intp(order), np.abs(x))).astype(dtype_of(x))
 
@@ -148,7 +149,7 @@ implements(np.isneginf)(lambda x, out=None: deliver(isneginf(x), out))
 
 @implements(np.round, np.around)
 @method("round")
-def _round(a: Array, decimals: int = 0, out: Any = None) -> Array:
+def _round(a: Array, decimals: int = 0, out: Out = None) -> Array:
     return deliver(rounded(a, decimals=decimals), out)
 
 
@@ -175,7 +176,7 @@ def clip(
     a: Array,
     a_min: Array = None,
     a_max: Array = None,
-    out: Any = None,
+    out: Out = None,
     *,
     min: Array = None,
     max: Array = None,
@@ -232,20 +233,22 @@ logical_not = _logic(np.logical_not, np.invert, -1)
 class Where(Elementwise):
     """y where the boolean x holds, else z. Tangents are selected, so no NaN crosses over."""
 
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
+    def jvp(
+        self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: object
+    ) -> Any:
         flip, first, second = tangents
         if first is None and second is None:
             return self.vjp(0, flip, args, out)
         chosen = self(args[0], 0.0 if first is None else first, 0.0 if second is None else second)
         return chosen if flip is None else chosen + self.vjp(0, flip, args, out)
 
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: object) -> Any:
         if i == 0:
             return super().vjp(0, g, args, out)
         return self(args[0], g, 0.0) if i == 1 else self(args[0], 0.0, g)
 
 
-def _select(x: Any, y: Any, z: Any) -> Any:
+def _select(x: Plain, y: Plain, z: Plain) -> Reals:
     return np.where(x, y, z)[()]
 
 

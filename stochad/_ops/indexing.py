@@ -13,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from stochad._core import Traced, concrete, dtype_of, operand, shape_of
 from stochad._errors import InvalidIndexError, InvalidTypeError, InvalidValueError
 from stochad._ops import alias
-from stochad._ops.base import Array, Elementwise, cast, reshape
+from stochad._ops.base import Array, Elementwise, Out, cast, reshape
 from stochad._ops.dispatch import deliver, known
 from stochad._ops.elementwise import add, clip, multiply, remainder, truth
 from stochad._ops.registry import Registry
@@ -27,12 +27,13 @@ from stochad._ops.structural import (
     with_axes,
     with_shape,
 )
+from stochad._types import Plain, Reals
 
 NUMPY = Registry()
 implements, method = NUMPY.implements, NUMPY.method
 
 
-def _wrap_index(index: Any, size: int) -> Any:
+def _wrap_index(index: Plain, size: int) -> Reals:
     index = np.asarray(index)
     low, high = (int(index.min()), int(index.max())) if index.size else (0, -1)
     if low < -size or high >= size:
@@ -65,7 +66,7 @@ def _look_up(table: Array, indices: Sequence[Array], axis: int) -> Array:
     return with_shape(result, shape[:axis] + picked + shape[end:])
 
 
-def _index_array(item: Any) -> Array:
+def _index_array(item: object) -> Array:
     try:
         index = operand(np.asarray(item) if type(item) is bool else item)
     except InvalidTypeError:
@@ -81,7 +82,7 @@ def _index_array(item: Any) -> Array:
     )
 
 
-def _parse(item: Any) -> Any:
+def _parse(item: object) -> Any:
     """Return one item of a key as None, Ellipsis, an int, a slice of ints, or an array."""
     if type(item) is int or item is None or item is Ellipsis:
         return item
@@ -98,7 +99,7 @@ def _parse(item: Any) -> Any:
     return int(index) if isinstance(item, Traced) and not item.shape else index
 
 
-def parse(key: Any) -> Key:
+def parse(key: object) -> Key:
     """Return a key as a tuple of checked items, in which constants are plain."""
     return tuple(map(_parse, key)) if isinstance(key, tuple) else (_parse(key),)
 
@@ -127,12 +128,12 @@ def _makes_view(key: Key) -> bool:
     )
 
 
-def is_basic(item: Any) -> bool:
+def is_basic(item: object) -> bool:
     """Return whether a parsed item of a key is anything but an array."""
     return type(item) is int or type(item) is slice or item is None or item is Ellipsis
 
 
-def _is_mask(item: Any) -> bool:
+def _is_mask(item: object) -> bool:
     return type(item) is np.ndarray and item.dtype.kind == "b"
 
 
@@ -181,7 +182,7 @@ def fancy(x: Array, key: Key) -> Array:
     return _look_up(x, list(indices.values()), first)
 
 
-def read(x: Array, key: Any) -> Array:
+def read(x: Array, key: object) -> Array:
     """Return x[key]."""
     if type(key) is int:
         return alias.view(getitem, x, key=(key,))
@@ -218,7 +219,7 @@ def take(table: Array, index: Array, axis: int | None = None, mode: str = "raise
 @implements(np.take)
 @method("take")
 def _take(
-    a: Array, indices: Array, axis: int | None = None, out: Any = None, mode: str = "raise"
+    a: Array, indices: Array, axis: int | None = None, out: Out = None, mode: str = "raise"
 ) -> Array:
     return deliver(take(a, indices, axis, mode), out)
 

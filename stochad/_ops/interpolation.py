@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import DTypeLike
 
 from stochad._core import Traced, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
@@ -18,6 +19,7 @@ from stochad._ops.ordering import bracket, search, searchsorted, vector
 from stochad._ops.registry import Registry
 from stochad._ops.shape import atleast_1d, join
 from stochad._ops.structural import along, stretched, with_shape
+from stochad._types import AxisLike
 
 NUMPY = Registry()
 implements = NUMPY.implements
@@ -30,7 +32,7 @@ def _linspace(
     num: int = 50,
     endpoint: bool = True,
     retstep: bool = False,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     axis: int = 0,
 ) -> Any:
     num = operator.index(num)
@@ -124,7 +126,7 @@ def _slopes_along(f: Array, spacing: Array, axis: int, edge_order: int) -> Array
 
 
 @implements(np.gradient)
-def _gradient(f: Array, *varargs: Array, axis: Any = None, edge_order: int = 1) -> Any:
+def _gradient(f: Array, *varargs: Array, axis: AxisLike | None = None, edge_order: int = 1) -> Any:
     f = operand(f)
     rank = len(shape_of(f))
     axes = tuple(range(rank)) if axis is None else normalize_axis_tuple(axis, rank)

@@ -11,12 +11,13 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from stochad._core import dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError
-from stochad._ops.base import Array, Axes, Mixing, cast, match_ranks, reshape
+from stochad._ops.base import Array, Axes, Mixing, Out, cast, match_ranks, reshape
 from stochad._ops.dispatch import deliver
 from stochad._ops.elementwise import multiply
 from stochad._ops.registry import Registry
 from stochad._ops.sparse import is_sparse, sparse_matmul
 from stochad._ops.structural import flat, outline, transpose, with_axes, with_shape
+from stochad._types import Plain, Reals
 
 NUMPY = Registry()
 implements, method = NUMPY.implements, NUMPY.method
@@ -37,7 +38,7 @@ def _all_rows(x: Array) -> Array:
 class MatMul(Mixing):
     """Multiplies matrices, or stacks of them that broadcast."""
 
-    def impl(self, a: Any, b: Any) -> Any:
+    def impl(self, a: Reals, b: Reals) -> Plain:
         if a.dtype != b.dtype:
             dtype = np.result_type(a, b)
             a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
@@ -54,13 +55,15 @@ class MatMul(Mixing):
             return out.reshape(*(ones if b.ndim < a.ndim else ()), *b.shape[:-2], n, m).mT
         return a @ b
 
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
+    def jvp(
+        self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: object
+    ) -> Any:
         (a, b), (da, db) = args, tangents
         if da is None:
             return self(a, db)
         return self(da, b) if db is None else self(da, b) + self(a, db)
 
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: object) -> Any:
         a, b = args
         if len(shape_of(args[i])) > 2 or len(shape_of(g)) == 2:
             return self(g, swap(b)) if i == 0 else self(swap(a), g)
@@ -71,11 +74,11 @@ class MatMul(Mixing):
     def reads(self, i: int, count: int) -> Sequence[int]:
         return (1 - i,)
 
-    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
+    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: object) -> Array:
         return self(*match_ranks(args, mapped))
 
     def cores(
-        self, args: Sequence[Array], jumping: Sequence[bool], **params: Any
+        self, args: Sequence[Array], jumping: Sequence[bool], **params: object
     ) -> tuple[Sequence[Axes], Axes]:
         ranks = [len(shape_of(x)) for x in args]
         a, b, out = ((rank - 2, rank - 1) for rank in (*ranks, max(ranks)))
@@ -138,7 +141,7 @@ def _scale(a: Array, b: Array) -> Array:
 
 @implements(np.dot)
 @method("dot")
-def _dot(a: Array, b: Array, out: Any = None) -> Array:
+def _dot(a: Array, b: Array, out: Out = None) -> Array:
     a, b = operand(a), operand(b)
     if not (shape_of(a) and shape_of(b)):
         return deliver(_scale(a, b), out)
@@ -157,6 +160,6 @@ def _vdot(a: Array, b: Array) -> Array:
 
 
 @implements(np.outer)
-def _outer(a: Array, b: Array, out: Any = None) -> Array:
+def _outer(a: Array, b: Array, out: Out = None) -> Array:
     a = operand(a)
     return deliver(multiply(reshape(a, shape=(outline(a).size, 1)), flat(operand(b))), out)

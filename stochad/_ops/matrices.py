@@ -16,6 +16,7 @@ from stochad._ops.linalg import matmul, swap
 from stochad._ops.reductions import summation
 from stochad._ops.registry import Registry
 from stochad._ops.structural import with_shape
+from stochad._types import Plain, Reals
 
 NUMPY = Registry()
 implements = NUMPY.implements
@@ -41,20 +42,22 @@ class MatrixFunction(Mixing):
         self.impl = function  # type: ignore[method-assign]
         self.push, self.pull, self.rank, self.discontinuous = push, pull, rank, push is None
 
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
+    def jvp(
+        self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: object
+    ) -> Any:
         return None if self.push is None else self.push(args[0], out, tangents[0])
 
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: object) -> Any:
         return None if self.pull is None else self.pull(args[0], out, g)
 
     def depends(self, i: int) -> bool:
         return self.push is not None
 
-    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
+    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: object) -> Array:
         return self(*match_ranks(args, mapped), **params)
 
     def cores(
-        self, args: Sequence[Array], jumping: Sequence[bool], **params: Any
+        self, args: Sequence[Array], jumping: Sequence[bool], **params: object
     ) -> tuple[Sequence[Axes], Axes]:
         stacked = max(len(shape_of(x)) for x in args) - 2
         return [_matrix_axes(x) for x in args], tuple(range(stacked, stacked + self.rank))
@@ -91,7 +94,7 @@ def _inner(a: Array, b: Array) -> Array:
 class Solve(Mixing):
     """Solves a @ out = b, for matrices or stacks of them that broadcast."""
 
-    def impl(self, a: Any, b: Any) -> Any:
+    def impl(self, a: Reals, b: Reals) -> Plain:
         if a.ndim > 2 or b.ndim == 2 or not b.size:
             return np.linalg.solve(a, b)
         # NumPy would factor the one matrix again for each right-hand side of the stack.
@@ -99,17 +102,19 @@ class Solve(Mixing):
         out = np.linalg.solve(a, columns.reshape(len(columns), -1))
         return np.moveaxis(out.reshape(columns.shape), 0, -2)
 
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
+    def jvp(
+        self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: object
+    ) -> Any:
         da, db = tangents
         if da is not None:
             db = -(da @ out) if db is None else db - da @ out
         return self(args[0], db)
 
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: object) -> Any:
         return self.cotangents([i], g, args, out)[0]
 
     def cotangents(
-        self, wanted: Sequence[int], g: Array, args: Sequence[Array], out: Array, **params: Any
+        self, wanted: Sequence[int], g: Array, args: Sequence[Array], out: Array, **params: object
     ) -> Sequence[Any]:
         pulled = self(swap(args[0]), g)
         return [pulled if i else -(pulled @ swap(out)) for i in wanted]
@@ -117,11 +122,11 @@ class Solve(Mixing):
     def reads(self, i: int, count: int) -> Sequence[int]:
         return (0,) if i else (0, 2)
 
-    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
+    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: object) -> Array:
         return self(*match_ranks(args, mapped))
 
     def cores(
-        self, args: Sequence[Array], jumping: Sequence[bool], **params: Any
+        self, args: Sequence[Array], jumping: Sequence[bool], **params: object
     ) -> tuple[Sequence[Axes], Axes]:
         # As in a product, the columns of b stay apart unless a jumps.
         return matmul.cores(args, (jumping[0], True))
@@ -155,14 +160,14 @@ def _inv(a: Array) -> Array:
 # Determinants. Their first two derivatives divide by nothing, so singular matrices are harmless.
 
 
-def _products_of_others(x: Any) -> Any:
+def _products_of_others(x: Reals) -> Reals:
     before, after = np.ones_like(x), np.ones_like(x)
     before[..., 1:] = np.cumprod(x[..., :-1], -1)
     after[..., :-1] = np.cumprod(x[..., :0:-1], -1)[..., ::-1]
     return before * after
 
 
-def _signed_svd(a: Any) -> tuple[Any, Any, Any, Any]:
+def _signed_svd(a: Plain) -> tuple[Reals, Reals, Reals, Reals]:
     """Return det(u @ vh), u, s and vh. The sign is NaN for a matrix that LAPACK would refuse."""
     finite = np.isfinite(a).all((-2, -1), keepdims=True)
     u, s, vh = np.linalg.svd(np.where(finite, a, 0))
@@ -180,7 +185,7 @@ def _cofactors(a: Any) -> Any:
     return sign * (u * _products_of_others(s)[..., None, :]) @ vh
 
 
-def _cofactor_change(a: Any, d: Any) -> Any:
+def _cofactor_change(a: Plain, d: Plain) -> Reals:
     sign, u, s, vh = _signed_svd(a)
     eye = np.eye(s.shape[-1], dtype=bool)
     # Element (i, j) is the product of the singular values other than i and j.
@@ -197,11 +202,13 @@ class CofactorChange(MatrixFunction):
         super().__init__("cofactor_change", _cofactor_change)
         self.discontinuous = False
 
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
+    def jvp(
+        self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: object
+    ) -> Any:
         terms = [self.vjp(i, t, args, out) for i, t in enumerate(tangents) if t is not None]
         return sum(terms[1:], terms[0])
 
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: object) -> Any:
         a, d = args
         if i == 1:
             return self(a, g)
@@ -231,7 +238,7 @@ det: MatrixFunction = MatrixFunction(
 )
 
 
-def _inverse_or_nan(a: Any) -> Any:
+def _inverse_or_nan(a: Reals) -> Plain:
     try:
         return np.linalg.inv(a)
     except np.linalg.LinAlgError:

@@ -19,20 +19,21 @@ from stochad._ops import elementwise as each
 from stochad._ops.base import Array, Axes, Elementwise, Mixing, cast, chain
 from stochad._ops.reductions import Reduction, kept_shape, summation
 from stochad._ops.structural import with_shape
+from stochad._types import Plain, Reals
 
 # Activations. They get floats. A slope reads the result, which the next layer keeps anyway.
 
 
-def _sigmoid(x: Any) -> Any:
+def _sigmoid(x: Reals) -> Plain:
     with np.errstate(over="ignore"):  # 1 / ∞ is the right answer
         return 1 / (1 + np.exp(-x))
 
 
-def _softplus(x: Any) -> Any:
+def _softplus(x: Plain) -> Reals:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
-def _leaky(x: Any, y: Any) -> Any:
+def _leaky(x: Plain, y: Plain) -> Reals:
     return np.where(x > 0, x, x * y)[()]
 
 
@@ -73,13 +74,15 @@ class Normalization(Mixing):
         self.function, self.push, self.pull = function, push, pull or push
         self.reads_operand = reads_operand
 
-    def impl(self, x: Any, **params: Any) -> Any:
+    def impl(self, x: Plain, **params: object) -> Plain:
         return self.function(x, **params)
 
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
+    def jvp(
+        self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: object
+    ) -> Any:
         return self.push(tangents[0], args[0], out, **params)
 
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: object) -> Any:
         return self.pull(g, args[0], out, **params)
 
     def reads(self, i: int, count: int) -> Sequence[int]:
@@ -102,7 +105,7 @@ def _average(x: Array, axes: Axes) -> Array:
     return _total(x, axes) / max(math.prod([shape_of(x)[axis] for axis in axes]), 1)
 
 
-def _exponentials(x: Any, axes: Axes) -> tuple[Any, Any, Any, Any]:
+def _exponentials(x: Plain, axes: Axes) -> tuple[Reals, Reals, Reals, Reals]:
     """Return the maximum, x less it, the exponentials of that, and their sum, which is ≥ 1."""
     peak = np.maximum.reduce(x, axes, keepdims=True, initial=-np.inf)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -114,18 +117,18 @@ def _exponentials(x: Any, axes: Axes) -> tuple[Any, Any, Any, Any]:
     return peak, shifted, powers, np.maximum(np.add.reduce(powers, axes, keepdims=True), 1)
 
 
-def _softmax(x: Any, axes: Axes) -> Any:
+def _softmax(x: Plain, axes: Axes) -> Reals:
     _, _, powers, total = _exponentials(x, axes)
     powers /= total
     return powers
 
 
-def _log_softmax(x: Any, axes: Axes) -> Any:
+def _log_softmax(x: Plain, axes: Axes) -> Reals:
     _, shifted, _, total = _exponentials(x, axes)
     return shifted - np.log(total)
 
 
-def _logsumexp(x: Any, axes: Axes) -> Any:
+def _logsumexp(x: Plain, axes: Axes) -> Reals:
     peak, _, _, total = _exponentials(x, axes)
     return np.squeeze(peak + np.log(total), axes)[()]
 
@@ -136,7 +139,7 @@ def _centre(x: Array, axes: Axes, eps: float) -> tuple[Array, Array]:
     return centred, each.sqrt(_average(each.square(centred), axes) + eps)
 
 
-def _standardize(x: Any, axes: Axes, eps: float) -> Any:
+def _standardize(x: Plain, axes: Axes, eps: float) -> Reals:
     centred, spread = _centre(x, axes, eps)
     return centred / spread
 
@@ -161,7 +164,7 @@ standardize = Normalization("standardize", _standardize, _push_standardize, read
 # Checks on values. As operations, they see every sample and every alternative.
 
 
-def _class_label(x: Any, classes: int) -> Any:
+def _class_label(x: Plain, classes: int) -> Reals:
     if not within(x, 0, classes - 1):
         raise InvalidIndexError(
             f"cross_entropy: labels must lie in [0, {classes - 1}], and got some from {np.min(x)} "
@@ -170,7 +173,7 @@ def _class_label(x: Any, classes: int) -> Any:
     return np.array(x)[()]
 
 
-def _keep_probability(x: Any) -> Any:
+def _keep_probability(x: Reals) -> Plain:
     if not within(x, 0, 1):
         bad = np.extract(np.logical_not((x >= 0) & (x <= 1)), x)[0]
         raise InvalidValueError(
@@ -180,7 +183,7 @@ def _keep_probability(x: Any) -> Any:
     return 1 - x
 
 
-def _require_survivors(x: Any) -> Any:
+def _require_survivors(x: Plain) -> Reals:
     if not np.all(x):
         raise InvalidValueError(
             "dropout has no derivative in its rate at rate 1, where the result's mean falls from "
@@ -192,7 +195,7 @@ def _require_survivors(x: Any) -> Any:
 class DropoutScale(Elementwise):
     """1 / x for the probability x of being kept, and 0 if nothing is."""
 
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: object) -> Any:
         return super().vjp(i, g, args, require_survivors(out))
 
 

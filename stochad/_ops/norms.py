@@ -15,6 +15,7 @@ from stochad._ops.elementwise import where
 from stochad._ops.reductions import kept_shape
 from stochad._ops.registry import Registry
 from stochad._ops.structural import with_shape
+from stochad._types import AxisLike
 
 NUMPY = Registry()
 implements = NUMPY.implements
@@ -23,12 +24,12 @@ implements = NUMPY.implements
 root = Elementwise(np.power, lambda x, y, out: y * out / where(x == 0, 1, x), None, name="root")
 
 
-def _largest(x: Array, axes: Any) -> Array:
+def _largest(x: Array, axes: AxisLike) -> Array:
     # `initial` is only for empty axes: elsewhere it would take a share of the slope at a tie.
     return np.max(x, axes) if x.size else np.max(x, axes, initial=0)
 
 
-def _of_vectors(x: Array, order: Any, axes: Axes) -> Array:
+def _of_vectors(x: Array, order: float | str | None, axes: Axes) -> Array:
     if isinstance(order, str):
         raise InvalidValueError(f"{order!r} is not the order of a vector norm")
     order = 2.0 if order is None else float(order)
@@ -41,7 +42,7 @@ def _of_vectors(x: Array, order: Any, axes: Axes) -> Array:
     return root(np.sum(np.square(x) if order == 2 else abs(x) ** order, axes), 1 / order)
 
 
-def _of_matrices(x: Array, order: Any, axes: Axes) -> Array:
+def _of_matrices(x: Array, order: float | str | None, axes: Axes) -> Array:
     if order in (None, "fro", "f"):
         return _of_vectors(x, 2, axes)
     x = np.moveaxis(x, axes, (-2, -1))
@@ -53,7 +54,7 @@ def _of_matrices(x: Array, order: Any, axes: Axes) -> Array:
     return _largest(sizes, -1) if order > 0 else np.min(sizes, -1)
 
 
-def _prepared(x: Array, axis: Any) -> tuple[Array, Axes]:
+def _prepared(x: Array, axis: AxisLike | None) -> tuple[Array, Axes]:
     x = operand(x)
     rank = len(shape_of(x))
     axes = tuple(range(rank)) if axis is None else normalize_axis_tuple(axis, rank)
@@ -80,5 +81,5 @@ def _vector_norm(x: Array, *, axis: Any = None, keepdims: bool = False, ord: Any
 
 
 @implements(np.linalg.matrix_norm)
-def _matrix_norm(x: Array, *, keepdims: bool = False, ord: Any = "fro") -> Array:
+def _matrix_norm(x: Array, *, keepdims: bool = False, ord: float | str = "fro") -> Array:
     return _norm(x, ord, (-2, -1), keepdims)

@@ -28,6 +28,7 @@ from stochad._ops.structural import (
     with_axes,
     with_shape,
 )
+from stochad._types import AxisLike, Plain, Reals
 
 NUMPY = Registry()
 implements, method = NUMPY.implements, NUMPY.method
@@ -36,11 +37,11 @@ implements, method = NUMPY.implements, NUMPY.method
 class AlongLastAxis(Mixing):
     """Turns each row of its one operand into a row of the result."""
 
-    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
+    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: object) -> Array:
         return self(args[0], **params)
 
     def cores(
-        self, args: Sequence[Array], jumping: Sequence[bool], **params: Any
+        self, args: Sequence[Array], jumping: Sequence[bool], **params: object
     ) -> tuple[Sequence[Axes], Axes]:
         last = (len(shape_of(args[0])) - 1,)
         return (last,), last
@@ -49,20 +50,22 @@ class AlongLastAxis(Mixing):
 class ArgSort(Position, AlongLastAxis):
     """The order that sorts each row, by NumPy's algorithm `kind`."""
 
-    def impl(self, x: Any, *, kind: Any = "stable") -> Any:
+    def impl(self, x: Plain, *, kind: Any = "stable") -> Plain:
         return np.argsort(x, kind=kind)
 
 
 class Sort(AlongLastAxis):
     """Sorts each row. The tangents of tied elements stay in their order."""
 
-    def impl(self, x: Any) -> Any:
+    def impl(self, x: Plain) -> Plain:
         return np.sort(x)
 
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
+    def jvp(
+        self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: object
+    ) -> Any:
         return gather(tangents[0], sorting_order(args[0]), axis=len(shape_of(out)) - 1)
 
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: object) -> Any:
         *lead, size = shape_of(out)
         return scatter_add(g, sorting_order(args[0]), axis=len(lead), size=size)
 
@@ -73,7 +76,7 @@ class Sort(AlongLastAxis):
 class Search(Position):
     """Finds where values (*lead) belong in sorted tables (*lead, n). The lead axes broadcast."""
 
-    def impl(self, tables: Any, values: Any, *, side: Any) -> Any:
+    def impl(self, tables: Reals, values: Reals, *, side: Any) -> Plain:
         lead = tables.shape[:-1]
         shape = np.broadcast_shapes(lead, np.shape(values))
         values, out = np.broadcast_to(values, shape), np.empty(shape, np.intp)
@@ -82,17 +85,17 @@ class Search(Position):
             out[key] = tables[row].searchsorted(values[key], side)
         return out[()]
 
-    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
+    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: object) -> Array:
         pairs = zip(args, mapped, strict=True)
         return self(*[x if m else with_shape(x, (1, *shape_of(x))) for x, m in pairs], **params)
 
     def cores(
-        self, args: Sequence[Array], jumping: Sequence[bool], **params: Any
+        self, args: Sequence[Array], jumping: Sequence[bool], **params: object
     ) -> tuple[Sequence[Axes], Axes]:
         return ((len(shape_of(args[0])) - 1,), ()), ()
 
 
-def _bin_number(x: Any) -> Any:
+def _bin_number(x: Plain) -> Reals:
     if np.min(x, initial=0) < 0:
         raise InvalidValueError(f"np.bincount can't count negative numbers, and got {np.min(x)}")
     return np.array(x, np.intp)[()]
@@ -120,7 +123,7 @@ def search(op: Search, table: Array, values: Array, side: str) -> Array:
     return op(table, values, side=side)
 
 
-def _along(op: AlongLastAxis, a: Array, axis: int | None, **params: Any) -> Array:
+def _along(op: AlongLastAxis, a: Array, axis: int | None, **params: object) -> Array:
     x = operand(a)
     if axis is None:
         return op(flat(x), **params)
@@ -158,27 +161,29 @@ def _argsort(
 # NumPy leaves the order within each part open. Sorting is the choice that is continuous.
 
 
-def _check_partition(a: Array, kth: Any, axis: int | None, kind: Any) -> None:
+def _check_partition(a: Array, kth: AxisLike, axis: int | None, kind: Any) -> None:
     shape = shape_of(a)
     size = outline(a).size if axis is None else shape[normalize_axis_index(axis, len(shape))]
     np.partition(np.zeros(size, bool), concrete(kth), kind=kind)
 
 
 @implements(np.partition)
-def _partition(a: Array, kth: Any, axis: int | None = -1, kind: Any = "introselect") -> Array:
+def _partition(a: Array, kth: AxisLike, axis: int | None = -1, kind: Any = "introselect") -> Array:
     _check_partition(a, kth, axis, kind)
     return _sort(a, axis)
 
 
 @method("partition")
-def _partition_in_place(a: Array, kth: Any, axis: int = -1, kind: Any = "introselect") -> None:
+def _partition_in_place(a: Array, kth: AxisLike, axis: int = -1, kind: Any = "introselect") -> None:
     _check_partition(a, kth, axis, kind)
     _sort_in_place(a, axis)
 
 
 @implements(np.argpartition)
 @method("argpartition")
-def _argpartition(a: Array, kth: Any, axis: int | None = -1, kind: Any = "introselect") -> Array:
+def _argpartition(
+    a: Array, kth: AxisLike, axis: int | None = -1, kind: Any = "introselect"
+) -> Array:
     _check_partition(a, kth, axis, kind)
     return _argsort(a, axis, stable=True)
 

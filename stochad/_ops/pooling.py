@@ -14,12 +14,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from stochad._core import shape_of
 from stochad._ops.base import Array, Axes, Mixing, Shape, Structural
+from stochad._types import Plain, Reals
 
 
 class Windows(Structural):
     """Turns (*lead, *space) into (*lead, the elements of a window, *the windows' places)."""
 
-    def impl(self, x: Any, *, window: Shape, stride: Shape) -> Any:
+    def impl(self, x: Reals, *, window: Shape, stride: Shape) -> Plain:
         rank, first = len(window), x.ndim - len(window)
         space = tuple(range(first, x.ndim))
         every = sliding_window_view(x, window, space)
@@ -31,14 +32,14 @@ class Windows(Structural):
     def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
         return add_windows(g, space=shape_of(args[0])[-len(params["window"]) :], **params)
 
-    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
+    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: object) -> Array:
         return self(*args, **params)
 
 
 class AddWindows(Mixing):
     """The adjoint of `Windows`: adds each window back into zeros with the lengths `space`."""
 
-    def impl(self, parts: Any, *, window: Shape, stride: Shape, space: Shape) -> Any:
+    def impl(self, parts: Reals, *, window: Shape, stride: Shape, space: Shape) -> Plain:
         lead, places = parts.shape[: -len(window) - 1], parts.shape[-len(window) :]
         parts = parts.reshape(*lead, *window, *places)
         out: Any = np.zeros((*lead, *space), parts.dtype)
@@ -56,7 +57,9 @@ class AddWindows(Mixing):
                 out[..., *key] += parts[..., *place]
         return out
 
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
+    def jvp(
+        self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: object
+    ) -> Any:
         return self(tangents[0], **params)
 
     def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
@@ -65,7 +68,7 @@ class AddWindows(Mixing):
     def reads(self, i: int, count: int) -> Sequence[int]:
         return ()
 
-    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
+    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: object) -> Array:
         return self(*args, **params)
 
     def cores(

@@ -30,6 +30,7 @@ from stochad._ops.structural import (
     transpose,
     with_shape,
 )
+from stochad._types import AxisLike, Plain, Reals, ShapeLike
 
 NUMPY = Registry()
 implements, method = NUMPY.implements, NUMPY.method
@@ -50,7 +51,7 @@ def _require_rank(x: Array, rank: int, name: str) -> None:
 
 
 @implements(np.flip)
-def _flip(m: Array, axis: Any = None) -> Array:
+def _flip(m: Array, axis: AxisLike | None = None) -> Array:
     rank = len(shape_of(m))
     axes = range(rank) if axis is None else normalize_axis_tuple(axis, rank)
     key = tuple(slice(None, None, -1 if k in axes else None) for k in range(rank))
@@ -68,7 +69,7 @@ def _fliplr(m: Array) -> Array:
 
 
 @implements(np.rot90)
-def _rot90(m: Array, k: int = 1, axes: Any = (0, 1)) -> Array:
+def _rot90(m: Array, k: int = 1, axes: AxisLike = (0, 1)) -> Array:
     pair = normalize_axis_tuple(axes, len(shape_of(m)))
     if len(pair) != 2:
         raise InvalidValueError(f"a rotation needs two axes, and got {axes}")
@@ -85,7 +86,7 @@ def _rollaxis(a: Array, axis: int, start: int = 0) -> Array:
 
 
 @implements(np.roll)
-def _roll(a: Array, shift: Any, axis: Any = None) -> Array:
+def _roll(a: Array, shift: Any, axis: AxisLike | None = None) -> Array:
     x, shift = operand(a), operand(shift)
     shape = shape_of(x)
     if axis is None:
@@ -106,7 +107,7 @@ def _roll(a: Array, shift: Any, axis: Any = None) -> Array:
 
 
 @implements(np.tile)
-def _tile(A: Array, reps: Any) -> Array:
+def _tile(A: Array, reps: ShapeLike) -> Array:
     x, reps = operand(A), as_shape(reps)
     if min(reps, default=0) < 0:
         raise InvalidValueError(f"an array can't be tiled a negative number of times: {reps}")
@@ -265,7 +266,7 @@ class _Diagonal(Op):
         x = reshape(x, shape=(*lead, rows * columns))
         return getitem(x, key=_diagonal_key(rows, columns, params["offset"]))
 
-    def impl(self, x: Any, *, offset: int, pair: tuple[int, int]) -> Any:
+    def impl(self, x: Reals, *, offset: int, pair: tuple[int, int]) -> Plain:
         return x.diagonal(offset, *pair)
 
 

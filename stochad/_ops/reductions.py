@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import DTypeLike
 
 from stochad._core import dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._ops import elementwise as each
-from stochad._ops.base import Array, Axes, Mixing, Op, Shape, cast, chain, tangent_dtype
+from stochad._ops.base import Array, Axes, Mixing, Op, Out, Shape, cast, chain, tangent_dtype
 from stochad._ops.dispatch import deliver, fresh
 from stochad._ops.registry import Registry
 from stochad._ops.structural import (
@@ -27,6 +28,7 @@ from stochad._ops.structural import (
     with_shape,
 )
 from stochad._parallel import add_up
+from stochad._types import AxisLike, Plain, Reals
 
 NUMPY = Registry()
 implements, method, ufunc_method = NUMPY.implements, NUMPY.method, NUMPY.ufunc_method
@@ -50,7 +52,7 @@ class Reduction(Mixing):
         super().__init__(name)
         self.function, self.slopes, self.discontinuous = function, slopes, slopes is None
 
-    def impl(self, x: Any, *, axes: Axes) -> Any:
+    def impl(self, x: Plain, *, axes: Axes) -> Plain:
         return self.function(x, axes)
 
     def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
@@ -86,7 +88,9 @@ class Sum(Reduction):
         super().__init__("sum", add_up)
         self.discontinuous = False
 
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
+    def jvp(
+        self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: object
+    ) -> Any:
         return self(tangents[0], **params)
 
     def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
@@ -97,10 +101,12 @@ class Sum(Reduction):
 class CumulativeSum(Mixing):
     """The running total along the non-negative `axis`."""
 
-    def impl(self, x: Any, *, axis: int) -> Any:
+    def impl(self, x: Reals, *, axis: int) -> Plain:
         return x.cumsum(axis)
 
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
+    def jvp(
+        self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: object
+    ) -> Any:
         return self(tangents[0], **params)
 
     def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
@@ -167,7 +173,7 @@ argmax = Reduction("argmax", lambda x, axes: np.argmax(x, *axes))
 argmin = Reduction("argmin", lambda x, axes: np.argmin(x, *axes))
 
 
-def axes_of(x: Array, axis: Any) -> Axes:
+def axes_of(x: Array, axis: AxisLike | None) -> Axes:
     """Return NumPy's `axis` argument as sorted, non-negative axes of x."""
     rank = len(shape_of(x))
     if axis is None or (rank == 0 and axis in (0, -1)):
@@ -200,8 +206,8 @@ def _accumulating(op: Op, combine: Op, identity: int) -> Callable[..., Array]:
     def wrapper(
         a: Array,
         axis: Any = None,
-        dtype: Any = None,
-        out: Any = None,
+        dtype: DTypeLike | None = None,
+        out: Out = None,
         keepdims: bool = False,
         initial: Array = None,
         where: Array = True,
@@ -224,7 +230,7 @@ def _extreme(op: Op, combine: Op) -> Callable[..., Array]:
     def wrapper(
         a: Array,
         axis: Any = None,
-        out: Any = None,
+        out: Out = None,
         keepdims: bool = False,
         initial: Array = None,
         where: Array = True,
@@ -249,7 +255,7 @@ def _extreme(op: Op, combine: Op) -> Callable[..., Array]:
 
 def _quantifier(op: Op, identity: bool) -> Callable[..., Array]:
     def wrapper(
-        a: Array, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Array = True
+        a: Array, axis: Any = None, out: Out = None, keepdims: bool = False, *, where: Array = True
     ) -> Array:
         x = each.truth(a)
         axes = axes_of(x, axis)
@@ -293,7 +299,7 @@ _argmin = _register(_position(argmin), None, np.argmin)
 # Running totals
 
 
-def _line_up(a: Array, axis: int | None, dtype: Any) -> tuple[Array, int]:
+def _line_up(a: Array, axis: int | None, dtype: DTypeLike | None) -> tuple[Array, int]:
     x = operand(a) if dtype is None else cast(operand(a), dtype)
     if axis is None or not shape_of(x):
         x, axis = flat(x), axis or 0
@@ -345,8 +351,8 @@ def _divide_by_count(total: Array, count: Array) -> Array:
 def _mean(
     a: Array,
     axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
     keepdims: bool = False,
     *,
     where: Array = True,
@@ -367,8 +373,8 @@ def _mean(
 def _var(
     a: Array,
     axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
     ddof: float = 0,
     keepdims: bool = False,
     *,
@@ -386,9 +392,9 @@ def _var(
 @method("std")
 def _std(
     a: Array,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
+    axis: AxisLike | None = None,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
     ddof: float = 0,
     keepdims: bool = False,
     *,
@@ -398,12 +404,12 @@ def _std(
 
 
 @implements(np.count_nonzero)
-def _count_nonzero(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+def _count_nonzero(a: Array, axis: AxisLike | None = None, *, keepdims: bool = False) -> Array:
     return _sum(each.truth(a), axis, keepdims=keepdims)
 
 
 @implements(np.ptp)
-def _ptp(a: Array, axis: Any = None, out: Any = None, keepdims: bool = False) -> Array:
+def _ptp(a: Array, axis: AxisLike | None = None, out: Out = None, keepdims: bool = False) -> Array:
     return deliver(each.subtract(_max(a, axis, None, keepdims), _min(a, axis, None, keepdims)), out)
 
 

@@ -33,7 +33,7 @@ def unsupported_option(name: str, option: str) -> UnsupportedOperationError:
     )
 
 
-def require_neutral(name: str, option: str, value: Any) -> None:
+def require_neutral(name: str, option: str, value: object) -> None:
     if not (isinstance(value, str | bool | None) and value in _NEUTRAL.get(option, ())):
         raise unsupported_option(name, option)
 
@@ -46,14 +46,14 @@ def _positional_names(function: Callable[..., Any]) -> list[str]:
 
 
 def checked(
-    name: str, original: Callable[..., Any], wrapper: Callable[..., Any]
+    name: str, original: Callable[..., object], wrapper: Callable[..., Any]
 ) -> Callable[..., Any]:
     """Return `wrapper` as an entry of `functions`, which refuses the options that it lacks."""
     spec = inspect.getfullargspec(wrapper)
     accepted = frozenset(spec.args + spec.kwonlyargs)
     count = None if spec.varargs else len(spec.args)
 
-    def call(_owner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def call(_owner: Any, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
         if count is not None and len(args) > count:
             names = dict(enumerate(_positional_names(original)))
             for i in range(count, len(args)):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import DTypeLike
 
 from stochad._core import Traced, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
@@ -15,6 +16,7 @@ from stochad._ops.base import Array, Shape, cast, reshape
 from stochad._ops.dispatch import deliver, fresh, view
 from stochad._ops.registry import Registry, unsupported_option
 from stochad._ops.structural import broadcast, concatenate, flat, outline, transpose
+from stochad._types import AxisLike, Casting, ShapeLike
 
 NUMPY = Registry()
 implements, method = NUMPY.implements, NUMPY.method
@@ -30,7 +32,9 @@ def as_shape(shape: Any) -> Shape:
 
 
 @implements(np.reshape)
-def _reshape(a: Array, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> Array:
+def _reshape(
+    a: Array, shape: ShapeLike, order: str | None = "C", *, copy: bool | None = None
+) -> Array:
     shape = outline(a).reshape(as_shape(shape)).shape
     if copy is False:
         raise unsupported_option("numpy.reshape", "copy")
@@ -68,12 +72,12 @@ def _flatten(a: Array, order: str = "C") -> Array:
 
 @implements(np.squeeze)
 @method("squeeze")
-def _squeeze(a: Array, axis: Any = None) -> Array:
+def _squeeze(a: Array, axis: AxisLike | None = None) -> Array:
     return view(reshape, a, shape=outline(a).squeeze(axis).shape)
 
 
 @implements(np.expand_dims)
-def _expand_dims(a: Array, axis: Any) -> Array:
+def _expand_dims(a: Array, axis: AxisLike) -> Array:
     return view(reshape, a, shape=np.expand_dims(outline(a), axis).shape)
 
 
@@ -94,7 +98,7 @@ atleast_1d, atleast_2d, atleast_3d = map(_at_least, (np.atleast_1d, np.atleast_2
 
 
 @implements(np.transpose)
-def _transpose(a: Array, axes: Any = None) -> Array:
+def _transpose(a: Array, axes: AxisLike | None = None) -> Array:
     rank = len(shape_of(a))
     axes = tuple(range(rank))[::-1] if axes is None else normalize_axis_tuple(axes, rank)
     if len(axes) != rank:
@@ -122,14 +126,14 @@ def _matrix_transpose(x: Array) -> Array:
 
 
 @implements(np.moveaxis)
-def _moveaxis(a: Array, source: Any, destination: Any) -> Array:
+def _moveaxis(a: Array, source: AxisLike, destination: AxisLike) -> Array:
     # With each axis as long as its own number, the moved shape spells out the permutation.
     numbered = np.empty(tuple(range(len(shape_of(a)))))
     return view(transpose, a, axes=np.moveaxis(numbered, source, destination).shape)
 
 
 @implements(np.broadcast_to)
-def _broadcast_to(array: Array, shape: Any) -> Array:
+def _broadcast_to(array: Array, shape: ShapeLike) -> Array:
     return view(broadcast, array, shape=np.broadcast_to(outline(array), as_shape(shape)).shape)
 
 
@@ -179,7 +183,7 @@ def join(
     return deliver(concatenate(*parts, axis=axis), out)
 
 
-def cast_by_rule(x: Array, dtype: Any, casting: Any) -> Array:
+def cast_by_rule(x: Array, dtype: DTypeLike, casting: Casting) -> Array:
     """Cast x to a real dtype, if NumPy's rule `casting` allows it."""
     dtype = np.dtype(dtype)
     if dtype.kind not in "fibu":
@@ -237,7 +241,7 @@ def _append(arr: Array, values: Array, axis: int | None = None) -> Array:
     return join([arr, values], axis)
 
 
-def holds_traced(x: Any) -> bool:
+def holds_traced(x: object) -> bool:
     """Return whether x is traced, or is a nested list or tuple with a traced value inside."""
     return isinstance(x, Traced) or (isinstance(x, list | tuple) and any(map(holds_traced, x)))
 

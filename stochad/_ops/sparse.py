@@ -34,7 +34,7 @@ class Plan(NamedTuple):
 _PLANS: dict[tuple[int, bool], tuple[list[Any], Plan]] = {}
 
 
-def is_sparse(x: Any) -> bool:
+def is_sparse(x: object) -> bool:
     """Return whether x is one of SciPy's sparse arrays, without importing their module."""
     module = sys.modules.get("scipy.sparse")
     return module is not None and bool(module.issparse(x))

@@ -21,10 +21,10 @@ ufunc = NUMPY.ufunc
 class Fixed(Elementwise):
     """Passes on a parameter that has no rule. Jumps go through, and a derivative raises."""
 
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: object) -> Any:
         raise self._refusal()
 
-    def admit(self, derivatives: Sequence[Any]) -> None:
+    def admit(self, derivatives: Sequence[object]) -> None:
         # Reverse mode would never reach `vjp`, since no cotangent comes this way.
         if derivatives[0] is not None:
             raise self._refusal()

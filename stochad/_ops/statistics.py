@@ -7,11 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from stochad._core import Traced, dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError
 from stochad._ops import elementwise as each
-from stochad._ops.base import Array, Axes, Elementwise, cast, chain, tangent_dtype
+from stochad._ops.base import Array, Axes, Elementwise, Out, cast, chain, tangent_dtype
 from stochad._ops.dispatch import deliver, is_weak
 from stochad._ops.indexing import take_along_axis
 from stochad._ops.ordering import sort
@@ -19,12 +20,13 @@ from stochad._ops.reductions import axes_of, kept_shape
 from stochad._ops.registry import Registry, unsupported_option
 from stochad._ops.shape import atleast_2d, join
 from stochad._ops.structural import flat, with_axes, with_shape
+from stochad._types import AxisLike, Plain, Reals
 
 NUMPY = Registry()
 implements = NUMPY.implements
 
 
-def _probability(q: Any) -> Any:
+def _probability(q: Plain) -> Reals:
     if not np.all((q >= 0) & (q <= 1)):
         raise InvalidValueError("quantiles must be from 0 to 1, and percentiles from 0 to 100")
     return np.positive(q)
@@ -66,7 +68,7 @@ def _median(skip_nan: bool) -> Callable[..., Array]:
     def wrapper(
         a: Array,
         axis: Any = None,
-        out: Any = None,
+        out: Out = None,
         overwrite_input: bool = False,
         keepdims: bool = False,
     ) -> Array:
@@ -82,7 +84,7 @@ def _median(skip_nan: bool) -> Callable[..., Array]:
     return wrapper
 
 
-def _at_rank(rows: Array, rank: Array, last: Array, dtype: Any) -> Array:
+def _at_rank(rows: Array, rank: Array, last: Array, dtype: DTypeLike) -> Array:
     # The top rank is the end of the last piece, so that q = 1 has that piece's slope.
     lower = each.maximum(each.minimum(whole_part(rank), last - 1), 0)
     low, high = (take_along_axis(rows, i) for i in (lower, each.minimum(lower + 1, last)))
@@ -96,7 +98,7 @@ def _quantile(function: Any, whole: int, skip_nan: bool) -> None:
         a: Array,
         q: Array,
         axis: Any = None,
-        out: Any = None,
+        out: Out = None,
         overwrite_input: bool = False,
         method: str = "linear",
         keepdims: bool = False,
@@ -120,7 +122,7 @@ def _quantile(function: Any, whole: int, skip_nan: bool) -> None:
         return deliver(with_shape(np.moveaxis(result, -1, 0), shape_of(q) + shape), out)
 
 
-def _blend(x: Any, y: Any, z: Any) -> Any:
+def _blend(x: Reals, y: Reals, z: Reals) -> Plain:
     # Working from the nearer end is exact at both ends, and between equal elements.
     return np.where(z < 0.5, x + chain(y - x, z), y - chain(y - x, 1 - z))[()]
 
@@ -143,13 +145,13 @@ def _filled(a: Array, value: float) -> Array:
     return each.replace_nan(x, value) if dtype_of(x).kind == "f" else x
 
 
-def _with_nan_as(function: Any, plain: Any, value: float) -> None:
+def _with_nan_as(function: Callable[..., object], plain: Any, value: float) -> None:
     @implements(function)
     def wrapper(
         a: Array,
-        axis: Any = None,
-        dtype: Any = None,
-        out: Any = None,
+        axis: AxisLike | None = None,
+        dtype: DTypeLike | None = None,
+        out: Out = None,
         keepdims: bool = False,
         initial: Array = None,
         where: Array = True,
@@ -158,7 +160,7 @@ def _with_nan_as(function: Any, plain: Any, value: float) -> None:
         return plain(_filled(a, value), axis, dtype, out, keepdims, where=where, **extra)
 
 
-def _running(function: Any, plain: Any, value: float) -> None:
+def _running(function: Callable[..., object], plain: Any, value: float) -> None:
     implements(function)(
         lambda a, axis=None, dtype=None, out=None: plain(_filled(a, value), axis, dtype, out)
     )
@@ -166,14 +168,14 @@ def _running(function: Any, plain: Any, value: float) -> None:
 
 def _extreme(function: Any, plain: Any, value: float) -> None:
     @implements(function)
-    def wrapper(a: Array, axis: Any = None, out: Any = None, keepdims: bool = False) -> Array:
+    def wrapper(a: Array, axis: Any = None, out: Out = None, keepdims: bool = False) -> Array:
         result = plain(_filled(a, value), axis, keepdims=keepdims)
         if dtype_of(result).kind == "f":
             result = each.where(np.all(each.isnan(a), axis, keepdims=keepdims), np.nan, result)
         return deliver(result, out)
 
 
-def _some_number(missing: Any) -> Any:
+def _some_number(missing: Plain) -> Reals:
     if np.any(missing):
         raise InvalidValueError("a slice that holds only NaN has no largest or smallest element")
     return np.zeros(np.shape(missing), np.intp)[()]
@@ -184,7 +186,7 @@ some_number = Elementwise(_some_number, None, name="some_number")
 
 def _position(function: Any, plain: Any, value: float) -> None:
     @implements(function)
-    def wrapper(a: Array, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Array:
+    def wrapper(a: Array, axis: Any = None, out: Out = None, *, keepdims: bool = False) -> Array:
         index = plain(_filled(a, value), axis, keepdims=keepdims)
         return deliver(index + some_number(np.all(each.isnan(a), axis, keepdims=keepdims)), out)
 
@@ -216,13 +218,13 @@ def _nanmean(
     return np.mean(_filled(a, 0), axis, dtype, out, keepdims, where=_counted(a, where))
 
 
-def _spread(function: Any, finish: Callable[[Array], Array]) -> None:
+def _spread(function: Callable[..., object], finish: Callable[[Array], Array]) -> None:
     @implements(function)
     def wrapper(
         a: Array,
-        axis: Any = None,
-        dtype: Any = None,
-        out: Any = None,
+        axis: AxisLike | None = None,
+        dtype: DTypeLike | None = None,
+        out: Out = None,
         ddof: float = 0,
         keepdims: bool = False,
         *,

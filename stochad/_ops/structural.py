@@ -12,6 +12,7 @@ import numpy as np
 from stochad._core import dtype_of, shape_of
 from stochad._errors import InvalidIndexError
 from stochad._ops.base import Array, Axes, Mixing, Shape, Structural, reshape
+from stochad._types import Plain, Reals
 
 Key = tuple[Any, ...]
 ALL = slice(None)
@@ -21,7 +22,7 @@ _NO_BYTES = np.dtype([])
 class Transpose(Structural):
     """Puts x's axes in the order of `axes`, which are non-negative."""
 
-    def impl(self, x: Any, *, axes: Axes) -> Any:
+    def impl(self, x: Plain, *, axes: Axes) -> Plain:
         out = np.asarray(x).transpose(axes)
         return out if axes else out[()]
 
@@ -35,11 +36,11 @@ class Transpose(Structural):
 class Broadcast(Structural):
     """Repeats x to fill `shape`."""
 
-    def impl(self, x: Any, *, shape: Shape) -> Any:
+    def impl(self, x: Plain, *, shape: Shape) -> Plain:
         out = np.broadcast_to(x, shape)
         return out if shape else out[()]
 
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: object) -> Any:
         return g
 
     def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
@@ -52,10 +53,10 @@ class Broadcast(Structural):
 class Concatenate(Structural):
     """Joins arrays of one dtype along the non-negative `axis`."""
 
-    def impl(self, *xs: Any, axis: int) -> Any:
+    def impl(self, *xs: Plain, axis: int) -> Plain:
         return np.concatenate(xs, axis)
 
-    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
+    def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: object) -> Any:
         return self.cotangents([i], g, args, out, **params)[0]
 
     def cotangents(
@@ -78,7 +79,7 @@ class Concatenate(Structural):
 class GetItem(Structural):
     """Reads x[key], for a tuple of integers, slices, None and Ellipsis."""
 
-    def impl(self, x: Any, *, key: Key) -> Any:
+    def impl(self, x: Plain, *, key: Key) -> Plain:
         try:
             return np.asarray(x)[key]
         except IndexError as error:
@@ -94,7 +95,7 @@ class GetItem(Structural):
 class Embed(Structural):
     """Makes zeros of the given `shape`, with x at a basic `key` that selects x's shape."""
 
-    def impl(self, x: Any, *, key: Key, shape: Shape) -> Any:
+    def impl(self, x: Plain, *, key: Key, shape: Shape) -> Plain:
         out = np.zeros(shape, dtype_of(x))
         out[key] = x
         return out if shape else out[()]
@@ -113,7 +114,7 @@ class Patch(Mixing):
     The first `lead` axes are mapped.
     """
 
-    def impl(self, *parts: Any, keys: tuple[Key, ...], shape: Shape, lead: int = 0) -> Any:
+    def impl(self, *parts: Plain, keys: tuple[Key, ...], shape: Shape, lead: int = 0) -> Plain:
         out = np.zeros(shape, dtype_of(parts[0]))
         for key, part in zip(keys, parts, strict=True):
             out[key] += part
@@ -148,7 +149,7 @@ class Patch(Mixing):
         return cores, tuple(range(lead, len(params["shape"])))
 
 
-def _row_numbers(lead: Shape, size: int, index: Any) -> Any:
+def _row_numbers(lead: Shape, size: int, index: Plain) -> Reals:
     """Return where `index` points once the axes (*lead, size) are merged into one."""
     return index + (np.arange(math.prod(lead)) * size).reshape(*lead, 1)
 
@@ -201,7 +202,7 @@ class Gather(Structural):
 class ScatterAdd(Mixing):
     """The adjoint of `Gather`: adds values (*lead, m, *trail) into zeros (*lead, size, *trail)."""
 
-    def impl(self, values: Any, index: Any, *, axis: int, size: int) -> Any:
+    def impl(self, values: Reals, index: Reals, *, axis: int, size: int) -> Plain:
         lead = np.broadcast_shapes(values.shape[:axis], index.shape[:axis])
         trail = values.shape[axis + 1 :]
         rows = _row_numbers(lead, size, index)
@@ -210,7 +211,9 @@ class ScatterAdd(Mixing):
         np.add.at(out, rows.ravel(), values)
         return out.reshape(*lead, size, *trail)
 
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
+    def jvp(
+        self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: object
+    ) -> Any:
         return None if tangents[0] is None else self(tangents[0], args[1], **params)
 
     def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: Any) -> Any:
@@ -245,7 +248,7 @@ def outline(x: Array) -> Any:
     return np.empty(shape_of(x), _NO_BYTES)
 
 
-def along(axis: int, item: Any) -> tuple[Any, ...]:
+def along(axis: int, item: object) -> tuple[Any, ...]:
     """Return the key that applies `item` to one axis."""
     return (slice(None),) * axis + (item,)
 

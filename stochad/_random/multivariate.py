@@ -7,7 +7,6 @@ So under the score function no tangent is left on the result.
 from __future__ import annotations
 
 import warnings
-from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -21,6 +20,7 @@ from stochad._random.continuous import NORMAL
 from stochad._random.densities import INTERIOR_LOG_GAMMA, LOG_GAMMA
 from stochad._random.domain import FINITE, require
 from stochad._random.hypergeometric import HYPERGEOMETRIC
+from stochad._types import Plain, Reals
 
 NOT_A_COVARIANCE = "multivariate_normal: cov must be symmetric and positive semi-definite"
 
@@ -124,7 +124,7 @@ def _require_option(name: str, value: str, *options: str) -> None:
         raise InvalidValueError(f"{name} must be one of {options}, and got {value!r}")
 
 
-def _factor(cov: Any, check_valid: str, tol: float) -> tuple[Any, Any, int]:
+def _factor(cov: Reals, check_valid: str, tol: float) -> tuple[Reals, Reals, int]:
     """Return a lower Cholesky factor, the order of the coordinates in it, and its rank."""
     FINITE.check("multivariate_normal", "cov", cov)
     if np.allclose(cov, cov.T, rtol=tol, atol=tol):
@@ -144,7 +144,7 @@ def _factor(cov: Any, check_valid: str, tol: float) -> tuple[Any, Any, int]:
     return _pivoted_factor(vectors.T * values @ vectors)
 
 
-def _pivoted_factor(cov: Any) -> tuple[Any, Any, int]:
+def _pivoted_factor(cov: Plain) -> tuple[Reals, Reals, int]:
     # Among correlations, a small variance is not taken for rounding error.
     units = np.sqrt(np.where(np.diag(cov) > 0, np.diag(cov), 1))
     factor, pivots, rank, _ = lapack.dpstrf(cov / np.outer(units, units), lower=True)
@@ -154,7 +154,7 @@ def _pivoted_factor(cov: Any) -> tuple[Any, Any, int]:
     return factor, order, rank
 
 
-def _symmetric(x: Any, mirrored: Any) -> Any:
+def _symmetric(x: Reals, mirrored: Reals) -> Plain:
     require(np.isclose(x, mirrored), NOT_A_COVARIANCE, x, mirrored)
     return (x + mirrored) / 2
 

@@ -17,7 +17,12 @@ from stochad._ops.base import Array, cast, tangent_dtype
 
 
 def tangents_like(
-    leaves: Sequence[Array], structure: Any, tree: Any, what: str, *, own: bool = True
+    leaves: Sequence[Array],
+    structure: trees.Structure,
+    tree: object,
+    what: str,
+    *,
+    own: bool = True,
 ) -> list[Array]:
     """Return a tree's leaves, checked against the shapes of `leaves` and in their precision."""
     tangents = []
@@ -33,7 +38,10 @@ def tangents_like(
 
 
 def with_arguments(
-    f: Callable[..., Any], argnums: int | Sequence[int], args: Sequence[Any], kwargs: dict[str, Any]
+    f: Callable[..., Any],
+    argnums: int | Sequence[int],
+    args: Sequence[Any],
+    kwargs: dict[str, object],
 ) -> tuple[Callable[[Any], Any], Any]:
     """Return f as a function of the chosen arguments alone, and their present values."""
     if type(argnums) is int and argnums == 0 and args:
@@ -66,7 +74,11 @@ def unit_directions(leaves: Sequence[Array]) -> Any:
 
 
 def split_columns(
-    columns: Array, leaves: Sequence[Array], structure: Any, *, own_precision: bool = False
+    columns: Array,
+    leaves: Sequence[Array],
+    structure: trees.Structure,
+    *,
+    own_precision: bool = False,
 ) -> Any:
     """Turn a last axis that runs over all elements of `leaves` into a tree of their shapes."""
     blocks, start = [], 0
@@ -78,7 +90,7 @@ def split_columns(
     return structure.unflatten(blocks)
 
 
-def choose(value: Any, name: str, *options: Any) -> None:
+def choose(value: object, name: str, *options: Any) -> None:
     if not isinstance(value, (str, bool, np.bool_)) or value not in options:
         listed = ", ".join(map(repr, options))
         raise InvalidValueError(f"{name} must be one of {listed}, not {value!r}")

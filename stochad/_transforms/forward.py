@@ -13,7 +13,9 @@ from stochad._ops.base import zeros
 from stochad._transforms.arguments import tangents_like
 
 
-def push(f: Callable[..., Any], structure: Any, leaves: Any, tangents: Any) -> tuple[Any, ...]:
+def push(
+    f: Callable[..., Any], structure: trees.Structure, leaves: Any, tangents: Any
+) -> tuple[Any, ...]:
     """Run f on dual arrays, and return its result's structure, values and tangents."""
     with DualTrace() as trace:
         inputs = [dual(trace, x, t) for x, t in zip(leaves, tangents, strict=True)]

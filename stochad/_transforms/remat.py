@@ -60,7 +60,7 @@ class Recompute(Op):
 _pick = Pick("remat_result")
 
 
-def _frozen(leaf: Any) -> Any:
+def _frozen(leaf: object) -> Any:
     if isinstance(leaf, (Traced, np.ndarray)):
         return alias.copy(leaf) if isinstance(leaf, Traced) else leaf.copy()
     if type(leaf).__name__ in ("Generator", "RandomState"):

@@ -33,7 +33,7 @@ class EagerTrace(ReverseTrace):
     def lift(self, value: Array) -> Traced:
         return variable(self, value, Node(None, None, value, None, (), 0))
 
-    def release(self, x: Any) -> Array:
+    def release(self, x: Variable) -> Array:
         value = x._value if self.paused() else super().release(x)
         # Python now acts on this value, and the graph can't tell what another would have led to.
         pending = [] if self.paused() else [x._node]
@@ -86,7 +86,7 @@ def no_grad() -> Iterator[None]:
         _paused.reset(token)
 
 
-def plain_copy(value: Any, what: str, like: Any = None) -> Any:
+def plain_copy(value: object, what: str, like: Any = None) -> Any:
     """Return a copy of a plain value or of a Variable's, in the shape and dtype of `like`."""
     value = trees.real(value, what)
     if isinstance(value, Traced):
@@ -100,7 +100,7 @@ def plain_copy(value: Any, what: str, like: Any = None) -> Any:
     return np.array(value, None if like is None else like.dtype)[()]
 
 
-def _leaf(value: Any, requires_grad: bool, name: Any) -> tuple[Trace, Any, Node]:
+def _leaf(value: object, requires_grad: bool, name: Any) -> tuple[Trace, Any, Node]:
     value = plain_copy(value, "a Variable's value")
     value = trees.parameter(value) if requires_grad else value
     node = Node(None, None, value, None, (), DIRECT if requires_grad else 0)
@@ -114,7 +114,7 @@ def _require_leaf(x: Variable, action: str) -> Node:
     return x._node
 
 
-def _assign(x: Variable, value: Any) -> None:
+def _assign(x: Variable, value: object) -> None:
     node = _require_leaf(x, "value replaced")
     node.out = plain_copy(value, "the new value", x)
     x._assign(node.out)
