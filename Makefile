@@ -48,6 +48,7 @@ release-check:
 oldest:
 	$(call copy_to,build/oldest)
 	grep -oE '[A-Za-z-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' | sort -u > build/oldest/lowest.txt
+	echo 'pyparsing<3.3' >> build/oldest/lowest.txt  # Later ones warn about that matplotlib.
 	lowest="$(CURDIR)/build/oldest/lowest.txt"; \
 	PIP_CONSTRAINT="$$lowest" PIP_BUILD_CONSTRAINT="$$lowest" $(MAKE) -C build/oldest test
 

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -32,10 +33,16 @@ def main() -> None:
         out, pull = sa.vjp(lambda x, w: sa.nn.conv(x, w, padding=1), images, kernel)
         pull(out)
 
+    def epidemic() -> None:
+        threads = sa.config().num_threads
+        with sa.config(num_threads=1), ThreadPoolExecutor(threads) as pool:
+            executor = pool if threads > 1 else None
+            sa.derivative_estimate(sir, 0.2, samples=400_000, rng=0, executor=executor)
+
     calls = {
         "convolution and both gradients": convolution,
         "backward pass on 4,000,000 elements": lambda: elementwise(x),
-        "sir, 400,000 samples": lambda: sa.derivative_estimate(sir, 0.2, samples=400_000, rng=0),
+        "sir, 400,000 samples on a thread pool": epidemic,
     }
     idle = list(map(speed_up, calls.values()))
     spin = "import time\nend = time.time() + 60\nwhile time.time() < end: pass"

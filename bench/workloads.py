@@ -1,6 +1,7 @@
 """Time to accuracy on the reference programs, beside a hand-written score function."""
 
 import statistics
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,10 @@ def rows(name: str, w: Workload) -> tuple[list[Any], list[Any]]:
     rng, estimates = np.random.default_rng(0), {}
 
     def estimate(threads: int) -> None:
-        with sa.config(num_threads=threads):
-            estimates[threads] = sa.derivative_estimate(w.program, w.p, samples=w.samples, rng=0)
+        with sa.config(num_threads=1), ThreadPoolExecutor(threads) as pool:
+            estimates[threads] = sa.derivative_estimate(
+                w.program, w.p, samples=w.samples, rng=0, executor=pool if threads > 1 else None
+            )
 
     plain, *times = best_times(
         lambda: w.program(w.p, rng), lambda: estimate(1), lambda: estimate(2), seconds=3
@@ -52,14 +55,14 @@ def main() -> None:
     table(
         "The variance of a sample, and its time in plain runs",
         [
-            *("program", "method", "z", "variance", "1 thread", "2 threads"),
+            *("program", "method", "z", "variance", "1 thread", "a pool of 2"),
             *("baseline in", "its variance", "its time"),
         ],
         costs,
     )
     means = [statistics.geometric_mean(column) for column in list(zip(*leads, strict=True))[1:]]
     table(
-        "Times sooner to a given standard error, on 1 thread and on 2",
+        "Times sooner to a given standard error, on 1 thread and on a pool of 2",
         ["program", *[f"{peer}, {n}" for peer in ("target", "Julia", "baseline") for n in (1, 2)]],
         [*leads, ["geometric mean", *means]],
     )

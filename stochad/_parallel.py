@@ -14,7 +14,6 @@ import numpy as np
 
 from stochad._config import settings
 from stochad._kernels.threads import is_serial, stay_serial, threads_used
-from stochad._ops.base import Params
 from stochad._types import Plain, Reals
 
 #: The elements in a block: few enough that a rule's temporaries stay in the cache.
@@ -94,7 +93,7 @@ def blockwise(function: Callable[..., Any], like: Any, operands: Sequence[Any]) 
     return out.reshape(like.shape)
 
 
-def apply(op: Any, values: Sequence[Any], params: Params) -> Any:
+def apply(op: Any, values: Sequence[Any], params: dict[str, object]) -> Any:
     """Return `op(*values, **params)`, on several threads if it is a ufunc of large arrays."""
     like = values[0] if type(values[0]) is np.ndarray else values[-1]
     if splits(like, values) and isinstance(op.impl, np.ufunc) and available_threads() > 1:

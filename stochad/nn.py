@@ -11,6 +11,7 @@ import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stochad._core import dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
@@ -49,7 +50,7 @@ __all__ = [
 Axis = int | tuple[int, ...] | None
 
 
-def sigmoid(x: Array) -> Array:
+def sigmoid(x: ArrayLike) -> Array:
     """Return 1 / (1 + exp(-x)).
 
     Examples
@@ -60,7 +61,7 @@ def sigmoid(x: Array) -> Array:
     return network.sigmoid(floats(x))
 
 
-def tanh(x: Array) -> Array:
+def tanh(x: ArrayLike) -> Array:
     """Return the hyperbolic tangent.
 
     Examples
@@ -71,7 +72,7 @@ def tanh(x: Array) -> Array:
     return each.tanh(floats(x))
 
 
-def relu(x: Array) -> Array:
+def relu(x: ArrayLike) -> Array:
     """Return max(x, 0). The slope at 0 is 0, where that of ``np.maximum`` is a half.
 
     Examples
@@ -82,7 +83,7 @@ def relu(x: Array) -> Array:
     return network.relu(floats(x))
 
 
-def leaky_relu(x: Array, negative_slope: Array = 0.01) -> Array:
+def leaky_relu(x: ArrayLike, negative_slope: ArrayLike = 0.01) -> Array:
     """Return x where it is positive, and ``negative_slope * x`` elsewhere.
 
     Parameters
@@ -103,7 +104,7 @@ def leaky_relu(x: Array, negative_slope: Array = 0.01) -> Array:
     return network.parametric_relu(x, cast(slope, dtype_of(x)))
 
 
-def softplus(x: Array) -> Array:
+def softplus(x: ArrayLike) -> Array:
     """Return log(1 + exp(x)), without overflow.
 
     Examples
@@ -114,7 +115,7 @@ def softplus(x: Array) -> Array:
     return network.softplus(floats(x))
 
 
-def softmax(x: Array, axis: Axis = -1) -> Array:
+def softmax(x: ArrayLike, axis: Axis = -1) -> Array:
     """Return exp(x) over its sum along `axis`, without overflow.
 
     Parameters
@@ -133,7 +134,7 @@ def softmax(x: Array, axis: Axis = -1) -> Array:
     return network.softmax(x, axes=_axes("softmax", x, axis))
 
 
-def log_softmax(x: Array, axis: Axis = -1) -> Array:
+def log_softmax(x: ArrayLike, axis: Axis = -1) -> Array:
     """Return the logarithm of `softmax`, which stays finite where that underflows.
 
     Examples
@@ -145,7 +146,7 @@ def log_softmax(x: Array, axis: Axis = -1) -> Array:
     return network.log_softmax(x, axes=_axes("log_softmax", x, axis))
 
 
-def logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
+def logsumexp(x: ArrayLike, axis: Axis = None, keepdims: bool = False) -> Array:
     """Return log Σ exp(x), without overflow.
 
     Parameters
@@ -168,7 +169,9 @@ def logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
     return with_shape(result, kept_shape(x, axes)) if keepdims else result
 
 
-def cross_entropy(logits: Array, targets: Array, axis: int = -1, reduction: str = "mean") -> Array:
+def cross_entropy(
+    logits: ArrayLike, targets: ArrayLike, axis: int = -1, reduction: str = "mean"
+) -> Array:
     """Return -Σ targets · log_softmax(logits), summed over the classes.
 
     Parameters
@@ -226,7 +229,11 @@ def cross_entropy(logits: Array, targets: Array, axis: int = -1, reduction: str 
 
 
 def layer_norm(
-    x: Array, weight: Array = None, bias: Array = None, axis: Axis = -1, eps: float = 1e-5
+    x: ArrayLike,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    axis: Axis = -1,
+    eps: float = 1e-5,
 ) -> Array:
     """Return (x - mean) / √(variance + eps) · weight + bias, with statistics along `axis`.
 
@@ -260,9 +267,9 @@ class RunningStats(NamedTuple):
 
 
 def batch_norm(
-    x: Array,
-    weight: Array = None,
-    bias: Array = None,
+    x: ArrayLike,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
     running: tuple[Array, Array] | None = None,
     *,
     training: bool = True,
@@ -336,7 +343,7 @@ def batch_norm(
     return result, RunningStats(mean.flatten(), var.flatten())
 
 
-def dropout(x: Array, rate: Array, rng: Any, training: bool = True) -> Array:
+def dropout(x: ArrayLike, rate: ArrayLike, rng: Any, training: bool = True) -> Array:
     """Zero each element with probability `rate`, and divide the others by 1 - rate.
 
     Parameters

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stochad._core import Traced, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError
 from stochad._kernels import conv as kernels
 from stochad._nn.arguments import Call, Padding, PerAxis, floats, padded
-from stochad._ops.base import Array, Shape, cast
+from stochad._ops.base import Array, Out, Shape, cast
 from stochad._ops.convolution import Geometry, convolve, input_gradient, kernel_gradient
 from stochad._ops.dispatch import deliver
 from stochad._ops.structural import getitem, scatter_add, with_shape
@@ -27,16 +28,16 @@ MODES: dict[str, Any] = {
 
 
 def conv(
-    x: Array,
-    w: Array,
-    bias: Array = None,
+    x: ArrayLike,
+    w: ArrayLike,
+    bias: ArrayLike | None = None,
     *,
     stride: PerAxis = 1,
     padding: Padding = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
     padding_mode: str = "zeros",
-    padding_value: Array = 0,
+    padding_value: ArrayLike = 0,
 ) -> Array:
     """Slide kernels over a batch of images with 1, 2 or 3 spatial axes.
 
@@ -175,9 +176,9 @@ def conv_kernel_gradient(
 
 
 def conv_transpose(
-    x: Array,
-    w: Array,
-    bias: Array = None,
+    x: ArrayLike,
+    w: ArrayLike,
+    bias: ArrayLike | None = None,
     *,
     stride: PerAxis = 1,
     padding: Padding = 0,
@@ -285,7 +286,7 @@ class Plan:
         self.geometry = Geometry(steps, pairs, call.per_axis("dilation", dilation), groups)
         self.input, self.output = x, tuple(kernels.output_shape(x, w, *self.geometry))
 
-    def pad(self, x: Array) -> Array:
+    def pad(self, x: ArrayLike) -> Array:
         if self.border is None:
             return x
         widths = ((0, 0), (0, 0), *self.border)
@@ -295,7 +296,7 @@ class Plan:
             x = np.asarray(x, like=self.value)  # NumPy dispatches on the array alone.
         return np.pad(x, widths, constant_values=self.value)
 
-    def unpad(self, g: Array) -> Array:
+    def unpad(self, g: ArrayLike) -> Array:
         """Apply the adjoint of `pad`: what was copied from an element is added back to it."""
         if self.border is None:
             return g
@@ -308,7 +309,7 @@ class Plan:
                 g = scatter_add(g, sources, axis=axis, size=n)
         return g
 
-    def check_gradient(self, g: Array, shape: Shape, out: Array, accumulate: bool) -> None:
+    def check_gradient(self, g: ArrayLike, shape: Shape, out: Out, accumulate: bool) -> None:
         if shape_of(g) != self.output:
             raise self.call.error(f"g must have the shape of the convolution, {self.output}")
         if out is None:

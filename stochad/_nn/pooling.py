@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stochad._core import dtype_of, shape_of
 from stochad._nn.arguments import Call, Padding, PerAxis, floats, widened
@@ -14,7 +15,7 @@ from stochad._ops.reductions import largest, summation
 
 
 def max_pool(
-    x: Array, kernel_size: PerAxis, stride: PerAxis | None = None, padding: Padding = 0
+    x: ArrayLike, kernel_size: PerAxis, stride: PerAxis | None = None, padding: Padding = 0
 ) -> Array:
     """Return the largest element of each window. Elements that tie share its derivative evenly.
 
@@ -42,7 +43,7 @@ def max_pool(
 
 
 def avg_pool(
-    x: Array, kernel_size: PerAxis, stride: PerAxis | None = None, padding: Padding = 0
+    x: ArrayLike, kernel_size: PerAxis, stride: PerAxis | None = None, padding: Padding = 0
 ) -> Array:
     """Return the mean of each window.
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import ArrayLike
 
 from stochad._core import concrete, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
@@ -38,13 +39,13 @@ def _plain_key(key: object) -> Any:
 
 
 @implements(np.delete)
-def _delete(arr: Array, obj: object, axis: int | None = None) -> Array:
+def _delete(arr: ArrayLike, obj: object, axis: int | None = None) -> Array:
     x, axis = _lined_up(arr, axis)
     return take(x, np.delete(np.arange(shape_of(x)[axis]), _plain_key(obj)), axis)
 
 
 @implements(np.insert)
-def _insert(arr: Array, obj: object, values: Array, axis: int | None = None) -> Array:
+def _insert(arr: ArrayLike, obj: object, values: ArrayLike, axis: int | None = None) -> Array:
     x, new = operand(arr), cast(operand(values), dtype_of(operand(arr)))
     pool = join([x, new], None)
     # NumPy lays out the elements' numbers, by its own rules for broadcasting the new ones.
@@ -56,7 +57,9 @@ def _insert(arr: Array, obj: object, values: Array, axis: int | None = None) -> 
 
 
 @implements(np.compress)
-def _compress(condition: Array, a: Array, axis: int | None = None, out: Out = None) -> Array:
+def _compress(
+    condition: ArrayLike, a: ArrayLike, axis: int | None = None, out: Out = None
+) -> Array:
     mask = concrete(truth(condition))
     if np.ndim(mask) != 1:
         raise InvalidValueError(f"the condition must have one axis, and has {np.shape(mask)}")
@@ -68,7 +71,9 @@ implements(np.extract)(lambda condition, arr: _compress(flat(operand(condition))
 
 
 @implements(np.select)
-def _select(condlist: Sequence[Array], choicelist: Sequence[Array], default: Array = 0) -> Array:
+def _select(
+    condlist: Sequence[Array], choicelist: Sequence[Array], default: ArrayLike = 0
+) -> Array:
     masks, choices = list(map(operand, condlist)), list(map(operand, [*choicelist, default]))
     if not masks or len(masks) != len(choices) - 1:
         raise InvalidValueError("np.select needs one or more conditions, and a choice for each")
@@ -83,7 +88,7 @@ def _select(condlist: Sequence[Array], choicelist: Sequence[Array], default: Arr
 
 @implements(np.choose)
 @method("choose")
-def _choose(a: Array, choices: Sequence[Array], out: Out = None, mode: str = "raise") -> Array:
+def _choose(a: ArrayLike, choices: Sequence[Array], out: Out = None, mode: str = "raise") -> Array:
     index, options = operand(a), list(map(operand, choices))
     if dtype_of(index).kind == "f":
         raise InvalidTypeError("indices must be integers. Convert floats with .astype(int).")
@@ -102,7 +107,7 @@ def _choose(a: Array, choices: Sequence[Array], out: Out = None, mode: str = "ra
 
 @implements(np.meshgrid)
 def _meshgrid(
-    *xi: Array, copy: bool = True, sparse: bool = False, indexing: str = "xy"
+    *xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy"
 ) -> tuple[Array, ...]:
     if indexing not in ("xy", "ij"):
         raise InvalidValueError(f"indexing must be 'xy' or 'ij', and got {indexing!r}")
@@ -142,7 +147,7 @@ def _block(arrays: Any) -> Array:
 
 
 @implements(np.resize)
-def _resize(a: Array, new_shape: ShapeLike) -> Array:
+def _resize(a: ArrayLike, new_shape: ShapeLike) -> Array:
     x, shape = flat(operand(a)), as_shape(new_shape)
     numbers = np.resize(np.arange(len(x)), shape)
     return take(x, numbers) if len(x) else np.zeros(shape, dtype_of(x))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stochad._core import UFUNCS, Traced, concrete, dtype_of, operand, shape_of
 from stochad._errors import InvalidIndexError, InvalidTypeError, InvalidValueError
@@ -260,7 +261,7 @@ def _putmask(a: Array, mask: Array, values: Array) -> None:
 
 
 @implements(np.fill_diagonal)
-def _fill_diagonal(a: Traced, val: Array, wrap: bool = False) -> None:
+def _fill_diagonal(a: Traced, val: ArrayLike, wrap: bool = False) -> None:
     diagonal = np.zeros(a.shape, bool)
     np.fill_diagonal(diagonal, True, wrap)
     _put(a, np.flatnonzero(diagonal), val)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from stochad._core import Traced, concrete, dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError
@@ -149,7 +149,7 @@ for _function in (
 
 
 @implements(np.copy)
-def _copy(a: Array, order: str | None = "K") -> Array:
+def _copy(a: ArrayLike, order: str | None = "K") -> Array:
     if order not in ("C", "K", None):
         raise unsupported_option("numpy.copy", "order")
     return alias.laid_out(fresh(a), None) if order == "C" else fresh(a)
@@ -161,7 +161,7 @@ def _copy_method(a: Array, order: str | None = "C") -> Array:
 
 
 @implements(np.astype)
-def _astype(x: Array, dtype: DTypeLike, *, copy: bool = True) -> Array:
+def _astype(x: ArrayLike, dtype: DTypeLike, *, copy: bool = True) -> Array:
     return _astype_method(x, dtype, copy=copy)
 
 
@@ -202,12 +202,12 @@ def _fill(a: Array, value: Array) -> None:
 
 
 @implements(np.real)
-def _real(val: Array) -> Array:
+def _real(val: ArrayLike) -> Array:
     return val
 
 
 @implements(np.imag)
-def _imag(val: Array) -> Array:
+def _imag(val: ArrayLike) -> Array:
     return np.zeros_like(val)
 
 

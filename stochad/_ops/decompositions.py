@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stochad._core import dtype_of, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError, UnsupportedOperationError
@@ -66,7 +67,7 @@ cholesky = MatrixFunction(
 
 
 @implements(np.linalg.cholesky)
-def _cholesky(a: Array, *, upper: bool = False) -> Array:
+def _cholesky(a: ArrayLike, *, upper: bool = False) -> Array:
     a = matrices(a)
     return swap(cholesky(swap(a))) if upper else cholesky(a)
 
@@ -153,7 +154,7 @@ def _as_lower(a: Array, triangle: str) -> Array:
 
 
 @implements(np.linalg.eigh)
-def _eigh(a: Array, UPLO: str = "L") -> EigResult:
+def _eigh(a: ArrayLike, UPLO: str = "L") -> EigResult:
     # LAPACK gives the vectors other signs for the other triangle, so it must get the same call.
     lower = _as_lower(a, UPLO)
     packed = eigh(lower) if UPLO.upper() == "L" else eigh_upper(lower)
@@ -166,18 +167,18 @@ eigh_upper = MatrixFunction(
 
 
 @implements(np.linalg.eigvalsh)
-def _eigvalsh(a: Array, UPLO: str = "L") -> Array:
+def _eigvalsh(a: ArrayLike, UPLO: str = "L") -> Array:
     return eigvalsh(_as_lower(a, UPLO))
 
 
 @implements(np.linalg.eig)
-def _eig(a: Array) -> EigResult:
+def _eig(a: ArrayLike) -> EigResult:
     packed = eig(matrices(a))
     return EigResult(packed[..., 0, :], packed[..., 1:, :])
 
 
 @implements(np.linalg.eigvals)
-def _eigvals(a: Array) -> Array:
+def _eigvals(a: ArrayLike) -> Array:
     return _eig(a).eigenvalues
 
 
@@ -253,7 +254,7 @@ def _not_unique(name: str, remedy: str) -> UnsupportedOperationError:
 
 @implements(np.linalg.svd)
 def _svd(
-    a: Array, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+    a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
     a = matrices(a, square=hermitian)
     if not compute_uv:
@@ -267,7 +268,7 @@ def _svd(
 
 
 @implements(np.linalg.svdvals)
-def _svdvals(x: Array) -> Array:
+def _svdvals(x: ArrayLike) -> Array:
     return svdvals(matrices(x, square=False))
 
 
@@ -289,7 +290,7 @@ NEGLIGIBLE = 1e-6
 
 
 @implements(np.linalg.pinv)
-def _pinv(a: Array, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...) -> Array:
+def _pinv(a: ArrayLike, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...) -> Array:
     a = matrices(a, square=hermitian)
     a = _mirrored(a) if hermitian else a
     if rcond is not None and rtol is not ...:
@@ -333,7 +334,7 @@ class QRResult(NamedTuple):
 
 
 @implements(np.linalg.qr)
-def _qr(a: Array, mode: str = "reduced") -> Any:
+def _qr(a: ArrayLike, mode: str = "reduced") -> Any:
     a = matrices(a, square=False)
     m, n = a.shape[-2:]
     if mode not in ("reduced", "complete", "r"):

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from stochad._core import dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError
@@ -197,7 +197,7 @@ def _multi_dot(arrays: Sequence[Array], *, out: Out = None) -> Array:
 
 
 @implements(np.kron)
-def _kron(a: Array, b: Array) -> Array:
+def _kron(a: ArrayLike, b: ArrayLike) -> Array:
     a, b = operand(a), operand(b)
     rank = max(len(shape_of(a)), len(shape_of(b)))
     left, right = ((1,) * (rank - len(shape_of(x))) + shape_of(x) for x in (a, b))
@@ -208,7 +208,12 @@ def _kron(a: Array, b: Array) -> Array:
 
 @implements(np.cross)
 def _cross(
-    a: Array, b: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+    a: ArrayLike,
+    b: ArrayLike,
+    axisa: int = -1,
+    axisb: int = -1,
+    axisc: int = -1,
+    axis: int | None = None,
 ) -> Array:
     if axis is not None:
         axisa = axisb = axisc = axis
@@ -225,14 +230,14 @@ def _cross(
 
 
 @implements(np.linalg.cross)
-def _cross_in_space(x1: Array, x2: Array, *, axis: int = -1) -> Array:
+def _cross_in_space(x1: ArrayLike, x2: ArrayLike, *, axis: int = -1) -> Array:
     if any(shape_of(operand(x))[axis] != 3 for x in (x1, x2)):
         raise InvalidValueError("np.linalg.cross needs vectors of length 3")
     return _cross(x1, x2, axis=axis)
 
 
 @implements(np.linalg.vecdot)
-def _vecdot(x1: Array, x2: Array, *, axis: int = -1) -> Array:
+def _vecdot(x1: ArrayLike, x2: ArrayLike, *, axis: int = -1) -> Array:
     a, b = (np.moveaxis(operand(x), axis, -1) for x in (x1, x2))
     return (a[..., None, :] @ b[..., None])[..., 0, 0][()]
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from stochad._core import dtype_of, operand, shape_of
@@ -149,7 +150,7 @@ implements(np.isneginf)(lambda x, out=None: deliver(isneginf(x), out))
 
 @implements(np.round, np.around)
 @method("round")
-def _round(a: Array, decimals: int = 0, out: Out = None) -> Array:
+def _round(a: ArrayLike, decimals: int = 0, out: Out = None) -> Array:
     return deliver(rounded(a, decimals=decimals), out)
 
 
@@ -173,13 +174,13 @@ fmin = ufunc(np.fmin, lambda x, y: lead(y, x) + isnan(y), lambda x, y: lead(x, y
 @implements(np.clip)
 @method("clip")
 def clip(
-    a: Array,
-    a_min: Array = None,
-    a_max: Array = None,
+    a: ArrayLike,
+    a_min: ArrayLike | None = None,
+    a_max: ArrayLike | None = None,
     out: Out = None,
     *,
-    min: Array = None,
-    max: Array = None,
+    min: ArrayLike | None = None,
+    max: ArrayLike | None = None,
 ) -> Array:
     if (min is not None or max is not None) and (a_min is not None or a_max is not None):
         raise InvalidValueError("give clip's bounds as a_min and a_max, or as min and max")
@@ -292,7 +293,11 @@ replace_neginf = _replacing(isneginf, "replace_neginf")
 
 @implements(np.nan_to_num)
 def _nan_to_num(
-    x: Array, copy: bool = True, nan: Array = 0.0, posinf: Array = None, neginf: Array = None
+    x: ArrayLike,
+    copy: bool = True,
+    nan: ArrayLike = 0.0,
+    posinf: ArrayLike | None = None,
+    neginf: ArrayLike | None = None,
 ) -> Array:
     result, dtype = operand(x), dtype_of(x)
     if dtype.kind != "f":
@@ -323,7 +328,7 @@ implements(np.real_if_close)(lambda a, tol=100: a)
 
 
 @implements(np.angle)
-def _angle(z: Array, deg: bool = False) -> Array:
+def _angle(z: ArrayLike, deg: bool = False) -> Array:
     dtype = np.angle(dtype_of(z).type(0)).dtype
     return where(signbit(z), dtype.type(180 if deg else math.pi), dtype.type(0))
 
@@ -333,7 +338,11 @@ def _angle(z: Array, deg: bool = False) -> Array:
 
 @implements(np.isclose)
 def isclose(
-    a: Array, b: Array, rtol: Array = 1e-5, atol: Array = 1e-8, equal_nan: bool = False
+    a: ArrayLike,
+    b: ArrayLike,
+    rtol: ArrayLike = 1e-5,
+    atol: ArrayLike = 1e-8,
+    equal_nan: bool = False,
 ) -> Array:
     a, b = operand(a), operand(b)
     if dtype_of(b).kind != "f":
@@ -345,13 +354,17 @@ def isclose(
 
 @implements(np.allclose)
 def _allclose(
-    a: Array, b: Array, rtol: Array = 1e-5, atol: Array = 1e-8, equal_nan: bool = False
+    a: ArrayLike,
+    b: ArrayLike,
+    rtol: ArrayLike = 1e-5,
+    atol: ArrayLike = 1e-8,
+    equal_nan: bool = False,
 ) -> Array:
     return np.all(isclose(a, b, rtol, atol, equal_nan))
 
 
 @implements(np.array_equal)
-def _array_equal(a1: Array, a2: Array, equal_nan: bool = False) -> Array:
+def _array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Array:
     a, b = operand(a1), operand(a2)
     if shape_of(a) != shape_of(b):
         return False

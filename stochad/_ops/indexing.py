@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import ArrayLike
 
 from stochad._core import Traced, concrete, dtype_of, operand, shape_of
 from stochad._errors import InvalidIndexError, InvalidTypeError, InvalidValueError
@@ -219,13 +220,13 @@ def take(table: Array, index: Array, axis: int | None = None, mode: str = "raise
 @implements(np.take)
 @method("take")
 def _take(
-    a: Array, indices: Array, axis: int | None = None, out: Out = None, mode: str = "raise"
+    a: ArrayLike, indices: ArrayLike, axis: int | None = None, out: Out = None, mode: str = "raise"
 ) -> Array:
     return deliver(take(a, indices, axis, mode), out)
 
 
 @implements(np.take_along_axis)
-def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
+def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Array:
     table, index = operand(arr), operand(indices)
     if axis is None:
         table, axis = flat(table), 0
@@ -250,15 +251,15 @@ def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
 
 @implements(np.nonzero)
 @method("nonzero")
-def _nonzero(a: Array) -> tuple[Any, ...]:
+def _nonzero(a: ArrayLike) -> tuple[Any, ...]:
     return np.nonzero(concrete(truth(a)))
 
 
 @implements(np.flatnonzero)
-def _flatnonzero(a: Array) -> Any:
+def _flatnonzero(a: ArrayLike) -> Any:
     return np.flatnonzero(concrete(truth(a)))
 
 
 @implements(np.argwhere)
-def _argwhere(a: Array) -> Any:
+def _argwhere(a: ArrayLike) -> Any:
     return np.argwhere(concrete(truth(a)))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from stochad._core import Traced, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
@@ -27,8 +27,8 @@ implements = NUMPY.implements
 
 @implements(np.linspace)
 def _linspace(
-    start: Array,
-    stop: Array,
+    start: ArrayLike,
+    stop: ArrayLike,
     num: int = 50,
     endpoint: bool = True,
     retstep: bool = False,
@@ -54,7 +54,13 @@ def _linspace(
 
 
 @implements(np.interp)
-def _interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = None) -> Array:
+def _interp(
+    x: ArrayLike,
+    xp: ArrayLike,
+    fp: ArrayLike,
+    left: ArrayLike | None = None,
+    right: ArrayLike | None = None,
+) -> Array:
     x = cast(operand(x), float)
     knots, heights = cast(vector(xp, "`xp`"), float), cast(vector(fp, "`fp`"), float)
     size = len(knots)
@@ -81,7 +87,7 @@ def _interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = N
 
 
 @implements(np.polyval)
-def _polyval(p: Array, x: Array) -> Array:
+def _polyval(p: ArrayLike, x: ArrayLike) -> Array:
     p, x = operand(p), operand(x)
     x = cast(x, dtype_of(x))
     result = np.zeros(shape_of(x), dtype_of(x))
@@ -91,7 +97,9 @@ def _polyval(p: Array, x: Array) -> Array:
 
 
 @implements(np.trapezoid)
-def _trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Array:
+def _trapezoid(
+    y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axis: int = -1
+) -> Array:
     y = operand(y)
     rank = len(shape_of(y))
     if x is not None:
@@ -126,7 +134,9 @@ def _slopes_along(f: Array, spacing: Array, axis: int, edge_order: int) -> Array
 
 
 @implements(np.gradient)
-def _gradient(f: Array, *varargs: Array, axis: AxisLike | None = None, edge_order: int = 1) -> Any:
+def _gradient(
+    f: ArrayLike, *varargs: ArrayLike, axis: AxisLike | None = None, edge_order: int = 1
+) -> Any:
     f = operand(f)
     rank = len(shape_of(f))
     axes = tuple(range(rank)) if axis is None else normalize_axis_tuple(axis, rank)
@@ -153,7 +163,7 @@ def _sequence(x: Array) -> Array:
 
 
 @implements(np.correlate)
-def _correlate(a: Array, v: Array, mode: str = "valid") -> Array:
+def _correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
     signal, kernel = _sequence(a), _sequence(v)
     if len(kernel) > len(signal):
         return _correlate(kernel, signal, mode)[::-1]
@@ -167,6 +177,6 @@ def _correlate(a: Array, v: Array, mode: str = "valid") -> Array:
 
 
 @implements(np.convolve)
-def _convolve(a: Array, v: Array, mode: str = "full") -> Array:
+def _convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
     signal, kernel = sorted([_sequence(a), _sequence(v)], key=len, reverse=True)
     return _correlate(signal, kernel[::-1], mode)

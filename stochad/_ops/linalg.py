@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike
 
 from stochad._core import dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError
@@ -117,7 +118,7 @@ NUMPY.ufuncs[np.matmul] = _matmul
 
 
 @implements(np.tensordot)
-def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
+def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Array:
     a, b = operand(a), operand(b)
     left, right = shape_of(a), shape_of(b)
     first, second = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
@@ -141,7 +142,7 @@ def _scale(a: Array, b: Array) -> Array:
 
 @implements(np.dot)
 @method("dot")
-def _dot(a: Array, b: Array, out: Out = None) -> Array:
+def _dot(a: ArrayLike, b: ArrayLike, out: Out = None) -> Array:
     a, b = operand(a), operand(b)
     if not (shape_of(a) and shape_of(b)):
         return deliver(_scale(a, b), out)
@@ -149,17 +150,17 @@ def _dot(a: Array, b: Array, out: Out = None) -> Array:
 
 
 @implements(np.inner)
-def _inner(a: Array, b: Array) -> Array:
+def _inner(a: ArrayLike, b: ArrayLike) -> Array:
     a, b = operand(a), operand(b)
     return tensordot(a, b, (-1, -1)) if shape_of(a) and shape_of(b) else _scale(a, b)
 
 
 @implements(np.vdot)
-def _vdot(a: Array, b: Array) -> Array:
+def _vdot(a: ArrayLike, b: ArrayLike) -> Array:
     return _matmul(flat(operand(a)), flat(operand(b)))
 
 
 @implements(np.outer)
-def _outer(a: Array, b: Array, out: Out = None) -> Array:
+def _outer(a: ArrayLike, b: ArrayLike, out: Out = None) -> Array:
     a = operand(a)
     return deliver(multiply(reshape(a, shape=(outline(a).size, 1)), flat(operand(b))), out)

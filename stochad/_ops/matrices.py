@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stochad._core import operand, shape_of
 from stochad._ops.base import Array, Axes, Mixing, chain, match_ranks
@@ -142,7 +143,7 @@ inv = MatrixFunction(
 
 
 @implements(np.linalg.solve)
-def _solve(a: Array, b: Array) -> Array:
+def _solve(a: ArrayLike, b: ArrayLike) -> Array:
     a, b = matrices(a), operand(b)
     left, right = shape_of(a), shape_of(b)
     if right[-2:][:1] != left[-1:]:
@@ -153,7 +154,7 @@ def _solve(a: Array, b: Array) -> Array:
 
 
 @implements(np.linalg.inv)
-def _inv(a: Array) -> Array:
+def _inv(a: ArrayLike) -> Array:
     return inv(matrices(a))
 
 
@@ -265,18 +266,18 @@ class SlogdetResult(NamedTuple):
 
 
 @implements(np.linalg.det)
-def _det(a: Array) -> Array:
+def _det(a: ArrayLike) -> Array:
     return det(matrices(a))
 
 
 @implements(np.linalg.slogdet)
-def _slogdet(a: Array) -> SlogdetResult:
+def _slogdet(a: ArrayLike) -> SlogdetResult:
     a = matrices(a)
     return SlogdetResult(det_sign(a), log_det(a))
 
 
 @implements(np.linalg.matrix_power)
-def _matrix_power(a: Array, n: int) -> Array:
+def _matrix_power(a: ArrayLike, n: int) -> Array:
     a, n = matrices(a), operator.index(n)
     if n == 0:
         eye = np.eye(a.shape[-1], dtype=a.dtype)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike
 
 from stochad._core import dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError
@@ -62,7 +63,7 @@ def _prepared(x: Array, axis: AxisLike | None) -> tuple[Array, Axes]:
 
 
 @implements(np.linalg.norm)
-def _norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
+def _norm(x: ArrayLike, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
     x, axes = _prepared(x, axis)
     if len(axes) == 2:
         result = _of_matrices(x, ord, axes)
@@ -74,12 +75,12 @@ def _norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -
 
 
 @implements(np.linalg.vector_norm)
-def _vector_norm(x: Array, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
+def _vector_norm(x: ArrayLike, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
     x, axes = _prepared(x, axis)
     result = _of_vectors(x, ord, axes)
     return with_shape(result, kept_shape(x, axes)) if keepdims else result
 
 
 @implements(np.linalg.matrix_norm)
-def _matrix_norm(x: Array, *, keepdims: bool = False, ord: float | str = "fro") -> Array:
+def _matrix_norm(x: ArrayLike, *, keepdims: bool = False, ord: float | str = "fro") -> Array:
     return _norm(x, ord, (-2, -1), keepdims)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import ArrayLike
 
 from stochad._core import Traced, concrete, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
@@ -135,7 +136,7 @@ def _along(op: AlongLastAxis, a: Array, axis: int | None, **params: object) -> A
 
 @implements(np.sort)
 def _sort(
-    a: Array, axis: int | None = -1, kind: Any = None, *, stable: bool | None = None
+    a: ArrayLike, axis: int | None = -1, kind: Any = None, *, stable: bool | None = None
 ) -> Array:
     np.sort([], kind=kind, stable=stable)  # NumPy checks the options
     return _along(sort, a, axis)
@@ -152,7 +153,7 @@ def _sort_in_place(
 @implements(np.argsort)
 @method("argsort")
 def _argsort(
-    a: Array, axis: int | None = -1, kind: Any = None, *, stable: bool | None = None
+    a: ArrayLike, axis: int | None = -1, kind: Any = None, *, stable: bool | None = None
 ) -> Array:
     np.sort([], kind=kind, stable=stable)
     return _along(argsort, a if shape_of(a) else flat(a), axis, kind="stable" if stable else kind)
@@ -168,7 +169,9 @@ def _check_partition(a: Array, kth: AxisLike, axis: int | None, kind: Any) -> No
 
 
 @implements(np.partition)
-def _partition(a: Array, kth: AxisLike, axis: int | None = -1, kind: Any = "introselect") -> Array:
+def _partition(
+    a: ArrayLike, kth: AxisLike, axis: int | None = -1, kind: Any = "introselect"
+) -> Array:
     _check_partition(a, kth, axis, kind)
     return _sort(a, axis)
 
@@ -182,7 +185,7 @@ def _partition_in_place(a: Array, kth: AxisLike, axis: int = -1, kind: Any = "in
 @implements(np.argpartition)
 @method("argpartition")
 def _argpartition(
-    a: Array, kth: AxisLike, axis: int | None = -1, kind: Any = "introselect"
+    a: ArrayLike, kth: AxisLike, axis: int | None = -1, kind: Any = "introselect"
 ) -> Array:
     _check_partition(a, kth, axis, kind)
     return _argsort(a, axis, stable=True)
@@ -193,7 +196,9 @@ def _argpartition(
 
 @implements(np.searchsorted)
 @method("searchsorted")
-def _searchsorted(a: Array, v: Array, side: str = "left", sorter: Array = None) -> Array:
+def _searchsorted(
+    a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike | None = None
+) -> Array:
     table = vector(a, "the array to search")
     if side not in ("left", "right"):
         raise InvalidValueError(f"side must be 'left' or 'right', and got {side!r}")
@@ -205,7 +210,7 @@ def _searchsorted(a: Array, v: Array, side: str = "left", sorter: Array = None) 
 
 
 @implements(np.digitize)
-def _digitize(x: Array, bins: Array, right: bool = False) -> Array:
+def _digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
     edges = vector(bins, "`bins`")
     rising = np.all(edges[:-1] <= edges[1:])
     if not isinstance(edges, Traced) and not (rising or np.all(edges[:-1] >= edges[1:])):
@@ -216,8 +221,8 @@ def _digitize(x: Array, bins: Array, right: bool = False) -> Array:
 
 @implements(np.isin)
 def _isin(
-    element: Array,
-    test_elements: Array,
+    element: ArrayLike,
+    test_elements: ArrayLike,
     assume_unique: bool = False,
     invert: bool = False,
     *,
@@ -234,7 +239,7 @@ def _isin(
 
 
 @implements(np.bincount)
-def _bincount(x: Array, weights: Array = None, minlength: int = 0) -> Array:
+def _bincount(x: ArrayLike, weights: ArrayLike | None = None, minlength: int = 0) -> Array:
     index = vector(x, "the array to count")
     if dtype_of(index).kind == "f" and len(index):
         raise InvalidTypeError("np.bincount counts integers. Convert floats with .astype(int).")
@@ -251,7 +256,7 @@ def _bincount(x: Array, weights: Array = None, minlength: int = 0) -> Array:
 
 @implements(np.unique)
 def _unique(
-    ar: Array,
+    ar: ArrayLike,
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import ArrayLike
 
 from stochad._core import Traced, concrete, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
@@ -51,7 +52,7 @@ def _require_rank(x: Array, rank: int, name: str) -> None:
 
 
 @implements(np.flip)
-def _flip(m: Array, axis: AxisLike | None = None) -> Array:
+def _flip(m: ArrayLike, axis: AxisLike | None = None) -> Array:
     rank = len(shape_of(m))
     axes = range(rank) if axis is None else normalize_axis_tuple(axis, rank)
     key = tuple(slice(None, None, -1 if k in axes else None) for k in range(rank))
@@ -59,17 +60,17 @@ def _flip(m: Array, axis: AxisLike | None = None) -> Array:
 
 
 @implements(np.flipud)
-def _flipud(m: Array) -> Array:
+def _flipud(m: ArrayLike) -> Array:
     return _flip(m, 0)
 
 
 @implements(np.fliplr)
-def _fliplr(m: Array) -> Array:
+def _fliplr(m: ArrayLike) -> Array:
     return _flip(m, 1)
 
 
 @implements(np.rot90)
-def _rot90(m: Array, k: int = 1, axes: AxisLike = (0, 1)) -> Array:
+def _rot90(m: ArrayLike, k: int = 1, axes: AxisLike = (0, 1)) -> Array:
     pair = normalize_axis_tuple(axes, len(shape_of(m)))
     if len(pair) != 2:
         raise InvalidValueError(f"a rotation needs two axes, and got {axes}")
@@ -79,14 +80,14 @@ def _rot90(m: Array, k: int = 1, axes: AxisLike = (0, 1)) -> Array:
 
 
 @implements(np.rollaxis)
-def _rollaxis(a: Array, axis: int, start: int = 0) -> Array:
+def _rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Array:
     # With each axis as long as its own number, the rolled shape spells out the permutation.
     numbered = np.empty(tuple(range(len(shape_of(a)))))
     return view(transpose, a, axes=np.rollaxis(numbered, axis, start).shape)
 
 
 @implements(np.roll)
-def _roll(a: Array, shift: Any, axis: AxisLike | None = None) -> Array:
+def _roll(a: ArrayLike, shift: Any, axis: AxisLike | None = None) -> Array:
     x, shift = operand(a), operand(shift)
     shape = shape_of(x)
     if axis is None:
@@ -107,7 +108,7 @@ def _roll(a: Array, shift: Any, axis: AxisLike | None = None) -> Array:
 
 
 @implements(np.tile)
-def _tile(A: Array, reps: ShapeLike) -> Array:
+def _tile(A: ArrayLike, reps: ShapeLike) -> Array:
     x, reps = operand(A), as_shape(reps)
     if min(reps, default=0) < 0:
         raise InvalidValueError(f"an array can't be tiled a negative number of times: {reps}")
@@ -120,7 +121,7 @@ def _tile(A: Array, reps: ShapeLike) -> Array:
 
 @implements(np.repeat)
 @method("repeat")
-def _repeat(a: Array, repeats: Any, axis: int | None = None) -> Array:
+def _repeat(a: ArrayLike, repeats: Any, axis: int | None = None) -> Array:
     x = operand(a)
     if axis is None or not shape_of(x):
         x, axis = flat(x), axis or 0
@@ -132,7 +133,7 @@ def _repeat(a: Array, repeats: Any, axis: int | None = None) -> Array:
 
 
 @implements(np.array_split)
-def _array_split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+def _array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     x = ary if isinstance(ary, Traced) else operand(ary)
     axis, cuts = normalize_axis_index(axis, len(shape_of(x))), _plain(indices_or_sections)
     if cuts.ndim:
@@ -146,7 +147,7 @@ def _array_split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Ar
 
 
 @implements(np.split)
-def _split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+def _split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     cuts = _plain(indices_or_sections)
     parts = _array_split(ary, cuts, axis)
     if not cuts.ndim and shape_of(parts[0]) != shape_of(parts[-1]):
@@ -189,11 +190,11 @@ def _pad_with(x: Array, widths: list[list[int]], values: Array) -> Array:
 
 @implements(np.pad)
 def _pad(
-    array: Array,
+    array: ArrayLike,
     pad_width: Any,
     mode: Any = "constant",
     *,
-    constant_values: Array = None,
+    constant_values: ArrayLike | None = None,
     reflect_type: str = "even",
 ) -> Array:
     x, widths = operand(array), _plain(pad_width)
@@ -220,7 +221,11 @@ def _pad(
 
 @implements(np.diff)
 def _diff(
-    a: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: Array = None
+    a: ArrayLike,
+    n: int = 1,
+    axis: int = -1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
 ) -> Array:
     if n == 0:
         return a
@@ -239,7 +244,9 @@ def _diff(
 
 
 @implements(np.ediff1d)
-def _ediff1d(ary: Array, to_end: Array = None, to_begin: Array = None) -> Array:
+def _ediff1d(
+    ary: ArrayLike, to_end: ArrayLike | None = None, to_begin: ArrayLike | None = None
+) -> Array:
     x = flat(operand(ary))
     steps = subtract(_part(x, 0, 1, None), _part(x, 0, None, -1))
     parts = [part for part in (to_begin, steps, to_end) if part is not None]
@@ -275,14 +282,14 @@ _DIAGONAL = _Diagonal("diagonal")
 
 @implements(np.diagonal)
 @method("diagonal")
-def _diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+def _diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     _require_rank(a, 2, "diagonal")
     pair = normalize_axis_tuple((axis1, axis2), len(shape_of(a)))
     return view(_DIAGONAL, a, offset=operator.index(offset), pair=pair)
 
 
 @implements(np.diag)
-def _diag(v: Array, k: int = 0) -> Array:
+def _diag(v: ArrayLike, k: int = 0) -> Array:
     shape, k = shape_of(v), operator.index(k)
     if len(shape) == 2:
         return _diagonal(v, k)
@@ -294,14 +301,19 @@ def _diag(v: Array, k: int = 0) -> Array:
 
 
 @implements(np.diagflat)
-def _diagflat(v: Array, k: int = 0) -> Array:
+def _diagflat(v: ArrayLike, k: int = 0) -> Array:
     return _diag(flat(operand(v)), k)
 
 
 @implements(np.trace)
 @method("trace")
 def _trace(
-    a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
+    a: ArrayLike,
+    offset: int = 0,
+    axis1: int = 0,
+    axis2: int = 1,
+    dtype: Any = None,
+    out: Any = None,
 ) -> Array:
     return np.sum(_diagonal(operand(a), offset, axis1, axis2), -1, dtype, out)
 
@@ -312,10 +324,10 @@ def _on_or_below(m: Array, k: int) -> Any:
 
 
 @implements(np.tril)
-def _tril(m: Array, k: int = 0) -> Array:
+def _tril(m: ArrayLike, k: int = 0) -> Array:
     return where(_on_or_below(m, k), m, dtype_of(m).type(0))
 
 
 @implements(np.triu)
-def _triu(m: Array, k: int = 0) -> Array:
+def _triu(m: ArrayLike, k: int = 0) -> Array:
     return where(_on_or_below(m, k - 1), dtype_of(m).type(0), m)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from stochad._core import dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
@@ -309,7 +309,7 @@ def _line_up(a: Array, axis: int | None, dtype: DTypeLike | None) -> tuple[Array
 @implements(np.cumsum)
 @method("cumsum")
 @ufunc_method(np.add, "accumulate")
-def _cumsum(a: Array, axis: int | None = None, dtype: Any = None, out: Any = None) -> Array:
+def _cumsum(a: ArrayLike, axis: int | None = None, dtype: Any = None, out: Any = None) -> Array:
     x, axis = _line_up(a, axis, dtype)
     result = cumsum(x, axis=axis)
     return deliver(result if dtype is None else cast(result, dtype), out)
@@ -349,13 +349,13 @@ def _divide_by_count(total: Array, count: Array) -> Array:
 @implements(np.mean)
 @method("mean")
 def _mean(
-    a: Array,
+    a: ArrayLike,
     axis: Any = None,
     dtype: DTypeLike | None = None,
     out: Out = None,
     keepdims: bool = False,
     *,
-    where: Array = True,
+    where: ArrayLike = True,
 ) -> Array:
     x = operand(a)
     axes = axes_of(x, axis)
@@ -371,14 +371,14 @@ def _mean(
 @implements(np.var)
 @method("var")
 def _var(
-    a: Array,
+    a: ArrayLike,
     axis: Any = None,
     dtype: DTypeLike | None = None,
     out: Out = None,
     ddof: float = 0,
     keepdims: bool = False,
     *,
-    where: Array = True,
+    where: ArrayLike = True,
 ) -> Array:
     x = operand(a)
     axes = axes_of(x, axis)
@@ -391,33 +391,35 @@ def _var(
 @implements(np.std)
 @method("std")
 def _std(
-    a: Array,
+    a: ArrayLike,
     axis: AxisLike | None = None,
     dtype: DTypeLike | None = None,
     out: Out = None,
     ddof: float = 0,
     keepdims: bool = False,
     *,
-    where: Array = True,
+    where: ArrayLike = True,
 ) -> Array:
     return deliver(each.sqrt(_var(a, axis, dtype, None, ddof, keepdims, where=where)), out)
 
 
 @implements(np.count_nonzero)
-def _count_nonzero(a: Array, axis: AxisLike | None = None, *, keepdims: bool = False) -> Array:
+def _count_nonzero(a: ArrayLike, axis: AxisLike | None = None, *, keepdims: bool = False) -> Array:
     return _sum(each.truth(a), axis, keepdims=keepdims)
 
 
 @implements(np.ptp)
-def _ptp(a: Array, axis: AxisLike | None = None, out: Out = None, keepdims: bool = False) -> Array:
+def _ptp(
+    a: ArrayLike, axis: AxisLike | None = None, out: Out = None, keepdims: bool = False
+) -> Array:
     return deliver(each.subtract(_max(a, axis, None, keepdims), _min(a, axis, None, keepdims)), out)
 
 
 @implements(np.average)
 def _average(
-    a: Array,
+    a: ArrayLike,
     axis: Any = None,
-    weights: Array = None,
+    weights: ArrayLike | None = None,
     returned: bool = False,
     *,
     keepdims: bool = False,

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from stochad._core import Traced, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
@@ -33,7 +33,7 @@ def as_shape(shape: Any) -> Shape:
 
 @implements(np.reshape)
 def _reshape(
-    a: Array, shape: ShapeLike, order: str | None = "C", *, copy: bool | None = None
+    a: ArrayLike, shape: ShapeLike, order: str | None = "C", *, copy: bool | None = None
 ) -> Array:
     shape = outline(a).reshape(as_shape(shape)).shape
     if copy is False:
@@ -56,7 +56,7 @@ def _reshape_method(a: Array, *shape: Any, order: str = "C", copy: bool | None =
 
 @implements(np.ravel)
 @method("ravel")
-def _ravel(a: Array, order: str = "C") -> Array:
+def _ravel(a: ArrayLike, order: str = "C") -> Array:
     if order not in ("C", "F", None):
         raise unsupported_option("numpy.ravel", "order")
     out = _reshape(a, (outline(a).size,), order)
@@ -72,12 +72,12 @@ def _flatten(a: Array, order: str = "C") -> Array:
 
 @implements(np.squeeze)
 @method("squeeze")
-def _squeeze(a: Array, axis: AxisLike | None = None) -> Array:
+def _squeeze(a: ArrayLike, axis: AxisLike | None = None) -> Array:
     return view(reshape, a, shape=outline(a).squeeze(axis).shape)
 
 
 @implements(np.expand_dims)
-def _expand_dims(a: Array, axis: AxisLike) -> Array:
+def _expand_dims(a: ArrayLike, axis: AxisLike) -> Array:
     return view(reshape, a, shape=np.expand_dims(outline(a), axis).shape)
 
 
@@ -88,7 +88,7 @@ def _at_least(function: Any) -> Any:
         return x if shape == shape_of(x) else view(reshape, x, shape=shape)
 
     @implements(function)
-    def wrapper(*arys: Array) -> Any:
+    def wrapper(*arys: ArrayLike) -> Any:
         return widen(arys[0]) if len(arys) == 1 else tuple(map(widen, arys))
 
     return widen
@@ -98,7 +98,7 @@ atleast_1d, atleast_2d, atleast_3d = map(_at_least, (np.atleast_1d, np.atleast_2
 
 
 @implements(np.transpose)
-def _transpose(a: Array, axes: AxisLike | None = None) -> Array:
+def _transpose(a: ArrayLike, axes: AxisLike | None = None) -> Array:
     rank = len(shape_of(a))
     axes = tuple(range(rank))[::-1] if axes is None else normalize_axis_tuple(axes, rank)
     if len(axes) != rank:
@@ -113,7 +113,7 @@ def _transpose_method(a: Array, *axes: Any) -> Array:
 
 @implements(np.swapaxes)
 @method("swapaxes")
-def _swapaxes(a: Array, axis1: int, axis2: int) -> Array:
+def _swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Array:
     axes = list(range(len(shape_of(a))))
     i, j = normalize_axis_index(axis1, len(axes)), normalize_axis_index(axis2, len(axes))
     axes[i], axes[j] = j, i
@@ -121,24 +121,24 @@ def _swapaxes(a: Array, axis1: int, axis2: int) -> Array:
 
 
 @implements(np.matrix_transpose)
-def _matrix_transpose(x: Array) -> Array:
+def _matrix_transpose(x: ArrayLike) -> Array:
     return _swapaxes(x, -1, -2)
 
 
 @implements(np.moveaxis)
-def _moveaxis(a: Array, source: AxisLike, destination: AxisLike) -> Array:
+def _moveaxis(a: ArrayLike, source: AxisLike, destination: AxisLike) -> Array:
     # With each axis as long as its own number, the moved shape spells out the permutation.
     numbered = np.empty(tuple(range(len(shape_of(a)))))
     return view(transpose, a, axes=np.moveaxis(numbered, source, destination).shape)
 
 
 @implements(np.broadcast_to)
-def _broadcast_to(array: Array, shape: ShapeLike) -> Array:
+def _broadcast_to(array: ArrayLike, shape: ShapeLike) -> Array:
     return view(broadcast, array, shape=np.broadcast_to(outline(array), as_shape(shape)).shape)
 
 
 @implements(np.broadcast_arrays)
-def _broadcast_arrays(*args: Array) -> tuple[Array, ...]:
+def _broadcast_arrays(*args: ArrayLike) -> tuple[Array, ...]:
     arrays = [x if isinstance(x, Traced) else np.asarray(x) for x in map(_packed, args)]
     shape = np.broadcast_shapes(*map(shape_of, arrays))
     return tuple(x if shape_of(x) == shape else view(broadcast, x, shape=shape) for x in arrays)
@@ -237,7 +237,7 @@ def _column_stack(tup: Iterable[Array]) -> Array:
 
 
 @implements(np.append)
-def _append(arr: Array, values: Array, axis: int | None = None) -> Array:
+def _append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
     return join([arr, values], axis)
 
 

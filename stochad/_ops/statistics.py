@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from stochad._core import Traced, dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError
@@ -95,8 +95,8 @@ def _at_rank(rows: Array, rank: Array, last: Array, dtype: DTypeLike) -> Array:
 def _quantile(function: Any, whole: int, skip_nan: bool) -> None:
     @implements(function)
     def wrapper(
-        a: Array,
-        q: Array,
+        a: ArrayLike,
+        q: ArrayLike,
         axis: Any = None,
         out: Out = None,
         overwrite_input: bool = False,
@@ -148,13 +148,13 @@ def _filled(a: Array, value: float) -> Array:
 def _with_nan_as(function: Callable[..., object], plain: Any, value: float) -> None:
     @implements(function)
     def wrapper(
-        a: Array,
+        a: ArrayLike,
         axis: AxisLike | None = None,
         dtype: DTypeLike | None = None,
         out: Out = None,
         keepdims: bool = False,
-        initial: Array = None,
-        where: Array = True,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
     ) -> Array:
         extra = {} if initial is None else {"initial": initial}
         return plain(_filled(a, value), axis, dtype, out, keepdims, where=where, **extra)
@@ -168,7 +168,7 @@ def _running(function: Callable[..., object], plain: Any, value: float) -> None:
 
 def _extreme(function: Any, plain: Any, value: float) -> None:
     @implements(function)
-    def wrapper(a: Array, axis: Any = None, out: Out = None, keepdims: bool = False) -> Array:
+    def wrapper(a: ArrayLike, axis: Any = None, out: Out = None, keepdims: bool = False) -> Array:
         result = plain(_filled(a, value), axis, keepdims=keepdims)
         if dtype_of(result).kind == "f":
             result = each.where(np.all(each.isnan(a), axis, keepdims=keepdims), np.nan, result)
@@ -186,7 +186,9 @@ some_number = Elementwise(_some_number, None, name="some_number")
 
 def _position(function: Any, plain: Any, value: float) -> None:
     @implements(function)
-    def wrapper(a: Array, axis: Any = None, out: Out = None, *, keepdims: bool = False) -> Array:
+    def wrapper(
+        a: ArrayLike, axis: Any = None, out: Out = None, *, keepdims: bool = False
+    ) -> Array:
         index = plain(_filled(a, value), axis, keepdims=keepdims)
         return deliver(index + some_number(np.all(each.isnan(a), axis, keepdims=keepdims)), out)
 
@@ -207,13 +209,13 @@ def _counted(a: Array, where: Array) -> Array:
 
 @implements(np.nanmean)
 def _nanmean(
-    a: Array,
+    a: ArrayLike,
     axis: Any = None,
     dtype: Any = None,
     out: Any = None,
     keepdims: bool = False,
     *,
-    where: Array = True,
+    where: ArrayLike = True,
 ) -> Array:
     return np.mean(_filled(a, 0), axis, dtype, out, keepdims, where=_counted(a, where))
 
@@ -221,14 +223,14 @@ def _nanmean(
 def _spread(function: Callable[..., object], finish: Callable[[Array], Array]) -> None:
     @implements(function)
     def wrapper(
-        a: Array,
+        a: ArrayLike,
         axis: AxisLike | None = None,
         dtype: DTypeLike | None = None,
         out: Out = None,
         ddof: float = 0,
         keepdims: bool = False,
         *,
-        where: Array = True,
+        where: ArrayLike = True,
     ) -> Array:
         counted = _counted(a, where)
         result = np.var(_filled(a, 0), axis, dtype, None, ddof, keepdims, where=counted)
@@ -265,13 +267,13 @@ def _weights(given: Array, count: int) -> Array:
 
 @implements(np.cov)
 def _cov(
-    m: Array,
-    y: Array = None,
+    m: ArrayLike,
+    y: ArrayLike | None = None,
     rowvar: bool = True,
     bias: bool = False,
     ddof: int | None = None,
-    fweights: Array = None,
-    aweights: Array = None,
+    fweights: ArrayLike | None = None,
+    aweights: ArrayLike | None = None,
 ) -> Array:
     x = cast(join([_variables(part, rowvar) for part in (m, y) if part is not None]), float)
     if not len(x):
@@ -286,7 +288,7 @@ def _cov(
 
 
 @implements(np.corrcoef)
-def _corrcoef(x: Array, y: Array = None, rowvar: bool = True) -> Array:
+def _corrcoef(x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True) -> Array:
     covariance = _cov(x, y, rowvar)
     if not shape_of(covariance):
         return covariance / covariance

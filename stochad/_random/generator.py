@@ -13,11 +13,11 @@ from collections.abc import MutableSequence
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from stochad._core import Traced, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
-from stochad._ops.base import Array, Shape, cast
+from stochad._ops.base import Array, Out, Shape, cast
 from stochad._random import continuous, discrete
 from stochad._random.arguments import (
     Size,
@@ -75,7 +75,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         # Pickle's default would ask `__class__`, and a copy must not share the count of draws.
         return Generator._from_source, (copy.copy(self._source),)
 
-    def bernoulli(self, p: Array, size: Size = None) -> Array:
+    def bernoulli(self, p: ArrayLike, size: Size = None) -> Array:
         """Draw 1 with probability p, and otherwise 0.
 
         Examples
@@ -85,7 +85,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         """
         return self._discrete(discrete.BERNOULLI, size, p)
 
-    def binomial(self, n: Array, p: Array, size: Size = None) -> Array:
+    def binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Array:
         """Count the successes in n trials: P(k) = C(n, k) pᵏ (1 - p)ⁿ⁻ᵏ.
 
         Examples
@@ -97,7 +97,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
             return self._discrete(discrete.BERNOULLI, size, p)
         return self._discrete(discrete.BINOMIAL, size, n, p)
 
-    def poisson(self, lam: Array = 1.0, size: Size = None) -> Array:
+    def poisson(self, lam: ArrayLike = 1.0, size: Size = None) -> Array:
         """Count events at rate λ: P(k) = λᵏ exp(-λ) / k!.
 
         Examples
@@ -107,7 +107,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         """
         return self._discrete(discrete.POISSON, size, lam)
 
-    def geometric(self, p: Array, size: Size = None) -> Array:
+    def geometric(self, p: ArrayLike, size: Size = None) -> Array:
         """Count the trials up to the first success: P(k) = (1 - p)ᵏ⁻¹ p, for k ≥ 1.
 
         Examples
@@ -117,7 +117,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         """
         return self._discrete(discrete.GEOMETRIC, size, p)
 
-    def negative_binomial(self, n: Array, p: Array, size: Size = None) -> Array:
+    def negative_binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Array:
         """Count the failures before success n: P(k) = Γ(k + n) / (k! Γ(n)) pⁿ (1 - p)ᵏ.
 
         n is any positive real number, and can be differentiated like p.
@@ -129,7 +129,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         """
         return self._discrete(discrete.NEGATIVE_BINOMIAL, size, n, p)
 
-    def categorical(self, p: Array, size: Size = None) -> Array:
+    def categorical(self, p: ArrayLike, size: Size = None) -> Array:
         """Draw a class for each row of p: P(k) = p[..., k] / Σp. These are not logits.
 
         Examples
@@ -141,7 +141,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         shape = draw_shape(size, shape_of(p)[:-1])
         return boxed(self._source.discrete(CATEGORICAL, shape, p), size)
 
-    def multinomial(self, n: Array, pvals: Array, size: Size = None) -> Array:
+    def multinomial(self, n: ArrayLike, pvals: ArrayLike, size: Size = None) -> Array:
         """Share n trials among the classes: P(x) = n! ∏ qₖ^xₖ / xₖ!, where q = pvals / Σpvals.
 
         Unlike NumPy, which gives the last class whatever is left, this divides by the sum.
@@ -158,8 +158,8 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
 
     def integers(
         self,
-        low: Array,
-        high: Array = None,
+        low: ArrayLike,
+        high: ArrayLike | None = None,
         size: Size = None,
         dtype: DTypeLike = np.int64,
         endpoint: bool = False,
@@ -189,7 +189,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         a: object,
         size: Size = None,
         replace: bool = True,
-        p: Array = None,
+        p: ArrayLike | None = None,
         axis: int = 0,
         shuffle: bool = True,
     ) -> Array:
@@ -269,7 +269,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
             for i, k in enumerate(np.asarray(self._source.permutation(len(items)))):
                 x[i] = items[k]
 
-    def permuted(self, x: object, *, axis: int | None = None, out: Array = None) -> Array:
+    def permuted(self, x: object, *, axis: int | None = None, out: Out = None) -> Array:
         """Give each slice along an axis, or else all of x, its own order, of chance 1 / n!.
 
         Examples
@@ -293,7 +293,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         out[...] = result
         return out
 
-    def random(self, size: Size = None, dtype: DTypeLike = np.float64, out: Array = None) -> Array:
+    def random(self, size: Size = None, dtype: DTypeLike = np.float64, out: Out = None) -> Array:
         """Draw uniformly between 0 and 1, and never either end: f(x) = 1.
 
         Examples
@@ -307,7 +307,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
             u = np.minimum(u, BELOW_ONE)
         return as_floats(u, size, dtype, out)
 
-    def uniform(self, low: Array = 0.0, high: Array = 1.0, size: Size = None) -> Array:
+    def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size = None) -> Array:
         """Draw uniformly between low and high: f(x) = 1 / (high - low).
 
         Examples
@@ -319,7 +319,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
             return self.random(size)
         return self._continuous(continuous.UNIFORM, size, low, high)
 
-    def normal(self, loc: Array = 0.0, scale: Array = 1.0, size: Size = None) -> Array:
+    def normal(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
         """Draw loc + scale · z, for a standard normal z.
 
         Examples
@@ -330,7 +330,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         return self._continuous(continuous.NORMAL, size, loc, scale)
 
     def standard_normal(
-        self, size: Size = None, dtype: DTypeLike = np.float64, out: Array = None
+        self, size: Size = None, dtype: DTypeLike = np.float64, out: Out = None
     ) -> Array:
         """Draw from the density f(z) = exp(-z² / 2) / √(2π).
 
@@ -342,7 +342,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         size = out_size(size, out)
         return as_floats(self._continuous(continuous.STANDARD_NORMAL, size), size, dtype, out)
 
-    def lognormal(self, mean: Array = 0.0, sigma: Array = 1.0, size: Size = None) -> Array:
+    def lognormal(self, mean: ArrayLike = 0.0, sigma: ArrayLike = 1.0, size: Size = None) -> Array:
         """Draw exp(mean + sigma · z), for a standard normal z.
 
         Examples
@@ -352,7 +352,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         """
         return self._continuous(continuous.LOGNORMAL, size, mean, sigma)
 
-    def exponential(self, scale: Array = 1.0, size: Size = None) -> Array:
+    def exponential(self, scale: ArrayLike = 1.0, size: Size = None) -> Array:
         """Draw from the density f(x) = exp(-x / scale) / scale. The scale is one over the rate.
 
         Examples
@@ -367,7 +367,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         size: Size = None,
         dtype: DTypeLike = np.float64,
         method: str = "zig",
-        out: Array = None,
+        out: Out = None,
     ) -> Array:
         """Draw from the density f(x) = exp(-x). Either `method` inverts the CDF.
 
@@ -379,7 +379,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         size = out_size(size, out)
         return as_floats(self.exponential(1.0, size), size, dtype, out)
 
-    def gamma(self, shape: Array, scale: Array = 1.0, size: Size = None) -> Array:
+    def gamma(self, shape: ArrayLike, scale: ArrayLike = 1.0, size: Size = None) -> Array:
         """Draw from the density f(x) = xᵏ⁻¹ exp(-x / θ) / (Γ(k) θᵏ), with shape k and scale θ.
 
         Examples
@@ -390,7 +390,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         return self._continuous(continuous.GAMMA, size, shape, scale)
 
     def standard_gamma(
-        self, shape: Array, size: Size = None, dtype: DTypeLike = np.float64, out: Array = None
+        self, shape: ArrayLike, size: Size = None, dtype: DTypeLike = np.float64, out: Out = None
     ) -> Array:
         """Draw from the density f(x) = xᵏ⁻¹ exp(-x) / Γ(k), with shape k.
 
@@ -402,7 +402,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         size = out_size(size, out)
         return as_floats(self.gamma(shape, 1.0, size), size, dtype, out)
 
-    def beta(self, a: Array, b: Array, size: Size = None) -> Array:
+    def beta(self, a: ArrayLike, b: ArrayLike, size: Size = None) -> Array:
         """Draw from the density f(x) = xᵃ⁻¹ (1 - x)ᵇ⁻¹ / B(a, b), between 0 and 1.
 
         Examples

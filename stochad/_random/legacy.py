@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from stochad._errors import UnsupportedOperationError
 from stochad._ops.base import Array
@@ -76,7 +76,11 @@ class LegacyMethods:
         return self.standard_normal(shape or None)
 
     def randint(
-        self, low: Array, high: Array = None, size: Size = None, dtype: DTypeLike = int
+        self,
+        low: ArrayLike,
+        high: ArrayLike | None = None,
+        size: Size = None,
+        dtype: DTypeLike = int,
     ) -> Array:
         """Draw as `integers` does: P(k) = 1 / (high - low), for low ≤ k < high.
 

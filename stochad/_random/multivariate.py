@@ -9,6 +9,7 @@ from __future__ import annotations
 import warnings
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 
 from stochad._core import Traced, operand, shape_of
@@ -28,7 +29,7 @@ NOT_A_COVARIANCE = "multivariate_normal: cov must be symmetric and positive semi
 class MultivariateMethods(Methods):
     """A part of `Generator`."""
 
-    def dirichlet(self, alpha: Array, size: Size = None) -> Array:
+    def dirichlet(self, alpha: ArrayLike, size: Size = None) -> Array:
         """Draw shares that sum to 1: f(x) ∝ ∏ xₖ^(αₖ - 1), along the last axis of alpha.
 
         An alpha that is traced must be above 0 throughout.
@@ -50,8 +51,8 @@ class MultivariateMethods(Methods):
 
     def multivariate_normal(
         self,
-        mean: Array,
-        cov: Array,
+        mean: ArrayLike,
+        cov: ArrayLike,
         size: Size = None,
         check_valid: str = "warn",
         tol: float = 1e-8,
@@ -94,7 +95,7 @@ class MultivariateMethods(Methods):
         return np.stack([drawn[i] for i in np.argsort(order)], axis=-1)
 
     def multivariate_hypergeometric(
-        self, colors: Array, nsample: Array, size: Size = None, method: str = "marginals"
+        self, colors: ArrayLike, nsample: ArrayLike, size: Size = None, method: str = "marginals"
     ) -> Array:
         """Count each color in a sample without replacement: P(x) ∝ ∏ C(colorsₖ, xₖ).
 

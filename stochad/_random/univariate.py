@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from numpy.typing import ArrayLike
+
 from stochad._core import operand, shape_of
 from stochad._ops.base import Array
 from stochad._random import densities
@@ -14,7 +16,7 @@ from stochad._random.hypergeometric import HYPERGEOMETRIC
 class UnivariateMethods(Methods):
     """A part of `Generator`."""
 
-    def logistic(self, loc: Array = 0.0, scale: Array = 1.0, size: Size = None) -> Array:
+    def logistic(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
         """Draw from the CDF F(x) = 1 / (1 + exp(-(x - loc) / scale)).
 
         Examples
@@ -24,7 +26,7 @@ class UnivariateMethods(Methods):
         """
         return self._continuous(densities.LOGISTIC, size, loc, scale)
 
-    def gumbel(self, loc: Array = 0.0, scale: Array = 1.0, size: Size = None) -> Array:
+    def gumbel(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
         """Draw from the CDF F(x) = exp(-exp(-(x - loc) / scale)).
 
         Examples
@@ -34,7 +36,7 @@ class UnivariateMethods(Methods):
         """
         return self._continuous(densities.GUMBEL, size, loc, scale)
 
-    def laplace(self, loc: Array = 0.0, scale: Array = 1.0, size: Size = None) -> Array:
+    def laplace(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
         """Draw from the density f(x) = exp(-|x - loc| / scale) / (2 scale).
 
         Examples
@@ -44,7 +46,7 @@ class UnivariateMethods(Methods):
         """
         return self._continuous(densities.LAPLACE, size, loc, scale)
 
-    def weibull(self, a: Array, size: Size = None) -> Array:
+    def weibull(self, a: ArrayLike, size: Size = None) -> Array:
         """Draw from the CDF F(x) = 1 - exp(-xᵃ).
 
         Examples
@@ -54,7 +56,7 @@ class UnivariateMethods(Methods):
         """
         return self._continuous(densities.WEIBULL, size, a)
 
-    def pareto(self, a: Array, size: Size = None) -> Array:
+    def pareto(self, a: ArrayLike, size: Size = None) -> Array:
         """Draw from the CDF F(x) = 1 - (1 + x)⁻ᵃ. Add 1 for the classical Pareto distribution.
 
         Examples
@@ -64,7 +66,7 @@ class UnivariateMethods(Methods):
         """
         return self._continuous(densities.PARETO, size, a)
 
-    def power(self, a: Array, size: Size = None) -> Array:
+    def power(self, a: ArrayLike, size: Size = None) -> Array:
         """Draw from the CDF F(x) = xᵃ, between 0 and 1.
 
         Examples
@@ -74,7 +76,7 @@ class UnivariateMethods(Methods):
         """
         return self._continuous(densities.POWER, size, a)
 
-    def rayleigh(self, scale: Array = 1.0, size: Size = None) -> Array:
+    def rayleigh(self, scale: ArrayLike = 1.0, size: Size = None) -> Array:
         """Draw from the CDF F(x) = 1 - exp(-x² / (2 scale²)).
 
         Examples
@@ -94,7 +96,7 @@ class UnivariateMethods(Methods):
         """
         return self._continuous(densities.STANDARD_CAUCHY, size)
 
-    def standard_t(self, df: Array, size: Size = None) -> Array:
+    def standard_t(self, df: ArrayLike, size: Size = None) -> Array:
         """Draw from Student's density, f(x) ∝ (1 + x² / df)^(-(df + 1) / 2).
 
         Examples
@@ -104,7 +106,7 @@ class UnivariateMethods(Methods):
         """
         return self._continuous(densities.STANDARD_T, size, df)
 
-    def chisquare(self, df: Array, size: Size = None) -> Array:
+    def chisquare(self, df: ArrayLike, size: Size = None) -> Array:
         """Draw from the density f(x) ∝ x^(df / 2 - 1) exp(-x / 2).
 
         Examples
@@ -114,7 +116,7 @@ class UnivariateMethods(Methods):
         """
         return self._continuous(densities.CHISQUARE, size, df)
 
-    def f(self, dfnum: Array, dfden: Array, size: Size = None) -> Array:
+    def f(self, dfnum: ArrayLike, dfden: ArrayLike, size: Size = None) -> Array:
         """Draw (a / dfnum) / (b / dfden), for chi-square a and b with those degrees of freedom.
 
         Examples
@@ -124,7 +126,9 @@ class UnivariateMethods(Methods):
         """
         return self._continuous(densities.FISHER, size, dfnum, dfden)
 
-    def triangular(self, left: Array, mode: Array, right: Array, size: Size = None) -> Array:
+    def triangular(
+        self, left: ArrayLike, mode: ArrayLike, right: ArrayLike, size: Size = None
+    ) -> Array:
         """Draw from a density that is 0 at left and right, 2 / (right - left) at mode, and linear.
 
         Examples
@@ -134,7 +138,7 @@ class UnivariateMethods(Methods):
         """
         return self._continuous(densities.TRIANGULAR, size, left, mode, right)
 
-    def wald(self, mean: Array, scale: Array, size: Size = None) -> Array:
+    def wald(self, mean: ArrayLike, scale: ArrayLike, size: Size = None) -> Array:
         """Draw an inverse Gaussian: f(x) ∝ x^(-3/2) exp(-scale (x - mean)² / (2 mean² x)).
 
         Examples
@@ -144,7 +148,7 @@ class UnivariateMethods(Methods):
         """
         return self._continuous(densities.WALD, size, mean, scale)
 
-    def noncentral_chisquare(self, df: Array, nonc: Array, size: Size = None) -> Array:
+    def noncentral_chisquare(self, df: ArrayLike, nonc: ArrayLike, size: Size = None) -> Array:
         """Draw a chi-square with df + 2k degrees of freedom, where k is Poisson(nonc / 2).
 
         Examples
@@ -159,7 +163,9 @@ class UnivariateMethods(Methods):
         df = densities.checked_df(df)
         return self.chisquare(df + 2 * k, size)
 
-    def noncentral_f(self, dfnum: Array, dfden: Array, nonc: Array, size: Size = None) -> Array:
+    def noncentral_f(
+        self, dfnum: ArrayLike, dfden: ArrayLike, nonc: ArrayLike, size: Size = None
+    ) -> Array:
         """Draw as `f` does, with a noncentral chi-square in the numerator.
 
         Examples
@@ -172,7 +178,9 @@ class UnivariateMethods(Methods):
         top, bottom = self.noncentral_chisquare(dfnum, nonc, shape), self.chisquare(dfden, shape)
         return boxed(top / dfnum / (bottom / dfden), size)
 
-    def hypergeometric(self, ngood: Array, nbad: Array, nsample: Array, size: Size = None) -> Array:
+    def hypergeometric(
+        self, ngood: ArrayLike, nbad: ArrayLike, nsample: ArrayLike, size: Size = None
+    ) -> Array:
         """Count the good items in a sample: P(k) ∝ C(ngood, k) C(nbad, nsample - k).
 
         The counts may be earlier draws. ngood and nbad can be at most 1e9.

@@ -1,3 +1,4 @@
+import contextlib
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -26,20 +27,25 @@ def threads():
         yield pool
 
 
-@pytest.fixture(scope="package")
-def client():
+@contextlib.contextmanager
+def dask_client(**options):
     distributed = pytest.importorskip("distributed")
     with (
         distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
             host="127.0.0.1",
             dashboard_address=None,
             # Without a dashboard the scheduler still serves HTTP, by default on a fixed port.
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            **options,
         ) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
+        yield client
+
+
+@pytest.fixture(scope="package")
+def client():
+    with dask_client(n_workers=2, threads_per_worker=1) as client:
         yield client
 
 

@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 import gc
 import os
@@ -6,13 +7,14 @@ import signal
 import threading
 import traceback
 import warnings
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import stochad as sa
 from stochad.distributed import Coordinator
+from tests.fit.conftest import dask_client
 
 
 def bits(e):
@@ -109,15 +111,23 @@ def test_large_args_travel_once_to_each_worker(remote, tmp_path):
     assert [log.read_text() for log in tmp_path.iterdir()] in (["x"], ["x", "x"])
 
 
+def eventually(condition):
+    """Wait for up to a minute, and say whether the condition came to hold."""
+    return any(condition() or threading.Event().wait(0.01) for _ in range(6000))
+
+
+def assert_nothing_is_held(client):
+    def plugins():
+        held = client.run(lambda dask_worker: list(dask_worker.plugins))
+        return str([held, list(client.cluster.scheduler.worker_plugins)])
+
+    assert eventually(lambda: "stochad" not in plugins())
+
+
 def test_dask_workers_let_go_of_the_args(client):
     sa.derivative_estimate(lambda p, rng: rng.normal(p), 1.0, executor=client)
     gc.collect()
-    for _ in range(1000):
-        plugins = client.run(lambda dask_worker: list(dask_worker.plugins))
-        if "stochad" not in str(plugins):
-            break
-        threading.Event().wait(0.01)
-    assert "stochad" not in str(plugins)
+    assert_nothing_is_held(client)
 
 
 def test_an_exception_arrives_with_its_traceback(remote):
@@ -236,3 +246,105 @@ def test_a_killed_dask_worker_changes_nothing(client, tmp_path):
     assert (tmp_path / "died").exists()
     assert bits(e) == bits(sa.derivative_estimate(f, 2.0, samples=300, rng=0))
     client.wait_for_workers(2)
+
+
+def test_a_worker_that_dies_during_the_broadcast_changes_nothing(client, tmp_path):
+    def die_on_the_next_plugin(dask_worker):
+        def die(**message):
+            (tmp_path / "died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+
+        dask_worker.handlers["plugin-add"] = die
+
+    def estimate(executor):
+        return bits(
+            sa.derivative_estimate(programs()[1][0], 0.4, samples=100, rng=0, executor=executor)
+        )
+
+    client.run(die_on_the_next_plugin, workers=[min(client.nthreads())])
+    assert estimate(client) == estimate(None)
+    assert (tmp_path / "died").exists()
+    client.wait_for_workers(2)
+    gc.collect()
+    assert_nothing_is_held(client)
+
+
+def test_a_broadcast_that_keeps_failing_leaves_nothing_behind(client, monkeypatch):
+    def failing(*args, register=client.register_plugin, **options):
+        register(*args, **options)
+        raise ConnectionResetError("again")
+
+    monkeypatch.setattr(client, "register_plugin", failing)
+    with pytest.raises(ConnectionResetError, match="again"):
+        sa.derivative_estimate(lambda p, rng: rng.normal(p), 1.0, executor=client)
+    assert_nothing_is_held(client)
+
+
+def scratch_program(p, rng, scratch):
+    """Has the slope 10 exactly, unless another thread writes to `scratch` meanwhile."""
+    total = 0.0
+    for t in range(1, 5):
+        scratch[:] = t
+        threading.Event().wait(1e-4)
+        total = total + p * scratch[0]
+    return total
+
+
+def test_each_thread_of_a_worker_has_its_own_args():
+    class Wrapped(Executor):
+        def submit(self, *task):
+            return pool.submit(*task)
+
+    options = {"args": (np.zeros(3),), "samples": 200, "vectorize": False}
+    with dask_client(n_workers=1, threads_per_worker=4) as client, ThreadPoolExecutor(4) as pool:
+        for executor in (client, Wrapped()):
+            e = sa.derivative_estimate(scratch_program, 1.0, executor=executor, **options)
+            assert (e.derivative, e.stderr) == pytest.approx((10, 0), abs=1e-12)
+
+
+def test_workers_that_join_late_get_work(tmp_path):
+    home = os.getpid()
+
+    def f(p, rng):
+        if os.getpid() != home:
+            (tmp_path / f"{os.getpid()}-{threading.get_ident()}").touch()
+            eventually((tmp_path / "released").exists)
+        return rng.normal(p)
+
+    def running():
+        return len(list(tmp_path.iterdir()))
+
+    with dask_client(n_workers=1, threads_per_worker=1) as client, ThreadPoolExecutor(1) as pool:
+        call = pool.submit(sa.derivative_estimate, f, 1.0, vectorize=False, executor=client)
+        assert eventually(running)
+        client.cluster.new_spec["options"]["nthreads"] = 8
+        client.cluster.scale(2)
+        busy = eventually(lambda: running() > 4)  # more than the first worker's window
+        (tmp_path / "released").touch()
+        assert call.result().derivative == 1
+    assert busy
+
+
+@pytest.mark.parametrize("pool", ["threads", "own_processes"])
+def test_chunks_that_have_begun_stop_after_ctrl_c(pool, request, tmp_path):
+    executor, home = request.getfixturevalue(pool), (os.getpid(), threading.get_ident())
+
+    def f(p, rng):
+        if (os.getpid(), threading.get_ident()) != home:
+            with (tmp_path / "runs").open("a") as log:
+                log.write("x")
+            with contextlib.suppress(FileExistsError):
+                (tmp_path / "sent").touch(exist_ok=False)
+                os.kill(home[0], signal.SIGINT)
+            eventually((tmp_path / "released").exists)
+        return rng.normal(p)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            sa.derivative_estimate(f, 1.0, samples=10**12, vectorize=False, executor=executor)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+        (tmp_path / "released").touch()
+    executor.shutdown()
+    assert (tmp_path / "runs").read_text() in ("x", "xx")  # A chunk has 1,024.

@@ -65,3 +65,13 @@ def test_a_shape_parameter_may_jump_but_not_slide(mode):
     assert abs(jumping.derivative + np.exp(-1)) <= 4.5 * jumping.stderr + 1e-9
     with pytest.raises(sa.UnsupportedOperationError, match="last argument"):
         estimate(lambda p, heads: p + heads)
+
+
+def test_eigenvalues_are_real_or_refused_whatever_dtype_numpy_gives_them():
+    value, gradient = sa.value_and_grad(lambda a: linalg.eigvals(a).sum())(
+        np.triu(np.ones((2, 2))) * [1, 2]
+    )
+    assert (value, value.dtype) == (3, np.float64)
+    np.testing.assert_allclose(gradient, np.eye(2), atol=1e-12)
+    with pytest.raises(sa.InvalidTypeError, match="complex eigenvalues"):
+        sa.grad(lambda a: linalg.eigvals(a).sum())(np.array([[0.0, -1], [1, 0]]))
