@@ -1,7 +1,6 @@
 """Time to accuracy on the reference programs, beside a hand-written score function."""
 
 import statistics
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -30,24 +29,19 @@ def score_function(name: str, w: Workload, plain: float) -> tuple[str, Cost]:
 
 
 def rows(name: str, w: Workload) -> tuple[list[Any], list[Any]]:
-    rng, estimates = np.random.default_rng(0), {}
+    rng = np.random.default_rng(0)
 
-    def estimate(threads: int) -> None:
-        with sa.config(num_threads=1), ThreadPoolExecutor(threads) as pool:
-            estimates[threads] = sa.derivative_estimate(
-                w.program, w.p, samples=w.samples, rng=0, executor=pool if threads > 1 else None
-            )
+    def estimate() -> sa.Estimate:
+        with sa.config(num_threads=1):
+            return sa.derivative_estimate(w.program, w.p, samples=w.samples, rng=0)
 
-    plain, *times = best_times(
-        lambda: w.program(w.p, rng), lambda: estimate(1), lambda: estimate(2), seconds=3
-    )
+    plain, seconds = best_times(lambda: w.program(w.p, rng), estimate, seconds=3)
     plain = min(plain, *best_times(lambda: w.program(w.p, rng)))
-    e, (library, score) = estimates[1], score_function(name, w, plain)
-    ours = [Cost(float(e.stderr**2 * w.samples), t / w.samples / plain) for t in times]
+    e, (library, score) = estimate(), score_function(name, w, plain)
+    ours = Cost(float(e.stderr**2 * w.samples), seconds / w.samples / plain)
     z = (e.derivative - w.derivative) / np.hypot(e.stderr, w.error)
-    costs = [name, e.method, f"{z:.1f}", ours[0].variance, *[x.time for x in ours], library, *score]
-    peers = (w.target, w.julia, score)
-    return costs, [name, *[peer.product / x.product for peer in peers for x in ours]]
+    leads = [peer.product / ours.product for peer in (w.target, w.julia, score)]
+    return [name, e.method, f"{z:.1f}", *ours, library, *score], [name, *leads]
 
 
 def main() -> None:
@@ -55,14 +49,14 @@ def main() -> None:
     table(
         "The variance of a sample, and its time in plain runs",
         [
-            *("program", "method", "z", "variance", "1 thread", "a pool of 2"),
+            *("program", "method", "z", "variance", "time"),
             *("baseline in", "its variance", "its time"),
         ],
         costs,
     )
     means = [statistics.geometric_mean(column) for column in list(zip(*leads, strict=True))[1:]]
     table(
-        "Times sooner to a given standard error, on 1 thread and on a pool of 2",
-        ["program", *[f"{peer}, {n}" for peer in ("target", "Julia", "baseline") for n in (1, 2)]],
+        "Times sooner to a given standard error",
+        ["program", "target", "Julia", "baseline"],
         [*leads, ["geometric mean", *means]],
     )

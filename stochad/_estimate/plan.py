@@ -66,12 +66,12 @@ def next_plan(plan: Plan, obstacle: obstacles.Obstacle) -> Transition | None:
             return Transition(replace(plan, engine="single"), reason)
         case obstacles.BatchTooLarge(preferred_size=size):
             return Transition(replace(plan, trial_size=size), "no draw depends on its batch")
-        case obstacles.JumpEscapes():
+        case obstacles.JumpEscapes() if plan.escapes == "never":
             reason = "the repeated run prunes exactly as before"
             return Transition(replace(plan, escapes="on_demand"), reason)
         case obstacles.EditMeetsEscape() if (plan.escapes, plan.mode) == ("at_birth", "forward"):
             return Transition(replace(plan, escapes="general"))
-        case obstacles.UniformReused():
+        case obstacles.UniformReused() if plan.uniforms == "coins":
             return Transition(replace(plan, uniforms="noise"))
         case obstacles.ThresholdOnNoise() if plan.method != "triple":
             return go_on

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,12 @@ from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._modes.step import nested_error
 from stochad._modes.triple import NO_LIMIT
 from stochad._random.generator import Generator
-from stochad._transforms.arguments import tangents_like
-from stochad._types import Plain
+from stochad._transforms.arguments import tangents_like, unit_directions
+from stochad._types import Plain, Tangents
 
 Program = Callable[..., object]
+#: The most parameters whose unit directions are kept between samples.
+MOST_KEPT = 64
 
 
 class Output(NamedTuple):
@@ -73,6 +76,17 @@ class Problem:
     def columns(self) -> int:
         """The number of derivatives that each output has."""
         return 1 if self.direction else self.size
+
+    def directions(self) -> Iterable[Tangents]:
+        """Return the parameters' tangents for each derivative that an output has."""
+        return self._few_directions or unit_directions(self.leaves)
+
+    @functools.cached_property
+    def _few_directions(self) -> Sequence[Tangents]:
+        """Those that are small enough to keep, since every sample asks for them."""
+        if self.direction:
+            return [self.direction]
+        return list(unit_directions(self.leaves)) if self.size <= MOST_KEPT else ()
 
     def evaluate(
         self, inputs: Sequence[Traced], rng: Generator

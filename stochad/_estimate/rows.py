@@ -17,13 +17,13 @@ from stochad._types import Floats, Plain
 MOST_HELD = 1 << 21
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(slots=True)
 class Layout:
     """The structure and shapes of the program's output."""
 
     structure: Structure
     shapes: tuple[Shape, ...]
-    dtypes: tuple[np.dtype, ...] = dataclasses.field(compare=False)
+    dtypes: tuple[np.dtype, ...]
 
     @staticmethod
     def of(output: Output, batched: bool) -> Layout:

@@ -79,13 +79,13 @@ def _run(
         if not wanted():
             raise CancelledError
         plan = planner.plan
-        if job is None or job.plan is not plan:
+        if fresh := job is None or job.plan is not plan:
             job = Job(problem, plan, planner.passes)
             estimator = ESTIMATORS[plan.method](job)
-            engine = ENGINES[plan.engine](job, estimator)
-        if unbatched and not plan.batched:
-            stop, unbatched = min(stop, start + unbatched), None
-        count = min(plan.samples_at_once, stop - start)
+            engine, at_once = ENGINES[plan.engine](job, estimator), plan.samples_at_once
+            if unbatched and not plan.batched:
+                stop, unbatched = min(stop, start + unbatched), None
+        count = min(at_once, stop - start)
         rows = engine.run(key, start, count)
         if isinstance(rows, Obstacle):
             if planner.replan(rows):
@@ -97,9 +97,10 @@ def _run(
         entries = rows.estimates[0].size
         if rows.controls is not None and plan.controls == "innovations":
             entries = max(entries, rows.controls[0].size)
-        size = min(rows.preferred_size, max(MOST_HELD // max(entries, 1), 1))
-        if (following := tuned(plan, size)) is not plan:
-            planner.adopt(following)
+        if fresh:
+            size = min(rows.preferred_size, max(MOST_HELD // max(entries, 1), 1))
+            if (following := tuned(plan, size)) != plan:
+                planner.adopt(following)
         if start == stop or (start - first) * entries >= MOST_HELD // 64:
             summary, values = estimator.summarize(first, held), held[0].values[:REPEATED].copy()
             chunk = Chunk(rows.layout, summary, planner.plan, planner.notes, values)

@@ -11,7 +11,6 @@ from stochad._estimate.interfaces import Runner
 from stochad._estimate.problem import Output, Problem
 from stochad._estimate.rows import Layout, Rows, side_by_side, value_table
 from stochad._modes.triple import TripleTrace
-from stochad._transforms.arguments import unit_directions
 from stochad._types import Floats, Tangents
 
 
@@ -27,7 +26,7 @@ def forward_rows(
     problem: Problem, runner: Runner, along: Callable[[Runner, Tangents], Column]
 ) -> Rows:
     estimates, controls = [], []
-    for tangents in [problem.direction] if problem.direction else unit_directions(problem.leaves):
+    for tangents in problem.directions():
         column = along(runner, tangents)
         estimates.append(column.estimates)
         if column.controls is not None:
