@@ -36,7 +36,8 @@ class Plan:
 
     @property
     def batched(self) -> bool:
-        return self.engine == "batched"
+        """Whether the engine takes several samples at once."""
+        return self.engine != "single"
 
     @property
     def samples_at_once(self) -> int:

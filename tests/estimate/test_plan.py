@@ -42,6 +42,8 @@ TABLE = [
     ({"escapes": "at_birth", "mode": "reverse"}, o.EditMeetsEscape(), None, REFUSE),
     ({"escapes": "on_demand"}, o.EditMeetsEscape(), None, REFUSE),
     ({"escapes": "general"}, o.EditMeetsEscape(), None, REFUSE),
+    ({"escapes": "on_demand"}, o.JumpEscapes(), None, REFUSE),
+    ({"uniforms": "noise"}, o.UniformReused(), None, REFUSE),
     ({}, o.UniformReused(), {"uniforms": "noise"}, DISCARD),
     ({}, THRESHOLD, {"method": "score"}, DISCARD),
     ({"escapes": "at_birth"}, THRESHOLD, {"method": "score", "escapes": "never"}, DISCARD),
@@ -73,7 +75,7 @@ def test_the_next_plan(fields, obstacle, changes, samples):
     transition = next_plan(plan, obstacle)
     if samples == REFUSE:
         assert transition is None
-        assert "no way of running" not in str(refusal(obstacle))
+        assert isinstance(refusal(obstacle), sa.StochadError)
     else:
         assert transition.plan == replace(plan, **changes)
         assert bool(transition.keeps_because) == (samples == KEEP)
