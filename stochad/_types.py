@@ -21,6 +21,6 @@ Plain: TypeAlias = float | np.number | np.bool_ | Reals
 Tangents: TypeAlias = Sequence[Plain | None]
 
 # What NumPy's functions take for their options.
-AxisLike: TypeAlias = int | Sequence[int]
+AxisLike: TypeAlias = int | tuple[int, ...]
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]

@@ -166,12 +166,17 @@ def _running(function: Callable[..., object], plain: Any, value: float) -> None:
     )
 
 
+def _all_nan(a: Array, axis: AxisLike | None, keepdims: bool) -> Array:
+    every: Callable[..., Array] = np.all  # NumPy's overloads take only a literal `keepdims`.
+    return every(each.isnan(a), axis, keepdims=keepdims)
+
+
 def _extreme(function: Any, plain: Any, value: float) -> None:
     @implements(function)
     def wrapper(a: ArrayLike, axis: Any = None, out: Out = None, keepdims: bool = False) -> Array:
         result = plain(_filled(a, value), axis, keepdims=keepdims)
         if dtype_of(result).kind == "f":
-            result = each.where(np.all(each.isnan(a), axis, keepdims=keepdims), np.nan, result)
+            result = each.where(_all_nan(a, axis, keepdims), np.nan, result)
         return deliver(result, out)
 
 
@@ -190,7 +195,7 @@ def _position(function: Any, plain: Any, value: float) -> None:
         a: ArrayLike, axis: Any = None, out: Out = None, *, keepdims: bool = False
     ) -> Array:
         index = plain(_filled(a, value), axis, keepdims=keepdims)
-        return deliver(index + some_number(np.all(each.isnan(a), axis, keepdims=keepdims)), out)
+        return deliver(index + some_number(_all_nan(a, axis, keepdims)), out)
 
 
 _with_nan_as(np.nansum, np.sum, 0)
@@ -217,7 +222,8 @@ def _nanmean(
     *,
     where: ArrayLike = True,
 ) -> Array:
-    return np.mean(_filled(a, 0), axis, dtype, out, keepdims, where=_counted(a, where))
+    mean: Callable[..., Array] = np.mean
+    return mean(_filled(a, 0), axis, dtype, out, keepdims, where=_counted(a, where))
 
 
 def _spread(function: Callable[..., object], finish: Callable[[Array], Array]) -> None:
@@ -233,9 +239,11 @@ def _spread(function: Callable[..., object], finish: Callable[[Array], Array]) -
         where: ArrayLike = True,
     ) -> Array:
         counted = _counted(a, where)
-        result = np.var(_filled(a, 0), axis, dtype, None, ddof, keepdims, where=counted)
+        variance: Callable[..., Array] = np.var
+        result = variance(_filled(a, 0), axis, dtype, None, ddof, keepdims, where=counted)
         if ddof and dtype_of(a).kind == "f":
-            result = each.where(np.sum(counted, axis, keepdims=keepdims) > ddof, result, np.nan)
+            total: Callable[..., Array] = np.sum
+            result = each.where(total(counted, axis, keepdims=keepdims) > ddof, result, np.nan)
         return deliver(finish(result), out)
 
 
