@@ -27,6 +27,9 @@ class UserFunction(Protocol):
     linear: bool
     finite_difference: bool
 
+    @property
+    def differentiable(self) -> bool: ...
+
     def __call__(self, *args: object, **kwargs: object) -> object: ...
 
 

@@ -68,7 +68,7 @@ class Opaque(Mixing):
         return self(*rows, call=params["call"], lead=params["lead"] + 1)
 
     def admit(self, derivatives: Sequence[object]) -> None:
-        if not self.rules.differentiable and any(d is not None for d in derivatives):
+        if not self.owner.differentiable and any(d is not None for d in derivatives):
             raise DerivativeLostError(
                 f"{self.owner.title} got a value that depends continuously on the parameters, and "
                 "has no derivative rule. Add one with `.jvp_rule` or `.vjp_rule` on a primitive, "
@@ -76,7 +76,7 @@ class Opaque(Mixing):
             )
 
     def jvp(self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: Any) -> Any:
-        if not self.rules.differentiable:
+        if not self.owner.differentiable:
             self.admit([t for t in tangents if t is not None and np.any(primal(t))])
             return None
         return self.rules.push(args, tangents, out, **params)
@@ -90,6 +90,6 @@ class Opaque(Mixing):
         self, wanted: Sequence[int], g: Array, args: Sequence[Array], out: Array, **params: Any
     ) -> Sequence[Any]:
         # Without a rule, only the control variate's pass can come here: `admit` stops the others.
-        if not self.rules.differentiable:
+        if not self.owner.differentiable:
             return [None] * len(wanted)
         return self.rules.pull(wanted, g, args, out, **params)

@@ -60,6 +60,10 @@ class Primitive:
         self.rules = UserRules(self)
         self.op = Opaque(self.__name__, self.rules)
 
+    @property
+    def differentiable(self) -> bool:
+        return bool(self.rules.jvp or self.rules.vjp or self.linear or self.finite_difference)
+
     def __call__(self, *args: Any, **kwargs: object) -> Any:
         if len(args) == 1 and type(args[0]) is DualArray and not (kwargs or self.cores):
             out = self._on_one_dual(operand(args[0]))

@@ -71,10 +71,6 @@ class UserRules:
             return None
 
     @property
-    def differentiable(self) -> bool:
-        return bool(self.jvp or self.vjp or self.owner.linear or self.owner.finite_difference)
-
-    @property
     def has_forward(self) -> bool:
         return self.jvp is not None or self.owner.linear or self.vjp is None
 

@@ -264,3 +264,10 @@ def test_a_constant_array_is_not_changed():
 
 def test_stochad_numpy_is_plain_inside_a_function():
     assert at_zero(lambda k: (stochad.numpy.ones(2) * k).sum()).perturbations() == [(2, 1)]
+
+
+def test_a_primitive_says_whether_it_has_a_derivative():
+    double = sa.primitive(lambda x: 2 * x)
+    assert not double.differentiable
+    double.jvp_rule(lambda primals, tangents: 2 * tangents[0])
+    assert double.differentiable
