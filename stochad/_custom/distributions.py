@@ -97,28 +97,25 @@ class FromCDF(Discrete):
         x: Reals,
         params: Parameters,
         tangents: Tangents,
-        spare: Spare,
+        spare: Spare | None,
         one_sided: bool = False,
     ) -> Birth:
         step, weight = self.next_outcome(x, params), filled(x, self._up(x, params, tangents))
         return step, weight, step * weight
 
-    def coefficients(self, x: Reals, params: Parameters) -> Slopes:
+    def proposal(self, x: Reals, params: Parameters, spare: Spare | None) -> tuple[Reals, Slopes]:
         units = np.eye(len(params)).tolist()
-        return tuple(
+        coefficients = [
             None if whole else filled(x, self._up(x, params, [k or None for k in unit]))
             for unit, whole in zip(units, self.counts, strict=True)
-        )
-
-    def proposal(self, x: Reals, params: Parameters, spare: Spare) -> tuple[Reals, Slopes]:
-        coefficients = self.coefficients(x, params)
-        return self.next_outcome(x, params), coefficients
+        ]
+        return self.next_outcome(x, params), tuple(coefficients)
 
     def smoothed(self, x: Reals, params: Parameters, tangents: Tangents) -> Reals:
-        return self.next_outcome(x, params) * filled(x, self._up(x, params, tangents))
+        return self.birth(x, params, tangents, None)[2]
 
     def score(self, x: Reals, *params: Plain) -> Slopes:
-        self.coefficients(x, params)  # for its check of the domain
+        self.proposal(x, params, None)  # for its check of the domain
         return tuple(
             None
             if whole
@@ -134,7 +131,6 @@ class FromSampler(Continuous):
         name: str,
         sampler: Callable[..., Array],
         log_density: Callable[..., Array] | None,
-        count: int,
     ) -> None:
         self.name, self.sampler, self.log_density = name, sampler, log_density
 
@@ -169,14 +165,16 @@ class Distribution:
     def __call__(
         self, rng: Generator | np.random.Generator, *params: Array, size: Size = None
     ) -> Array:
-        family, params = self._family(*self._parts, len(params)), tuple(map(operand, params))
+        params = tuple(map(operand, params))
         shape, discrete = draw_shape(size, *map(shape_of, params)), self._family is FromCDF
         if not isinstance(rng, (Generator, np.random.Generator)):
             raise InvalidTypeError(f"the first argument must be a generator, not {rng!r}")
         source = (rng if isinstance(rng, Generator) else Generator(rng))._source
-        return boxed(
-            (source.discrete if discrete else source.continuous)(family, shape, *params), size
-        )
+        if discrete:
+            x = source.discrete(self._family(*self._parts, len(params)), shape, *params)
+        else:
+            x = source.continuous(self._family(*self._parts), shape, *params)
+        return boxed(x, size)
 
     def __repr__(self) -> str:
         return f"<distribution {self._parts[0]}>"

@@ -20,7 +20,7 @@ from stochad._estimate.planner import Planner
 from stochad._estimate.problem import Problem, Program, output_leaves, slot_limit
 from stochad._estimate.run import RunSource
 from stochad._modes.triple import TripleTrace
-from stochad._obstacles import Abandoned, Obstacle
+from stochad._obstacles import Abandoned
 from stochad._ops.alias import copy, held_by
 from stochad._ops.base import tangent_dtype
 from stochad._random.generator import Generator
@@ -34,9 +34,7 @@ class _FirstTry(TripleTrace):
     """Most programs meet no obstacle, and need nothing but this trace."""
 
     rule = Births(one_sided_law)
-
-    def passes(self, obstacle: Obstacle) -> bool:
-        return Planner(PLAN).passes(obstacle)
+    passes = Planner(PLAN).passes
 
 
 def stochastic_triple(

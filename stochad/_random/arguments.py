@@ -24,7 +24,7 @@ def as_shape(size: Size) -> Shape:
     if size is None:
         return ()
     several = isinstance(size, (tuple, list)) or shape_of(size)
-    lengths = typing.cast(Sequence[SupportsIndex], size if several else (size,))
+    lengths = typing.cast("Sequence[SupportsIndex]", size if several else (size,))
     for length in lengths:
         if not hasattr(length, "__index__") or shape_of(length):
             raise InvalidTypeError(f"size must be an integer or a tuple of integers, not {size!r}")

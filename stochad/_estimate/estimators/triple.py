@@ -110,9 +110,7 @@ class Births(DrawRule):
         if not has_any(outcome.tangents):
             return jumps
         step, weight, drift = self.law(outcome, _spare(trace, outcome))
-        jumps, born = add_births(trace, outcome.family, jumps, weight, step, drift)
-        _note_births(trace, outcome, born)
-        return jumps
+        return _add_births(trace, outcome, jumps, weight, step, drift)[0]
 
 
 def one_sided_law(outcome: Outcome, spare: Spare) -> Birth:
@@ -166,8 +164,7 @@ class Proposals(TapedRule):
         if not sizes:
             return jumps
         weight = sizes[0].max(axis=-1) if family.core_ndim else np.maximum.reduce(sizes)
-        jumps, born = add_births(trace, family, jumps, weight, step, None)
-        _note_births(trace, outcome, born)
+        jumps, born = _add_births(trace, outcome, jumps, weight, step, None)
         if born is not None and self.drawn is not None:
             slopes, weight = self.drawn.slopes, np.where(weight == 0, 1, weight)
             self.drawn = Proposed(
@@ -196,9 +193,19 @@ def _spare(trace: TripleTrace, outcome: Outcome) -> Spare:
     return functools.partial(trace.spare_uniforms, outcome.x.shape)
 
 
-def _note_births(trace: TripleTrace, outcome: Outcome, born: Layer | None) -> None:
+def _add_births(
+    trace: TripleTrace,
+    outcome: Outcome,
+    jumps: Jumps | None,
+    weight: Reals,
+    step: Reals,
+    drift: Reals | None,
+) -> tuple[Jumps | None, Layer | None]:
+    """As `add_births`, and record them if the run's jumps may escape."""
+    jumps, born = add_births(trace, outcome.family, jumps, weight, step, drift)
     if born is not None and trace.escapes is not None:
         trace.escapes.note_births(trace.table, outcome.number, born)
+    return jumps, born
 
 
 def _residual(trace: TripleTrace, x: TripleArray, jump_total: Floats) -> Floats:
