@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from stochad._core import primal, shape_of
+from stochad._core import primal
 from stochad._custom.call import Call
 from stochad._custom.looping import over_rows
 from stochad._custom.rules import UserRules
 from stochad._errors import DerivativeLostError
 from stochad._ops.base import Array, Axes, Mixing
-from stochad._ops.structural import with_shape
+from stochad._ops.structural import with_leading_axis
 from stochad._types import Plain
 
 
@@ -63,9 +63,7 @@ class Opaque(Mixing):
         return [tuple(range(lead, np.ndim(x))) for x in args], tuple(range(lead, lead + rank))
 
     def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
-        pairs = zip(args, mapped, strict=True)
-        rows = [x if has_axis else with_shape(x, (1, *shape_of(x))) for x, has_axis in pairs]
-        return self(*rows, call=params["call"], lead=params["lead"] + 1)
+        return self(*with_leading_axis(args, mapped), call=params["call"], lead=params["lead"] + 1)
 
     def admit(self, derivatives: Sequence[object]) -> None:
         if not self.owner.differentiable and any(d is not None for d in derivatives):

@@ -17,7 +17,7 @@ import numpy as np
 from stochad._core import shape_of
 from stochad._kernels import conv as kernels
 from stochad._ops.base import Array, Axes, Mixing, Shape
-from stochad._ops.structural import inverse, with_shape
+from stochad._ops.structural import inverse, with_leading_axis
 from stochad._types import Reals
 
 
@@ -74,11 +74,7 @@ class Bilinear(Mixing):
         return (1 - i,)
 
     def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: object) -> Array:
-        stacks = [
-            x if has_axis else with_shape(x, (1, *shape_of(x)))
-            for x, has_axis in zip(args, mapped, strict=True)
-        ]
-        return self(*stacks, **params)
+        return self(*with_leading_axis(args, mapped), **params)
 
     def cores(
         self, args: Sequence[Array], jumping: Sequence[bool], **params: Any

@@ -27,6 +27,7 @@ from stochad._ops.structural import (
     outline,
     scatter_add,
     with_axes,
+    with_leading_axis,
     with_shape,
 )
 from stochad._types import AxisLike, Plain, Reals
@@ -87,8 +88,7 @@ class Search(Position):
         return out[()]
 
     def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: object) -> Array:
-        pairs = zip(args, mapped, strict=True)
-        return self(*[x if m else with_shape(x, (1, *shape_of(x))) for x, m in pairs], **params)
+        return self(*with_leading_axis(args, mapped), **params)
 
     def cores(
         self, args: Sequence[Array], jumping: Sequence[bool], **params: object

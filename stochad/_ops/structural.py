@@ -68,12 +68,7 @@ class Concatenate(Structural):
         return [getitem(g, key=key) for key in keys]
 
     def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
-        size = shape_of(args[mapped.index(True)])[0]
-        rows = [
-            x if has_axis else broadcast(x, shape=(size, *shape_of(x)))
-            for x, has_axis in zip(args, mapped, strict=True)
-        ]
-        return self(*rows, axis=params["axis"] + 1)
+        return self(*_with_every_row(args, mapped), axis=params["axis"] + 1)
 
 
 class GetItem(Structural):
@@ -131,11 +126,8 @@ class Patch(Mixing):
         return ()
 
     def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
-        size = shape_of(args[mapped.index(True)])[0]
-        rows = [
-            x if has_axis else broadcast(x, shape=(size, *shape_of(x)))
-            for x, has_axis in zip(args, mapped, strict=True)
-        ]
+        rows = _with_every_row(args, mapped)
+        size = shape_of(rows[0])[0]
         keys = tuple((ALL, *key) for key in params["keys"])
         return self(
             *rows, keys=keys, shape=(size, *params["shape"]), lead=params.get("lead", 0) + 1
@@ -154,7 +146,17 @@ def _row_numbers(lead: Shape, size: int, index: Plain) -> Reals:
     return index + (np.arange(math.prod(lead)) * size).reshape(*lead, 1)
 
 
-def _with_leading_axis(args: Sequence[Array], mapped: Sequence[bool]) -> list[Array]:
+def _with_every_row(args: Sequence[Array], mapped: Sequence[bool]) -> list[Array]:
+    """Repeat the operands that are not mapped along the leading axis of those that are."""
+    size = shape_of(args[mapped.index(True)])[0]
+    return [
+        x if has_axis else broadcast(x, shape=(size, *shape_of(x)))
+        for x, has_axis in zip(args, mapped, strict=True)
+    ]
+
+
+def with_leading_axis(args: Sequence[Array], mapped: Sequence[bool]) -> list[Array]:
+    """Give the operands that are not mapped a leading axis of length 1."""
     return [
         x if has_axis else reshape(x, shape=(1, *shape_of(x)))
         for x, has_axis in zip(args, mapped, strict=True)
@@ -196,7 +198,7 @@ class Gather(Structural):
         return with_shape(scatter_add(g, index, axis=0, size=shape[axis]), shape)
 
     def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
-        return self(*_with_leading_axis(args, mapped), axis=params["axis"] + 1)
+        return self(*with_leading_axis(args, mapped), axis=params["axis"] + 1)
 
 
 class ScatterAdd(Mixing):
@@ -223,7 +225,7 @@ class ScatterAdd(Mixing):
         return (1,)
 
     def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: Any) -> Array:
-        return self(*_with_leading_axis(args, mapped), axis=params["axis"] + 1, size=params["size"])
+        return self(*with_leading_axis(args, mapped), axis=params["axis"] + 1, size=params["size"])
 
     def cores(
         self, args: Sequence[Array], jumping: Sequence[bool], **params: Any
