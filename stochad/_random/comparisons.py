@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from stochad._core import Traced, TripleArray, operand, primal, shape_of
@@ -45,7 +47,7 @@ def _toss(u: Array, tagged: TripleArray, p: Array) -> Traced | None:
     return heads
 
 
-def _comparison(ufunc: np.ufunc, *, below: bool) -> Elementwise:
+def _comparison(ufunc: np.ufunc, *, below: bool) -> Callable[[Array, Array], Array]:
     ordinary = Elementwise(ufunc, None, None, discontinuous=True)
 
     def compare(x: Array, y: Array) -> Array:
@@ -60,11 +62,10 @@ def _comparison(ufunc: np.ufunc, *, below: bool) -> Elementwise:
         # This cast has the slope of 1 that the control variate needs.
         return convert(heads if (first is not None) == below else 1 - heads, dtype=np.dtype(bool))
 
-    NUMPY.ufuncs[ufunc] = compare
-    return ordinary
+    return compare
 
 
-less = _comparison(np.less, below=True)
-less_equal = _comparison(np.less_equal, below=True)
-greater = _comparison(np.greater, below=False)
-greater_equal = _comparison(np.greater_equal, below=False)
+NUMPY.ufuncs[np.less] = _comparison(np.less, below=True)
+NUMPY.ufuncs[np.less_equal] = _comparison(np.less_equal, below=True)
+NUMPY.ufuncs[np.greater] = _comparison(np.greater, below=False)
+NUMPY.ufuncs[np.greater_equal] = _comparison(np.greater_equal, below=False)

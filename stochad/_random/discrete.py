@@ -52,9 +52,7 @@ class Discrete(DiscreteFamily):
         return along(self.score(x, *params), tangents)
 
     def proposal(self, x: Reals, params: Parameters, spare: Spare) -> tuple[Reals, Slopes]:
-        numbers = range(len(params))
-        directions = [[1.0 if k == i else None for k in numbers] for i in numbers]
-        coefficients = [filled(x, self._up(x, params, direction)) for direction in directions]
+        coefficients = [filled(x, self._up(x, params, unit)) for unit in unit_tangents(len(params))]
         return filled(x, 1), tuple(coefficients)
 
     def birth(
@@ -403,6 +401,11 @@ def along(slopes: Slopes, tangents: Tangents) -> Plain:
         if t is not None
     ]
     return sum(terms[1:], terms[0])
+
+
+def unit_tangents(count: int) -> list[Tangents]:
+    """Return, for each of `count` parameters, the tangents that move it alone."""
+    return [[1.0 if k == i else None for k in range(count)] for i in range(count)]
 
 
 def given(x: Plain | None) -> Floats:

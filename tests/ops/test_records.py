@@ -12,7 +12,6 @@ from stochad import _core, _ops
 from stochad._modes.forward import push_tangent
 from stochad._ops.base import Elementwise, Mixing, Op, Structural
 from stochad._ops.special import Fixed
-from stochad._random import comparisons
 from tests.ops.checks import (
     assert_same,
     check_jvp,
@@ -243,7 +242,6 @@ def test_everything_has_a_record(monkeypatch):
     families += [_ops.structural]
     modules = [module for name, module in sys.modules.items() if name.startswith("stochad.")]
     elsewhere = operations_in(modules) - operations_in(families)
-    elsewhere -= {ufunc.__name__ for ufunc in comparisons.NUMPY.ufuncs}
     missing = (wanted | OPERATIONS) - elsewhere - seen
     assert not missing
 

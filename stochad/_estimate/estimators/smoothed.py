@@ -18,6 +18,7 @@ from stochad._graph import DIRECT
 from stochad._modes.draw_rules import Outcome
 from stochad._modes.forward import has_any
 from stochad._modes.triple import DrawRule, TripleTrace
+from stochad._random.discrete import unit_tangents
 from stochad._types import Tangents
 
 
@@ -52,12 +53,11 @@ class Smoothing(DrawRule):
 
 class TapedSmoothing(Smoothing, TapedRule):
     def draw(self, trace: TripleTrace, outcome: Outcome) -> TripleArray:
-        family, x, values, count = outcome.family, outcome.x, outcome.values, len(outcome.values)
+        family, x, values = outcome.family, outcome.x, outcome.values
         if family.core_ndim:  # The rule is linear in the tangent: try it on each class.
             units = np.eye(shape_of(values[0])[-1])
             slopes = [np.stack([family.smoothed(x, values, [unit]) for unit in units], axis=-1)]
         else:
-            picks = [[1.0 if k == i else None for k in range(count)] for i in range(count)]
-            slopes = [family.smoothed(x, values, pick) for pick in picks]
+            slopes = [family.smoothed(x, values, unit) for unit in unit_tangents(len(values))]
         self.drawn = Drawn(family, slopes)
         return super().draw(trace, outcome)
