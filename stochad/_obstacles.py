@@ -51,6 +51,13 @@ class ThresholdOnNoise(Obstacle):
     operation: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class DoubtfulSlope(Obstacle):
+    """A slope was taken where it may not exist. `reason` gives the cause and the remedy."""
+
+    reason: str
+
+
 class NeedsPlainNoise(Obstacle):
     """Python needs a plain value that has continuous noise in it, and a tangent."""
 

@@ -56,6 +56,8 @@ def notes_on(plan: Plan, obstacle: obstacles.Obstacle) -> Notes:
                 "`rng.exponential` for a logarithm of a uniform, `rng.bernoulli` or `rng.choice` "
                 "for an event."
             )
+        case obstacles.DoubtfulSlope():
+            text, warning = f"{line}: {obstacle.reason}", BiasWarning
         case obstacles.NeedsPlainNoise():
             text = f"{line} needs a continuous draw as a plain value. {_SCORE_USED}"
         case obstacles.JumpsSmoothed() if plan.mode == "reverse":

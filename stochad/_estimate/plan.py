@@ -90,7 +90,7 @@ def next_plan(plan: Plan, obstacle: obstacles.Obstacle) -> Transition | None:
             return go_on if plan.mode == "forward" else Transition(replace(plan, mode="forward"))
         case obstacles.JumpsSmoothed() if plan.mode == "forward":
             return go_on
-        case obstacles.ReplaysDiverge() | obstacles.ForwardIsCheaper():
+        case obstacles.ReplaysDiverge() | obstacles.ForwardIsCheaper() | obstacles.DoubtfulSlope():
             return go_on
     return None
 

@@ -36,6 +36,7 @@ TABLE = [
     ({}, o.NeedsPlainValue(), {"engine": "single"}, KEEP),
     (fixed("engine"), o.NeedsPlainValue(), None, REFUSE),
     ({}, o.ReplaysDiverge(), {}, KEEP),
+    ({}, o.DoubtfulSlope(reason="a tie"), {}, KEEP),
     ({}, TOO_LARGE, {"trial_size": 7}, KEEP),
     ({}, o.JumpEscapes(), {"escapes": "on_demand"}, KEEP),
     ({"escapes": "at_birth"}, o.EditMeetsEscape(), {"escapes": "general"}, DISCARD),
