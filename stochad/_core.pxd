@@ -2,8 +2,9 @@ cdef class Trace:
     cdef readonly Trace parent
     cdef readonly int level
     cdef readonly bint alive
-    cdef public bint noise_escaped
+    cdef public bint noise_escaped, python_numbers, watches_steps
     cdef readonly list checks
+    cdef public list refusals
     cdef object token, allocator
     cdef int open(self) except -1
     cdef int close(self) except -1
@@ -12,7 +13,7 @@ cdef class Trace:
 
 cdef class Traced:
     cdef readonly Trace _trace
-    cdef public object _alias
+    cdef public object _alias, _labels
     cdef object boxed
     cdef double number
     cdef bint is_number, is_weak
@@ -56,6 +57,7 @@ cdef bint as_number(x, double* number, bint* weak) except -1
 cpdef object current(x)
 cpdef tuple shape_of(x)
 cpdef object dtype_of(x)
+cdef object decided(Trace trace, bint value, bint weak)
 cdef bint compare(int code, double a, double b) noexcept
 cdef bint is_moving(x) noexcept
 cdef bint as_dual(Forward owner, x, double* value, double* tangent) except -1

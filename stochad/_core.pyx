@@ -7,18 +7,27 @@ mean is not known here: `stochad._wiring` fills the tables below, and connects t
 
 cimport cython
 cimport numpy as cnp
-from cpython.contextvars cimport (
-    PyContextVar_New, PyContextVar_Reset, PyContextVar_Set, get_value
-)
+from cpython.contextvars cimport PyContextVar_Reset, PyContextVar_Set, get_value
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.math cimport isfinite
 
 from stochad._kernels cimport elementwise as kernel
 from stochad._kernels.pool cimport enter_pool, leave_pool
+from stochad._truth cimport truth
+
+import warnings
 
 import numpy as np
 
-from stochad._errors import InvalidTypeError, TraceError, UnsupportedOperationError
+from stochad._errors import (
+    ACTIVE_TRACE,
+    BiasWarning,
+    InvalidTypeError,
+    TraceError,
+    UnsupportedOperationError,
+    caught_by_user,
+    swallowed,
+)
 
 cnp.import_array()
 
@@ -35,9 +44,10 @@ cdef dict ufuncs = {}, functions = {}, attributes = {}
 UFUNCS, UFUNC_METHODS, FUNCTIONS, ATTRIBUTES = ufuncs, {}, functions, attributes
 
 cdef object profiler = None
-cdef object active = PyContextVar_New("stochad.trace", NULL)
+cdef object active = ACTIVE_TRACE
 cdef object float64 = np.float64, int64 = np.int64, np_sum = np.sum
 cdef object FLOAT64 = np.dtype(np.float64), TRUE = np.True_, FALSE = np.False_
+cdef object YES = truth(True), NO = truth(False)
 # In the order of `Code`.
 cdef tuple CODED = (
     np.add, np.subtract, np.multiply, np.divide, np.power, np.maximum, np.minimum,
@@ -53,11 +63,15 @@ cdef class Hooks:
     """What traced arrays leave to the operations. The stub file says what each one does."""
 
     cdef object pack, ufunc, fallback, text, getitem, setitem, update, alias_of, link
+    cdef object python, labelled
 
-    def __cinit__(self, *, pack, ufunc, fallback, text, getitem, setitem, update, alias_of, link):
+    def __cinit__(
+        self, *, pack, ufunc, fallback, text, getitem, setitem, update, alias_of, link, python,
+        labelled,
+    ):
         self.pack, self.ufunc, self.fallback, self.text = pack, ufunc, fallback, text
         self.getitem, self.setitem, self.update = getitem, setitem, update
-        self.alias_of, self.link = alias_of, link
+        self.alias_of, self.link, self.python, self.labelled = alias_of, link, python, labelled
 
     def connect(self):
         global hooks
@@ -99,7 +113,9 @@ cdef class Trace:
     def __exit__(self, _kind, error, _traceback):
         self.close()
         # NumPy, and some programs, turn a deferred error into one of their own.
-        if self.checks and (error is None or isinstance(error, Exception)):
+        if error is not None:
+            self.refusals = None
+        if (self.checks or self.refusals) and (error is None or isinstance(error, Exception)):
             self.run_checks()
         self.checks = None
 
@@ -110,9 +126,27 @@ cdef class Trace:
         self.checks.append(check)
 
     cpdef run_checks(self):
-        checks, self.checks = self.checks, None
+        checks, refusals, self.checks, self.refusals = self.checks, self.refusals, None, None
         for check in checks or ():
             check()
+        for error in filter(caught_by_user, refusals or ()):
+            return self.report_swallowed(error)
+
+    def refused(self, error):
+        """Learn of an error that only tracing causes, to see in the end who caught it."""
+        if self.parent is not None:
+            self.parent.refused(error)
+        else:
+            self.keep_refusal(error)
+
+    def keep_refusal(self, error):
+        if self.refusals is None:
+            self.refusals = []
+        self.refusals.append(error)
+
+    def report_swallowed(self, error):
+        # The handler may well be right, as in trying `math.exp` before `np.exp`.
+        warnings.warn(f"{swallowed(error)} It said: {error}", BiasWarning, stacklevel=2)
 
     def origin(self, _x):
         """Return what `written` will need to know of an array, before it is written to."""
@@ -256,6 +290,8 @@ cdef bint as_number(x, double* number, bint* weak) except -1:
         number[0] = x
     elif type(x) is int or type(x) is bool:
         number[0] = PyLong_AsLongLongAndOverflow(x, &overflow)
+    elif x is YES or x is NO:
+        number[0] = x is YES
     elif type(x) is float64 or type(x) is int64 or x is TRUE or x is FALSE:
         number[0], weak[0] = x, False
     else:
@@ -263,8 +299,43 @@ cdef bint as_number(x, double* number, bint* weak) except -1:
     return not overflow
 
 
+cpdef bint is_python(x) noexcept:
+    """Whether x would be one of Python's own numbers in a plain run."""
+    while isinstance(x, Traced):
+        if (<Traced>x).is_weak:
+            return True
+        x = (<Traced>x).boxed
+    return type(x) is float or type(x) is int or type(x) is bool or x is YES or x is NO
+
+
+cpdef object as_python(x):
+    """Mark a scalar that nothing else refers to as one of Python's own numbers."""
+    if isinstance(x, Traced):
+        (<Traced>x).is_weak = True
+    return truth(x is TRUE) if x is TRUE or x is FALSE else x
+
+
+cdef object decided(Trace trace, bint value, bint weak):
+    """Return the plain result of comparing two numbers, which are Python's own if `weak`."""
+    if weak:
+        return <object>value if trace.python_numbers else truth(value)
+    return TRUE if value else FALSE
+
+
+cpdef bint has_labels(x) except -1:
+    """Whether x is, or would be in a plain run, a Series or a DataFrame."""
+    if isinstance(x, Traced):
+        return (<Traced>x)._labels is not None
+    if isinstance(x, (float, int, cnp.ndarray, cnp.generic)):
+        return False
+    return hasattr(type(x), "iloc")
+
+
 cdef object apply(int code, x, y, bint weak):
     """Apply a coded ufunc; `weak` says that Python's operator was used, not NumPy's function."""
+    cdef bint unary = kernel.NEGATIVE <= code < kernel.LESS
+    if has_labels(x) or has_labels(y):
+        return hooks.labelled(CODED[code], (x,) if unary else (x, y), {})
     x, y = current(x), current(y)
     cdef Traced owner = x if isinstance(x, Traced) else y
     if owner._trace.alive:
@@ -274,9 +345,24 @@ cdef object apply(int code, x, y, bint weak):
             result = profiler(CODED[code].__name__, fused, owner, code, x, y, weak)
         if result is not None:
             return result
-    if kernel.NEGATIVE <= code < kernel.LESS:
-        return ufuncs[CODED[code]](x)
-    return ufuncs[CODED[code]](x, y)
+    ufunc, operands = CODED[code], (x,) if unary else (x, y)
+    if not (weak and is_python(x) and is_python(y)):
+        return ufuncs[ufunc](*operands)
+    if code >= kernel.LESS or (code <= kernel.MULTIPLY and (is_float(x) or is_float(y))):
+        return as_python(ufuncs[ufunc](*operands))
+    return hooks.python(ufunc, *operands)
+
+
+cdef inline bint is_float(x) except -1:
+    return type(x) is float or (isinstance(x, Traced) and dtype_of(x) is FLOAT64)
+
+
+cdef object uncoded(ufunc, tuple operands):
+    """Apply one of Python's operators that has no fused path."""
+    for x in operands:
+        if not is_python(x):
+            return ufunc(*operands)
+    return hooks.python(ufunc, *operands)
 
 
 cdef bint is_count(Traced x) except -1:
@@ -300,9 +386,12 @@ cdef object operate(Traced owner, int code, x, y):
 cdef class Traced:
     """What all traced arrays share: NumPy's hooks, the operators, and the conversions.
 
-    A float64 scalar is held as a C double (`is_number`). If it came from a Python float it is
-    *weak*: as in NumPy, it then adopts the precision of the array that it meets.
+    A float64 scalar is held as a C double (`is_number`). A scalar that would be a Python number
+    in a plain run is *weak*, and has Python's arithmetic. If it holds a Python float, it also
+    adopts the precision of the array that it meets, as in NumPy.
     """
+
+    __pandas_priority__ = 10_000  # so that pandas leaves `series * traced` to us
 
     def __init__(self, *_args, **_kwargs):
         raise InvalidTypeError("traced arrays are made by stochad's derivative functions")
@@ -356,6 +445,10 @@ cdef class Traced:
         return size
 
     def __array_ufunc__(self, ufunc, method, *inputs, **kwargs):
+        if has_labels(inputs[0]) or has_labels(inputs[len(inputs) - 1]):
+            if "out" not in kwargs and method != "at":
+                function = ufunc if method == "__call__" else getattr(ufunc, method)
+                return hooks.labelled(function, inputs, kwargs)
         if kwargs or method != "__call__":
             return hooks.ufunc(ufunc, method, inputs, kwargs)
         code = CODES.get(ufunc)
@@ -366,6 +459,8 @@ cdef class Traced:
         return ufuncs[ufunc](*inputs)
 
     def __array_function__(self, function, _types, tuple args, dict kwargs):
+        if args and has_labels(args[0]):
+            return hooks.labelled(function, args, kwargs)
         if function is np_sum and not kwargs and len(args) == 1 and profiler is None:
             result = (<Traced>current(self)).total() if self._trace.alive else None
             if result is not None:
@@ -375,6 +470,8 @@ cdef class Traced:
         return functions[function](self, args, kwargs)
 
     def __getattr__(self, str name):
+        if self._labels is not None and not name.startswith("_"):
+            return self._labels.attribute(self, name)
         method = attributes.get(name)
         if method is not None:
             return method.__get__(self)
@@ -437,16 +534,18 @@ cdef class Traced:
         return hash(np.asarray(concrete(self)).item())
 
     def __round__(self, digits=None):
-        return np.rint(self).astype(int) if digits is None else np.round(self, digits)
+        if digits is None:
+            return whole(np.rint(self))
+        return as_python(np.round(self, digits)) if is_python(self) else np.round(self, digits)
 
     def __floor__(self):
-        return np.floor(self).astype(int)
+        return whole(np.floor(self))
 
     def __ceil__(self):
-        return np.ceil(self).astype(int)
+        return whole(np.ceil(self))
 
     def __trunc__(self):
-        return self.astype(int)
+        return whole(self)
 
     def __len__(self):
         if not self.shape:
@@ -454,15 +553,21 @@ cdef class Traced:
         return self.shape[0]
 
     def __iter__(self):
+        if self._labels is not None:
+            return self._labels.items(self)
         return map(self.__getitem__, range(len(self)))
 
     def __reversed__(self):
         return iter(self[::-1])
 
     def __contains__(self, item):
+        if self._labels is not None:
+            return self._labels.contains(item)
         return bool(np.any(self == item))
 
     def __getitem__(self, key):
+        if self._labels is not None:
+            return self._labels.read(self, key)
         stale = self._alias is not None and self._alias.stale
         if is_simple(key) and self._trace.alive and not stale and profiler is None:
             out = (<Traced>current(self)).part(key)
@@ -476,12 +581,15 @@ cdef class Traced:
         return hooks.getitem(self, key)
 
     def __setitem__(self, key, value):
-        hooks.setitem(self, key, value)
+        if self._labels is not None:
+            self._labels.write(self, key, value)
+        else:
+            hooks.setitem(self, key, value)
 
     def __neg__(self): return apply(kernel.NEGATIVE, self, 0.0, True)
     def __abs__(self): return apply(kernel.ABSOLUTE, self, 0.0, True)
-    def __pos__(self): return np.positive(self)
-    def __invert__(self): return np.invert(self)
+    def __pos__(self): return uncoded(np.positive, (self,))
+    def __invert__(self): return uncoded(np.invert, (self,))
 
     def __lt__(self, y): return operate(self, kernel.LESS, self, y)
     def __le__(self, y): return operate(self, kernel.LESS_EQUAL, self, y)
@@ -495,30 +603,30 @@ cdef class Traced:
     def __mul__(self, y): return operate(self, kernel.MULTIPLY, self, y)
     def __truediv__(self, y): return operate(self, kernel.DIVIDE, self, y)
     def __pow__(self, y): return operate(self, kernel.POWER, self, y)
-    def __floordiv__(self, y): return np.floor_divide(self, y)
-    def __mod__(self, y): return np.remainder(self, y)
+    def __floordiv__(self, y): return uncoded(np.floor_divide, (self, y))
+    def __mod__(self, y): return uncoded(np.remainder, (self, y))
     def __divmod__(self, y): return self // y, self % y
-    def __matmul__(self, y): return ufuncs[np.matmul](self, y)
-    def __and__(self, y): return np.bitwise_and(self, y)
-    def __or__(self, y): return np.bitwise_or(self, y)
-    def __xor__(self, y): return np.bitwise_xor(self, y)
-    def __lshift__(self, y): return np.left_shift(self, y)
-    def __rshift__(self, y): return np.right_shift(self, y)
+    def __matmul__(self, y): return product(self, y)
+    def __and__(self, y): return uncoded(np.bitwise_and, (self, y))
+    def __or__(self, y): return uncoded(np.bitwise_or, (self, y))
+    def __xor__(self, y): return uncoded(np.bitwise_xor, (self, y))
+    def __lshift__(self, y): return uncoded(np.left_shift, (self, y))
+    def __rshift__(self, y): return uncoded(np.right_shift, (self, y))
 
     def __radd__(self, x): return operate(self, kernel.ADD, x, self)
     def __rsub__(self, x): return operate(self, kernel.SUBTRACT, x, self)
     def __rmul__(self, x): return operate(self, kernel.MULTIPLY, x, self)
     def __rtruediv__(self, x): return operate(self, kernel.DIVIDE, x, self)
     def __rpow__(self, x): return operate(self, kernel.POWER, x, self)
-    def __rfloordiv__(self, x): return np.floor_divide(x, self)
-    def __rmod__(self, x): return np.remainder(x, self)
+    def __rfloordiv__(self, x): return uncoded(np.floor_divide, (x, self))
+    def __rmod__(self, x): return uncoded(np.remainder, (x, self))
     def __rdivmod__(self, x): return x // self, x % self
-    def __rmatmul__(self, x): return ufuncs[np.matmul](x, self)
-    def __rand__(self, x): return np.bitwise_and(x, self)
-    def __ror__(self, x): return np.bitwise_or(x, self)
-    def __rxor__(self, x): return np.bitwise_xor(x, self)
-    def __rlshift__(self, x): return np.left_shift(x, self)
-    def __rrshift__(self, x): return np.right_shift(x, self)
+    def __rmatmul__(self, x): return product(x, self)
+    def __rand__(self, x): return uncoded(np.bitwise_and, (x, self))
+    def __ror__(self, x): return uncoded(np.bitwise_or, (x, self))
+    def __rxor__(self, x): return uncoded(np.bitwise_xor, (x, self))
+    def __rlshift__(self, x): return uncoded(np.left_shift, (x, self))
+    def __rrshift__(self, x): return uncoded(np.right_shift, (x, self))
 
     def __iadd__(self, y): return update(self, self + y)
     def __isub__(self, y): return update(self, self - y)
@@ -535,6 +643,15 @@ cdef class Traced:
     def __irshift__(self, y): return update(self, self >> y)
 
 
+cdef object whole(x):
+    x = x.astype(int)
+    return x if shape_of(x) else as_python(x)
+
+
+cdef object product(x, y):
+    return np.matmul(x, y) if has_labels(x) or has_labels(y) else ufuncs[np.matmul](x, y)
+
+
 cdef inline bint is_simple(key) except -1:
     if type(key) is not slice:
         return type(key) is int
@@ -549,6 +666,9 @@ cdef object update(Traced target, result):
     """Finish an augmented assignment: a scalar is rebound, and an array is written to."""
     if shape_of(target):
         return hooks.update(target, result)
+    if target._alias is not None and not shape_of(result):  # a 0-d array, if the result fits it
+        if np.can_cast(dtype_of(result), dtype_of(target), "same_kind"):
+            return hooks.update(target, result)
     return result if target._trace.level else target._trace.rebind(target, result)
 
 
@@ -580,9 +700,11 @@ cdef class Forward(Traced):
         if code >= kernel.LESS:
             # A lone uniform, which the scalar draws make, compares itself with a plain dual.
             if is_uniform(x) and as_dual(self, y, &b, &db):
-                return (<Forward>x)._uniform.compare(code, b, db if is_moving(y) else None, False)
+                slope, weak = db if is_moving(y) else None, weak and is_python(y)
+                return (<Forward>x)._uniform.compare(code, b, slope, False, weak)
             if is_uniform(y) and as_dual(self, x, &a, &da):
-                return (<Forward>y)._uniform.compare(code, a, da if is_moving(x) else None, True)
+                slope, weak = da if is_moving(x) else None, weak and is_python(x)
+                return (<Forward>y)._uniform.compare(code, a, slope, True, weak)
             a = b = da = db = 0
         if isinstance(x, Traced):
             if not fusable(self, x):
@@ -604,9 +726,9 @@ cdef class Forward(Traced):
             numbers = numbers and as_number(y, &b, &weak)
 
         if numbers and code >= kernel.LESS:
-            if moves and (noisy or self._trace.noise_escaped):
+            if moves and (noisy or self._trace.noise_escaped or self._trace.watches_steps):
                 return None
-            return TRUE if compare(code, a, b) else FALSE
+            return decided(self._trace, compare(code, a, b), weak)
         if numbers:
             if not kernel.scalar_rule(code, a, b, &local):
                 return None

@@ -2,8 +2,11 @@
 
 import os
 import sys
+import traceback
+from contextvars import ContextVar
 from pathlib import Path
 from types import FrameType
+from typing import Protocol
 
 import numpy as np
 import scipy
@@ -13,8 +16,25 @@ LIBRARY_FOLDERS = tuple(
 )
 
 
+class Listener(Protocol):
+    def refused(self, error: Exception) -> None: ...
+
+
+#: The innermost running trace. It is kept this low so that an error can tell it of itself.
+ACTIVE_TRACE: ContextVar[Listener | None] = ContextVar("stochad.trace", default=None)
+
+
 class StochadError(Exception):
     """Base class of every error that stochad raises."""
+
+
+class TracingError(StochadError):
+    """An error that a plain run would not meet, so that catching it changes the program."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        if (trace := ACTIVE_TRACE.get()) is not None:
+            trace.refused(self)
 
 
 class InvalidValueError(StochadError, ValueError):
@@ -29,25 +49,58 @@ class InvalidIndexError(StochadError, IndexError):
     """An index is malformed, or out of bounds."""
 
 
-class UnsupportedOperationError(StochadError, TypeError):
+class UnsupportedOperationError(TracingError, TypeError):
     """A function, or one of its options, has no rule for traced arrays."""
 
 
-class DerivativeLostError(StochadError, TypeError):
+class DerivativeLostError(TracingError, TypeError):
     """Going on would silently drop part of a derivative."""
 
 
-class TraceError(StochadError, RuntimeError):
+class TraceError(TracingError, RuntimeError):
     """A traced array was used outside the call, or the graph, that it belongs to."""
+
+
+class InconsistentResultError(TracingError, InvalidValueError):
+    """A primitive's results differ in a way that one array of them can't hold."""
 
 
 class BiasWarning(UserWarning):
     """An estimate's mean may differ from the true derivative."""
 
 
+class PrecisionWarning(UserWarning):
+    """An estimate's standard error can't be trusted."""
+
+
+def is_users(frame: FrameType) -> bool:
+    """Say whether a frame's code is outside stochad, NumPy and SciPy."""
+    file = frame.f_code.co_filename
+    return not (file.startswith(LIBRARY_FOLDERS) or file.endswith(".pyx"))
+
+
 def user_line() -> str:
-    """Return ``file:line`` of the innermost running code outside stochad, NumPy and SciPy."""
+    """Return ``file:line`` of the innermost running code of the user's."""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_code.co_filename.startswith(LIBRARY_FOLDERS):
+    while frame is not None and not is_users(frame):
         frame = frame.f_back
     return "unknown line" if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def line_of(error: BaseException) -> str:
+    """Return ``file:line`` of the innermost code of the user's that an exception came through."""
+    steps = traceback.walk_tb(error.__traceback__)
+    lines = [f"{frame.f_code.co_filename}:{line}" for frame, line in steps if is_users(frame)]
+    return lines[-1] if lines else "unknown line"
+
+
+def caught_by_user(error: BaseException) -> bool:
+    """Say whether an exception ended in the user's code. Its traceback begins where it ended."""
+    return error.__traceback__ is not None and is_users(error.__traceback__.tb_frame)
+
+
+def swallowed(error: Exception) -> str:
+    return (
+        f"The program caught this {type(error).__name__} at {line_of(error)}. A plain run would "
+        "not have raised it, so the handler is not the program that you wrote. Remove its cause."
+    )

@@ -5,7 +5,8 @@ cimport numpy as cnp
 from libc.stdlib cimport calloc, free
 
 from stochad._core cimport (
-    Trace, Traced, as_number, compare, current, current_profiler, dtype_of, read_only, shape_of
+    Trace, Traced, as_number, compare, current, current_profiler, decided, dtype_of, read_only,
+    shape_of,
 )
 from stochad._kernels cimport elementwise as kernel
 
@@ -304,7 +305,7 @@ cdef class Variable(Traced):
         if not numbers:
             return array_shortcut(trace, code, x, y)
         if code >= kernel.LESS:
-            return None if trace.everything else np.bool_(compare(code, a, b))
+            return None if trace.everything else decided(trace, compare(code, a, b), weak)
         if not kernel.scalar_rule(code, a, b, &local) or (trace.pausable and trace.paused()):
             return None
         node = Node.__new__(Node)

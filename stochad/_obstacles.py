@@ -21,8 +21,32 @@ class Obstacle:
         raise Abandoned(self)
 
 
+@dataclass(frozen=True, kw_only=True)
 class NeedsPlainValue(Obstacle):
     """Python needs one plain value where the samples of a batch differ."""
+
+    #: The name of the exception, if they differ in whether they raise one that the program catches.
+    caught: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NeedsNumpyScalars(Obstacle):
+    """The program raised what Python's numbers would, and NumPy's scalars might not."""
+
+    error: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlainRunDiffers(Obstacle):
+    """A sample's output is not that of a plain run on the same random numbers."""
+
+    sample: int
+    values: str = ""
+    repeatable: bool = True  # whether the plain run agrees with itself
+
+
+class ForeignNoise(Obstacle):
+    """A parameter met a step function, or a draw, whose noise may not be the run's."""
 
 
 class ReplaysDiverge(Obstacle):

@@ -17,11 +17,13 @@ from stochad._ops import (
     elementwise,
     indexing,
     interpolation,
+    labels,
     linalg,
     matrices,
     norms,
     ordering,
     plain_update,
+    python_numbers,
     rearrange,
     reductions,
     shape,
@@ -74,6 +76,8 @@ def connect() -> None:
         update=alias.update,
         alias_of=alias.alias_of,
         link=ties.link,
+        python=python_numbers.operate,
+        labelled=labels.call,
     ).connect()
     variable.HOOKS.connect()
 

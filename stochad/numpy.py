@@ -2,8 +2,9 @@
 
 Every name of NumPy's is here. Outside a derivative they all act as NumPy's do. Inside one, the
 constructors return traced arrays of real numbers, which can be written to with values that depend
-on the parameters, and indexed by random integers without leaving the batch. A plain array given
-to `asarray` is then copied, so that writes to the result don't reach it.
+on the parameters, and indexed by random integers without leaving the batch. A write to `asarray` of
+a plain array raises while that array is still in use, since it can't reach both. There,
+`isinstance(x, stochad.numpy.ndarray)` and `isscalar` know traced values too.
 
 Examples
 --------
@@ -27,6 +28,7 @@ import numpy as _numpy
 from numpy.typing import DTypeLike
 
 from stochad._core import FUNCTIONS, Trace, Traced, active_trace, operand
+from stochad._ops.alias import constructed
 from stochad._ops.shape import holds_traced
 
 __all__ = list(_numpy.__all__)
@@ -53,12 +55,13 @@ def _construct(
         result = _ZEROED.get(function, function)(*args, **kwargs)
     if type(result) is not _numpy.ndarray or result.dtype.kind not in "fibu":
         return result
-    if function not in _FRESH:
-        if result is kwargs.get("out"):
-            return result
-        # A traced value never changes, so it can't share memory with the caller's array.
-        result = _numpy.array(result)
-    return trace.lift(result[()] if result.ndim == 0 else result)
+    if function in _FRESH:
+        return constructed(trace.lift(result[()] if result.ndim == 0 else result))
+    if result is kwargs.get("out"):
+        return result
+    # A traced value never changes, so it can't share memory with the caller's array.
+    shared = result.base is not None or any(result is x for x in given)
+    return constructed(trace.lift(_numpy.array(result)[()]), result if shared else None)
 
 
 def _fromiter(trace: Any, iter: Any, dtype: DTypeLike, count: int = -1) -> Any:
@@ -123,7 +126,38 @@ for _name in ("sum", "mean", "prod", "max", "min", "var", "std", "median", "cums
     _REPLACED[_name] = _reduction(getattr(_numpy, _name))
 
 
+def _is_array(x: Traced) -> bool:
+    return bool(x.shape) or x._alias is not None
+
+
+class _CountsTraced(type):
+    """The type of a stand-in for `ndarray`, which is that class in all but its identity."""
+
+    def __instancecheck__(cls, x: object) -> bool:
+        return _is_array(x) if isinstance(x, Traced) else isinstance(x, _numpy.ndarray)
+
+    def __subclasscheck__(cls, other: type) -> bool:
+        return issubclass(other, _numpy.ndarray)
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        return _numpy.ndarray(*args, **kwargs)
+
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or other is _numpy.ndarray
+
+    def __hash__(cls) -> int:
+        return hash(_numpy.ndarray)
+
+
+_INSIDE: dict[str, object] = {
+    "ndarray": _CountsTraced("ndarray", (_numpy.ndarray,), {}),
+    "isscalar": lambda x: not _is_array(x) if isinstance(x, Traced) else _numpy.isscalar(x),
+}
+
+
 def __getattr__(name: str) -> Any:
+    if name in _INSIDE and _running_trace() is not None:
+        return _INSIDE[name]
     if name in _REPLACED:
         return _REPLACED[name]
     # With NumPy's `__path__`, an import would load its submodules a second time.

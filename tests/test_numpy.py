@@ -83,7 +83,7 @@ def test_other_dtypes_stay_plain():
 def test_a_plain_array_and_its_traced_copy_are_apart(mode):
     def function(x):
         plain = np.ones(2)
-        made = snp.asarray(plain)
+        made = snp.array(plain)
         plain[1] = 5
         made[0] = x
         assert plain[0] == 1

@@ -10,7 +10,7 @@ import numpy as np
 
 from stochad import _trees as trees
 from stochad._core import Trace, Traced, dtype_of, shape_of
-from stochad._errors import InvalidValueError, TraceError
+from stochad._errors import InconsistentResultError, InvalidValueError, TraceError
 from stochad._ops.base import Array, convert
 from stochad._ops.structural import with_shape
 
@@ -114,7 +114,7 @@ class Call:
             a is not b and not np.array_equal(a, b)
             for a, b in zip(others, self.results, strict=True)
         ):
-            raise InvalidValueError(
+            raise InconsistentResultError(
                 f"{self.name} must keep its result's structure, shapes and non-numeric parts for "
                 f"every input, but gave {self.layout} and then {layout}."
             )
@@ -122,7 +122,7 @@ class Call:
             raise InvalidValueError(f"{self.name} must return real numbers, and gave {out!r}")
         for x, dtype in zip(found, self.dtypes, strict=True):
             if x.dtype.kind == "f" and dtype.kind != "f" and np.any(x != np.round(x)):
-                raise InvalidValueError(
+                raise InconsistentResultError(
                     f"{self.name} returned {dtype} for one input and fractions for another. Make "
                     "it return floats always."
                 )

@@ -8,6 +8,7 @@ from stochad import _obstacles as obstacles
 from stochad._errors import (
     BiasWarning,
     DerivativeLostError,
+    InvalidValueError,
     StochadError,
     UnsupportedOperationError,
 )
@@ -41,7 +42,22 @@ def notes_on(plan: Plan, obstacle: obstacles.Obstacle) -> Notes:
     line, warning = obstacle.line, None
     match obstacle:
         case obstacles.NeedsPlainValue():
-            text = f"Samples ran one at a time: {_needs_plain(line)}"
+            text = f"Samples ran one at a time: {_ends_batch(obstacle)}"
+        case obstacles.PlainRunDiffers():
+            text = f"Samples ran one at a time: in a batch, {_differs(obstacle)}"
+        case obstacles.NeedsNumpyScalars():
+            text = (
+                f"Scalar draws were NumPy's scalars: with Python's numbers, as NumPy's generator "
+                f"gives them, {line} raises {obstacle.error}."
+            )
+        case obstacles.ForeignNoise():
+            warning = BiasWarning
+            text = (
+                f"{line}: a step here depends on the parameters, and its noise, if any, seems to "
+                "come from a generator that the program seeded. The estimate leaves out what "
+                "happens at the step. Draw everything from `rng` itself; if the numbers are meant "
+                "as fixed data, apply `stochad.stop_gradient` to the threshold."
+            )
         case obstacles.ReplaysDiverge():
             text = f"Replays ran one at a time: {_needs_plain(line)}"
         case obstacles.UniformReused():
@@ -71,7 +87,16 @@ def refusal(obstacle: obstacles.Obstacle) -> StochadError:
     """Return the error for an obstacle that no plan gets past."""
     match obstacle:
         case obstacles.NeedsPlainValue():
-            return UnsupportedOperationError(f"vectorize=True, but {_needs_plain(obstacle.line)}")
+            return UnsupportedOperationError(f"vectorize=True, but {_ends_batch(obstacle)}")
+        case obstacles.PlainRunDiffers(repeatable=False):
+            return foreign_randomness()
+        case obstacles.PlainRunDiffers():
+            return DerivativeLostError(
+                f"tracing changed the program: {_differs(obstacle)} Look for what tells a traced "
+                "value from a plain one: `is`, `type` or `isinstance` (use `==` and `np.ndim`), a "
+                "`try` around a library's call, or two names for one array. Or the program has "
+                "state or randomness that does not come from its `rng`."
+            )
         case obstacles.ThresholdOnNoise():
             return DerivativeLostError(
                 f"{_threshold(obstacle)} Use method='auto' or 'score' in `derivative_estimate`."
@@ -89,6 +114,27 @@ def refusal(obstacle: obstacles.Obstacle) -> StochadError:
         case obstacles.ScoreUndefined():
             return obstacle.error
     return UnsupportedOperationError(f"no way of running this program gets past {obstacle}")
+
+
+def foreign_randomness() -> InvalidValueError:
+    return InvalidValueError(
+        "the program has randomness, or state, that does not come from its `rng` argument: "
+        "`np.random`, `random`, another generator, or something that it changes between calls. "
+        "Draw everything from `rng`; make fixed random data beforehand, and pass it in `args`."
+    )
+
+
+def _differs(obstacle: obstacles.PlainRunDiffers) -> str:
+    return f"sample {obstacle.sample} gave {obstacle.values} as on plain values."
+
+
+def _ends_batch(obstacle: obstacles.NeedsPlainValue) -> str:
+    if not obstacle.caught:
+        return _needs_plain(obstacle.line)
+    return (
+        f"{obstacle.line} raises {obstacle.caught} for some samples, and the program catches it. "
+        "To batch it, test for the case with `np.where`."
+    )
 
 
 def _needs_plain(line: str) -> str:

@@ -27,7 +27,7 @@ from stochad._random.generator import Generator
 from stochad._random.source import Seed, seed_key
 from stochad._types import Plain
 
-PLAN = Plan("forward", "triple", "single", frozenset(["mode", "method", "engine"]))
+PLAN = Plan("forward", "triple", "single", frozenset(["mode", "method", "engine"]), scalars="numpy")
 
 
 class _FirstTry(TripleTrace):

@@ -29,6 +29,9 @@ class Plan:
     escapes: Literal["never", "on_demand", "at_birth", "general"] = "never"
     #: What `rng.random() < p` is: a Bernoulli draw, or a threshold on noise.
     uniforms: Literal["coins", "noise"] = "coins"
+    #: Whether a scalar draw is a Python number, as from NumPy's generator, or has NumPy's methods
+    #: and divides by zero without raising.
+    scalars: Literal["python", "numpy"] = "python"
     #: Whether these samples are a pilot's, or use the method that a pilot chose for its speed.
     pilot: Literal["none", "running", "chose"] = "none"
     #: The score function's controls: the score alone, or the draws' innovations too.
@@ -65,6 +68,12 @@ def next_plan(plan: Plan, obstacle: obstacles.Obstacle) -> Transition | None:
         case obstacles.NeedsPlainValue() if "engine" not in plan.fixed:
             reason = "it depends on the draws alone, and every engine gives birth by the same law"
             return Transition(replace(plan, engine="single"), reason)
+        case obstacles.PlainRunDiffers(repeatable=True) if (
+            plan.batched and "engine" not in plan.fixed
+        ):
+            return Transition(replace(plan, engine="single"))
+        case obstacles.NeedsNumpyScalars() if plan.scalars == "python":
+            return Transition(replace(plan, scalars="numpy"))
         case obstacles.BatchTooLarge(preferred_size=size):
             return Transition(replace(plan, trial_size=size), "no draw depends on its batch")
         case obstacles.JumpEscapes() if plan.escapes == "never":
@@ -90,7 +99,9 @@ def next_plan(plan: Plan, obstacle: obstacles.Obstacle) -> Transition | None:
             return go_on if plan.mode == "forward" else Transition(replace(plan, mode="forward"))
         case obstacles.JumpsSmoothed() if plan.mode == "forward":
             return go_on
-        case obstacles.ReplaysDiverge() | obstacles.ForwardIsCheaper() | obstacles.DoubtfulSlope():
+        case obstacles.ReplaysDiverge() | obstacles.ForwardIsCheaper():
+            return go_on
+        case obstacles.DoubtfulSlope() | obstacles.ForeignNoise():
             return go_on
     return None
 

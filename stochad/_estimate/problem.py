@@ -14,6 +14,7 @@ from stochad import _trees as trees
 from stochad._config import positive_integer
 from stochad._core import Traced, TripleArray
 from stochad._errors import InvalidTypeError, InvalidValueError
+from stochad._estimate.surroundings import seeds_generators
 from stochad._modes.step import nested_error
 from stochad._modes.triple import NO_LIMIT
 from stochad._random.generator import Generator
@@ -87,6 +88,10 @@ class Problem:
         if self.direction:
             return [self.direction]
         return list(unit_directions(self.leaves)) if self.size <= MOST_KEPT else ()
+
+    @functools.cached_property
+    def seeds_generators(self) -> bool:
+        return seeds_generators(self.program) or seeds_generators(self.args)
 
     def evaluate(
         self, inputs: Sequence[Traced], rng: Generator

@@ -5,25 +5,26 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import NoReturn, Self, TypeAlias, cast
+from typing import NoReturn, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from stochad._core import Traced, TripleArray, triple
-from stochad._errors import TraceError, UnsupportedOperationError
+from stochad._errors import StochadError, TraceError, UnsupportedOperationError, line_of
 from stochad._estimate.plan import Plan
 from stochad._estimate.problem import Output, Problem
 from stochad._families import ContinuousFamily
 from stochad._modes.batch import BatchTrace
 from stochad._modes.escapes import Escapes
+from stochad._modes.seeds import SeedSigns
 from stochad._modes.step import nested_error
 from stochad._modes.triple import DrawRule, TripleTrace
-from stochad._obstacles import Obstacle
+from stochad._obstacles import ForeignNoise, NeedsNumpyScalars, Obstacle
 from stochad._ops.base import Array, Shape
 from stochad._random.continuous import Scored
 from stochad._random.generator import Generator
 from stochad._random.legacy import note_library_draw
-from stochad._random.scalar import ScalarStream
+from stochad._random.scalar import ScalarDraws, ScalarPolicy, ScalarStream
 from stochad._random.source import Source
 from stochad._trees import Structure
 from stochad._types import Plain, Reals, Tangents
@@ -31,6 +32,45 @@ from stochad._types import Plain, Reals, Tangents
 Evaluate: TypeAlias = Callable[
     [Sequence[Traced], Generator], tuple[Sequence[Traced | Plain], Structure]
 ]
+
+
+Copied = TypeVar("Copied", bound=Source)
+#: What a program written for NumPy's scalars may raise on Python's numbers.
+PYTHON_ERRORS = (AttributeError, TypeError, ZeroDivisionError, OverflowError)
+#: The samples whose step functions are all looked at, for signs of a seeded generator.
+WATCHED = 8
+
+
+def _twin(source: Copied) -> Copied:
+    twin = object.__new__(type(source))
+    vars(twin).update(vars(source))
+    return twin
+
+
+class CountedSource(Source):
+    """Counts its draws together with the scalar ones, which take a compiled path."""
+
+    scalars: ScalarStream
+
+    @property
+    def draws(self) -> int:
+        return self.scalars.draws
+
+    @draws.setter
+    def draws(self, count: int) -> None:
+        self.scalars.draws = count
+
+    def __copy__(self) -> Self:
+        twin = _twin(self)
+        twin.scalars = ScalarStream(None, 0, 0, False, ScalarPolicy.GENERAL_PATH)  # only to count
+        twin.draws = self.draws
+        return twin
+
+
+class ScalarGenerator(ScalarDraws, Generator):
+    def __init__(self, source: CountedSource) -> None:
+        self._source = source
+        self._use(source.scalars)
 
 
 class RunSource(Source):
@@ -57,9 +97,7 @@ class RunSource(Source):
         return triple(self.triples, numbers[0])
 
     def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
+        return _twin(self)
 
     def __getstate__(self) -> NoReturn:
         raise UnsupportedOperationError(
@@ -73,10 +111,17 @@ class RunSource(Source):
 
 
 def new_trace(
-    problem: Problem, plan: Plan, passes: Callable[[Obstacle], bool], key: int, keeps_jumps: bool
+    problem: Problem,
+    plan: Plan,
+    passes: Callable[[Obstacle], bool],
+    key: int,
+    start: int,
+    keeps_jumps: bool,
 ) -> TripleTrace:
     trace = TripleTrace()
-    trace.passes, trace.key, trace.limit = passes, key % (1 << 64), problem.limit
+    trace.passes, trace.key, trace.limit = passes, (key + start) % (1 << 64), problem.limit
+    trace.python_numbers, trace.watches_steps = plan.scalars == "python", start < WATCHED
+    trace.seeds = SeedSigns(lambda: problem.seeds_generators)
     trace.coins, trace.reuse_ids = plan.uniforms == "coins", not keeps_jumps
     trace.escapes = None if plan.escapes == "never" else Escapes()
     trace.text_escapes, trace.inspectable = True, False
@@ -95,8 +140,20 @@ class Run:
 
     def call(self, rule: DrawRule, tangents: Tangents, evaluate: Evaluate | None = None) -> Output:
         """Run the program at the problem's parameters. `evaluate` may wrap it in another trace."""
-        trace, samples = self.trace, self.samples
+        trace = self.trace
         trace.rule = rule
+        try:
+            output = self._call(tangents, evaluate)
+        except PYTHON_ERRORS as error:
+            if trace.python_numbers and not isinstance(error, StochadError):
+                NeedsNumpyScalars(line_of(error), error=type(error).__name__).throw()
+            raise
+        if trace.seeds is not None and trace.seeds.first_step and not self.rng._source.draws:
+            trace.meet(ForeignNoise(trace.seeds.first_step))
+        return output
+
+    def _call(self, tangents: Tangents, evaluate: Evaluate | None) -> Output:
+        trace, samples = self.trace, self.samples
         with trace, samples or contextlib.nullcontext():
             pairs = zip(self.problem.leaves, tangents, strict=True)
             inputs = [triple(trace, x, t) for x, t in pairs]

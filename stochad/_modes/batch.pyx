@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from stochad._errors import InvalidValueError, UnsupportedOperationError
+from stochad._errors import InvalidValueError, UnsupportedOperationError, caught_by_user, line_of
 from stochad._ops.base import Elementwise
 from stochad._ops.structural import broadcast
 
@@ -26,6 +26,16 @@ cdef class BatchTrace(Trace):
     def expect(self, elements):
         pass
 
+    def failed(self, error):
+        """Learn of an exception that all rows get, though some of them alone may have caused it."""
+        self.defer(lambda: caught_by_user(error) and self.caught(error))
+
+    def caught(self, error):
+        raise UnsupportedOperationError(
+            f"under vmap, {line_of(error)} caught an exception, and so sent every row to its "
+            "handler. Use `np.where` to keep the rows apart."
+        ) from error
+
     def process(self, op, list args not None, dict params not None):
         cdef list values = list(args), mapped = [False] * len(args), shapes
         cdef Py_ssize_t i, rank = 0, least = 1 << 30  # the least rank of a mapped operand
@@ -42,10 +52,15 @@ cdef class BatchTrace(Trace):
                 least = min(least, len(<tuple>shapes[i])) if mapped[i] else least
             if self.sizing:  # Broadcasting is seen before it takes the memory.
                 self.expect(broadcast_size(shapes))
-        if not any_mapped or (elementwise and least == rank):
-            out = batch(self, bind(op, tuple(values), params), any_mapped)
-        else:
-            out = batch(self, op.batch(values, mapped, **params))
+        try:
+            if not any_mapped or (elementwise and least == rank):
+                out = batch(self, bind(op, tuple(values), params), any_mapped)
+            else:
+                out = batch(self, op.batch(values, mapped, **params))
+        except Exception as error:
+            if any_mapped:
+                self.failed(error)
+            raise
         if self.sizing and any_mapped and not elementwise:
             self.expect(out.size)
         return out

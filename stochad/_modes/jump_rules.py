@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from stochad._core import dtype_of, shape_of
+from stochad._errors import TracingError
 from stochad._kernels.elementwise import all_finite
 from stochad._kernels.jumps import Layer, carry, changes, weighted_sum
 from stochad._modes.context import AllJumps, JumpContext, JumpRule, Operands
@@ -81,18 +82,18 @@ def _evaluate(
     return result
 
 
+class AlternativeFails(Exception):
+    """An operation raised on what a jump would give it. The program might have caught that."""
+
+
 def on_alternatives(function: Callable[..., T], alts: Sequence[object], params: Params) -> T:
     try:
         return function(*alts, **params)
-    except Exception as error:
-        error.add_note(ALTERNATIVE)
+    except TracingError as error:
+        error.add_note("This happened under an alternative: with one draw's other outcome.")
         raise
-
-
-ALTERNATIVE = (
-    "This happened under an alternative: stochad follows what the program would have done if one "
-    "draw had come out differently, so the program must be valid for every possible outcome."
-)
+    except Exception as error:
+        raise AlternativeFails from error
 
 
 def _from_alternatives(

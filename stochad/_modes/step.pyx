@@ -7,7 +7,7 @@ import numpy as np
 
 from stochad._errors import TraceError
 from stochad._modes.forward import push_tangent
-from stochad._modes.jump_rules import rule_of
+from stochad._modes.jump_rules import AlternativeFails, rule_of
 from stochad._ops.base import Elementwise
 from stochad._ops.derivative import Draw, Edit, Noise
 
@@ -37,6 +37,8 @@ cdef class Stepper(Trace):
         if isinstance(op, Draw):
             if type(op) is Noise:
                 return self.noise(op.impl(*values, **params), **params)
+            if type(args[0]) is not TripleArray and (moving or jumping):
+                self.foreign_draw()
             return self.draw(values[0], values[1:], tangents[1:], jumps[1:], **params)
         out = op.impl(*values, **params)
         if type(op) is Edit:
@@ -45,11 +47,16 @@ cdef class Stepper(Trace):
             if any([t is not None and np.any(t) for t in tangents]):
                 self.threshold(op)
             noisy = noisy and isinstance(op, Elementwise) and any(op.slopes)
+        elif moving and self.watches_steps and op.discontinuous:
+            self.stepped(values, tangents)
         tangent = push_tangent(op, values, tangents, out, params) if moving else None
         if jumping:
-            with errstate(all="ignore"):
-                result = rule_of(op)(self, op, values, jumps, asarray(out), params)
-            if not result.layers and result.running is None:
+            try:
+                with errstate(all="ignore"):
+                    result = rule_of(op)(self, op, values, jumps, asarray(out), params)
+            except AlternativeFails:
+                self.let_escape(values, jumps)
+            if result is not None and not result.layers and result.running is None:
                 result = None
         x = triple(self, out, tangent, result, noisy and dtype_of(out).kind == "f")
         x._uniform = tag

@@ -10,8 +10,8 @@ from typing import NoReturn, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from stochad._core import Traced, TripleArray, active_trace, shape_of, triple
-from stochad._errors import user_line
+from stochad._core import Traced, TripleArray, active_trace, dtype_of, shape_of, triple
+from stochad._errors import swallowed, user_line
 from stochad._families import DiscreteFamily, DrawNumber, Family
 from stochad._kernels.jumps import Table
 from stochad._kernels.sampling import sample_keys, uniforms
@@ -20,11 +20,14 @@ from stochad._modes.context import AllJumps, Operands
 from stochad._modes.draw_rules import Outcome
 from stochad._modes.escapes import Escapes
 from stochad._modes.forward import require_no_tangent
+from stochad._modes.jump_rules import AlternativeFails
 from stochad._modes.jumps import Jumps, merge
+from stochad._modes.seeds import SeedSigns
 from stochad._modes.step import Stepper, nested_error
 from stochad._modes.uniforms import COIN, USED, Uniforms, consume
 from stochad._obstacles import (
     DerivativeEdited,
+    ForeignNoise,
     JumpEscapes,
     JumpsSmoothed,
     NeedsPlainNoise,
@@ -62,6 +65,7 @@ class TripleTrace(Stepper):
     passes: Callable[[Obstacle], bool]
     obstacle: Obstacle | None = None  # the first that it could not pass
     escapes: Escapes | None = None  # without this record, a jump that escapes is an obstacle
+    seeds: SeedSigns | None = None
     coins = True  # whether `rng.random() < p` is read as a Bernoulli draw
     limit, control, epoch = 1, False, 0
     inspectable = True
@@ -81,13 +85,27 @@ class TripleTrace(Stepper):
         self.spares += 1
         return uniforms(self.keys[1:], self.spares, int(np.prod(shape))).reshape(shape)
 
+    def refused(self, error: Exception) -> None:
+        self.keep_refusal(error)
+
+    def report_swallowed(self, error: Exception) -> NoReturn:
+        error.add_note(swallowed(error))
+        raise error
+
     def meet(self, obstacle: Obstacle) -> None:
-        if not self.passes(obstacle):
+        if not self._passes(obstacle):
             self.stop(obstacle)
+
+    def _passes(self, obstacle: Obstacle) -> bool:
+        try:
+            return self.passes(obstacle)
+        except Exception as error:
+            self.refused(error)
+            raise
 
     def stop(self, obstacle: Obstacle) -> NoReturn:
         """Abandon the run, even if the program swallows the exception."""
-        self.passes(obstacle)  # An error is of most use at the user's line.
+        self._passes(obstacle)  # An error is of most use at the user's line.
         if self.obstacle is None:
             self.obstacle = obstacle
             self.defer(obstacle.throw)
@@ -136,7 +154,15 @@ class TripleTrace(Stepper):
         u = np.asarray(u)
         family.check(*values)
         x, state = family.sample(u, *values)
-        return self.rule.draw(self, Outcome(family, number, u, x, state, values, tangents, jumps))
+        if self.seeds is not None and family.name == "integers":
+            self.seeds.note_range(*values)
+        outcome = Outcome(family, number, u, x, state, values, tangents, jumps)
+        try:
+            return self.rule.draw(self, outcome)
+        except AlternativeFails:
+            self.let_escape(values, jumps)
+        outcome.jumps = [None] * len(jumps)
+        return self.rule.draw(self, outcome)
 
     def edit(
         self,
@@ -167,6 +193,17 @@ class TripleTrace(Stepper):
 
     def threshold(self, op: Op) -> None:
         self.meet(ThresholdOnNoise(user_line(), operation=op.name))
+
+    def stepped(self, values: Operands, tangents: Sequence[Plain | None]) -> None:
+        """Learn of a step function that has no noise of this run's among its operands."""
+        if self.seeds is None or not any(t is not None and np.any(t) for t in tangents):
+            return
+        if shown := self.seeds.shown_by_step(values, tangents):
+            self.foreign_draw()
+        self.watches_steps = not shown and self.seeds.wants_more_steps
+
+    def foreign_draw(self) -> None:
+        self.meet(ForeignNoise(user_line()))
 
     def escape(self, ids: Ids) -> bool:
         ids = ids[self.table.weights[ids] != 0]
@@ -200,15 +237,22 @@ class TripleTrace(Stepper):
         require_no_tangent(x._tangent)
         if x._uniform is not None:
             self.use_uniforms(x._uniform, USED)
-        value, jumps = x._value, x._jumps
         if x._noisy:
             self.noise_escaped = True
-        if jumps is not None:
-            self.settled([value], [jumps])
-            merge(self.table, value, jumps)
-            if jumps.layers:
-                self.escape(jumps.layers[0].ids)
-        return value
+        if self.seeds is not None and self.seeds.drawn and dtype_of(x).kind in "iu":
+            self.seeds.escaped = self.watches_steps = True
+        if x._jumps is not None:
+            self.let_escape([x._value], [x._jumps])
+        return x._value
+
+    def let_escape(self, values: Operands, jumps: AllJumps) -> None:
+        """Leave all that would change these values to replays."""
+        for value, held in zip(values, jumps, strict=True):
+            if held is not None:
+                self.settled([value], [held])
+                merge(self.table, value, held)
+                if held.layers:
+                    self.escape(held.layers[0].ids)
 
     def contribution(self, x: TripleArray, jump_total: Floats | None = None) -> Floats:
         """Return tangent + Σ weight * change, whose mean is the derivative of x's mean."""

@@ -60,7 +60,7 @@ class Uniforms:
             self.whole.marks = np.full(math.prod(self.whole.shape), self.whole.marks, np.int8)
         self.whole.marks[self.places] = mark
 
-    def compare(self, code: int, value: float, tangent: float | None, swapped: bool) -> None:
+    def compare(self, code: int, p: float, slope: float | None, swapped: bool, weak: bool) -> None:
         """Leave a comparison to the general path. Only the scalar draws have a fused one."""
 
 

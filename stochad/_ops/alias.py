@@ -10,6 +10,7 @@ size of what is written, and a read the size of what is read.
 from __future__ import annotations
 
 import math
+import sys
 from bisect import bisect_right
 from collections.abc import Callable
 from typing import Any
@@ -17,11 +18,14 @@ from typing import Any
 import numpy as np
 
 from stochad._core import Trace, Traced, concrete, current, dtype_of, operand, primal, shape_of
-from stochad._errors import InvalidTypeError, InvalidValueError
+from stochad._errors import DerivativeLostError, InvalidTypeError, InvalidValueError
 from stochad._ops.base import Array, Axes, Op, cast, reshape
 from stochad._ops.structural import concatenate, gather, getitem, transpose
 from stochad._ops.ties import Alias
-from stochad._types import Ints
+from stochad._types import Ints, Reals
+
+#: A mirror of a plain array up to this size looks for changes in it at every read.
+MOST_COMPARED = 1 << 14
 
 
 def layout(x: Array) -> Axes | None:
@@ -70,8 +74,8 @@ class Buffer:
         self.pieces, self.starts = [contents], [0, self.places.size]
         self.numbered = False
 
-    def refresh(self) -> None:
-        """Bring the contents up to date, before a write."""
+    def prepare(self) -> None:
+        """Get ready for a write."""
 
     def written(self) -> None:
         self.trace.written(self)
@@ -120,20 +124,11 @@ class Buffer:
         return _select(self.pieces[piece], places - self.starts[piece], shape)
 
 
-class Window(Buffer):
-    """The view `parent[key]` at a traced integer, whose places in the parent are not known.
+class Follower(Buffer):
+    """A copy of what would be a view in NumPy, which is read again when its source has changed.
 
-    It holds a copy, which it reads again when the parent has changed, and stores back when it is
-    written to. Asking for the version is what updates it, so that other buffers pay nothing.
+    Asking for the version is what updates it, so that other buffers pay nothing.
     """
-
-    def __init__(
-        self, contents: Traced, parent: Traced, key: object, look_up: Callable[[Array, Any], Array]
-    ) -> None:
-        self.parent, self.key, self.look_up = parent, key, look_up
-        self.source = alias_of(parent).buffer
-        self.seen = self.source.version
-        super().__init__(contents)
 
     @property
     def version(self) -> int:
@@ -143,6 +138,55 @@ class Window(Buffer):
     @version.setter
     def version(self, changes: int) -> None:
         self.changes = changes
+
+    def refresh(self) -> None:
+        raise NotImplementedError
+
+    def prepare(self) -> None:
+        self.refresh()
+
+
+class Mirror(Follower):
+    """What `asarray` makes of a plain array, which has no room for what may be written here."""
+
+    def __init__(self, contents: Traced, original: Reals) -> None:
+        self.original: Reals | None = original.view()
+        self.seen = original.tobytes() if original.size <= MOST_COMPARED else None
+        super().__init__(contents)
+
+    def refresh(self) -> None:
+        if self.original is None or self.seen is None:
+            return
+        if (now := self.original.tobytes()) != self.seen:
+            self.seen = now
+            self.reset(self.trace.lift(np.array(self.original)[()]))
+            self.changes += 1
+
+    def prepare(self) -> None:
+        self.refresh()
+        # Our own view refers to the array that owns the memory, and so does the argument.
+        if self.original is not None and sys.getrefcount(self.original.base) > 2:
+            raise DerivativeLostError(
+                "this array came from `asarray` of a plain one that is still in use, and NumPy "
+                "would write to both. Make the first with `stochad.numpy` or `like=`, or ask for "
+                "a copy with `np.array`."
+            )
+        self.original = None
+
+
+class Window(Follower):
+    """The view `parent[key]` at a traced integer, whose places in the parent are not known.
+
+    It is stored back when it is written to.
+    """
+
+    def __init__(
+        self, contents: Traced, parent: Traced, key: object, look_up: Callable[[Array, Any], Array]
+    ) -> None:
+        self.parent, self.key, self.look_up = parent, key, look_up
+        self.source = alias_of(parent).buffer
+        self.seen = self.source.version
+        super().__init__(contents)
 
     def refresh(self) -> None:
         if self.seen != self.source.version:
@@ -179,6 +223,19 @@ def alias_of(x: Traced) -> Alias:
         buffer = Buffer(contents)
         x._alias = Alias(buffer, buffer.places, contents)
     return x._alias
+
+
+def constructed(x: Traced, original: Reals | None = None) -> Traced:
+    """Return a constructor's result as an array, even if it is 0-d.
+
+    `original` is the plain array that it is a copy of, if NumPy would have made none.
+    """
+    if original is not None and original.flags.writeable:
+        buffer = Mirror(x._clone(), original)
+        x._alias = Alias(buffer, buffer.places, buffer.whole)
+    elif not x.shape and x._alias is None:
+        alias_of(x := x._clone())
+    return x
 
 
 def copy(x: Array) -> Array:
@@ -226,14 +283,14 @@ def read_at(x: Array, key: object) -> Array | None:
 
 def write(x: Traced, key: object, value: Array) -> None:
     """Do `x[key] = value` for a plain key."""
-    if not x.shape:
+    if not x.shape and x._alias is None:
         raise InvalidTypeError("a traced scalar can't be written to. Rebind its name instead.")
     alias, value = alias_of(x), copy(value)
     buffer = alias.buffer
     if not buffer.trace.alive:
         operand(x)
     value = cast(value, x.dtype)
-    buffer.refresh()
+    buffer.prepare()
     whole = alias.places is buffer.places and key is Ellipsis and shape_of(value) == x.shape
     if whole and layout(value) == buffer.order:
         buffer.reset(held_by(buffer.trace, value))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from stochad._core import Traced, concrete, dtype_of, operand, shape_of
+from stochad._core import Traced, as_python, concrete, dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError
 from stochad._ops import alias
 from stochad._ops.base import Array, convert
@@ -35,11 +35,23 @@ def lift(owner: Any, value: Array) -> Array:
     return trace.lift(operand(value))
 
 
-def _constructor(*functions: Any) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
-    """Register a wrapper whose result is lifted to the trace of the array that NumPy asked."""
+def _constructor(
+    *functions: Any, shares: bool = False
+) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
+    """Register a wrapper whose result is lifted to the trace of the array that NumPy asked.
+
+    A function that `shares` returns its argument in NumPy, if that is an array of the right dtype.
+    """
 
     def entry(call: Callable[..., Array]) -> Callable[..., Array]:
-        return lambda owner, args, kwargs: lift(owner, call(owner, args, kwargs))
+        def construct(owner: Traced, args: tuple[object, ...], kwargs: dict[str, object]) -> Array:
+            made = call(owner, args, kwargs)
+            original = args[0] if shares and args and not kwargs.get("copy") else None
+            if type(original) is np.ndarray and original.dtype == dtype_of(made):
+                return alias.constructed(lift(owner, made), original)
+            return alias.constructed(lift(owner, made))
+
+        return construct
 
     def register(wrapper: Callable[..., Array]) -> Callable[..., Array]:
         for function in functions:
@@ -78,12 +90,12 @@ def _array(object: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: i
     return np.reshape(x, (1,) * missing + shape_of(x)) if missing > 0 else x
 
 
-@_constructor(np.asarray, np.asanyarray)
+@_constructor(np.asarray, np.asanyarray, shares=True)
 def _asarray(a: Any, dtype: DTypeLike | None = None, *, copy: bool | None = None) -> Array:
     return _array(a, dtype, copy=copy)
 
 
-@_constructor(np.ascontiguousarray)
+@_constructor(np.ascontiguousarray, shares=True)
 def _ascontiguousarray(a: Any, dtype: DTypeLike | None = None) -> Array:
     return alias.laid_out(_array(a, dtype, copy=None, ndmin=1), None)
 
@@ -181,16 +193,16 @@ def _item(a: Array, *index: Any) -> Array:
     if not index:
         if a.size != 1:
             raise InvalidValueError(f"item() needs an array of one element, and got {a.shape}")
-        return fresh(with_shape(a, ()))
+        return as_python(fresh(with_shape(a, ())))
     if len(index) not in (1, a.ndim):
         raise InvalidValueError(f"item() needs one index, or one for each of {a.ndim} axes")
-    return (flat(a) if len(index) == 1 else a)[index]
+    return as_python((flat(a) if len(index) == 1 else a)[index])
 
 
 @method("tolist")
 def _tolist(a: Array) -> Any:
     if not shape_of(a):
-        return a
+        return _item(a)
     return [_tolist(getitem(a, key=(i,))) for i in range(len(a))]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stochad._core import Traced, bind, concrete, current, primal, shape_of
+from stochad._core import Traced, bind, concrete, current, is_python, primal, shape_of
 from stochad._errors import DerivativeLostError
 from stochad._ops.base import Array, Elementwise, Op, chain, reshape, tangent_dtype
 from stochad._ops.structural import broadcast
@@ -104,6 +104,7 @@ def text(x: Traced, how: Any) -> str:
         inner = inner._value
     if x._trace.alive and inner._trace.text_escapes:
         value = concrete(_shown(x))
+        value = np.asarray(value).item() if is_python(x) else value
     elif callable(how):
         return x._trace.describe(x)
     else:

@@ -10,7 +10,7 @@ from typing import SupportsIndex, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from stochad._core import Traced, operand, shape_of
+from stochad._core import Traced, as_python, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._ops.base import Array, Shape, cast
 from stochad._ops.indexing import take
@@ -62,9 +62,11 @@ def class_weights(name: str, p: Array) -> Array:
 
 
 def boxed(x: Array, size: Size) -> Array:
-    """Return a lone plain draw as a Python number, unless a size asked for an array."""
-    if isinstance(x, Traced) or shape_of(x):
+    """Return a lone draw as a Python number, unless a size asked for an array."""
+    if shape_of(x):
         return x
+    if isinstance(x, Traced):
+        return as_python(x) if size is None else x
     return np.asarray(x).item() if size is None else np.asarray(x)
 
 

@@ -13,8 +13,14 @@ class ScalarStream:
     draws: int
     births: int
     score: float
+    nudge: float
     def __init__(
-        self, model: TripleArray, key: int, sample: int, coins_allowed: bool, policy: ScalarPolicy
+        self,
+        model: TripleArray | None,
+        key: int,
+        sample: int,
+        coins_allowed: bool,
+        policy: ScalarPolicy,
     ) -> None: ...
     def close(self) -> None: ...
     def force(self, number: int, step: int) -> None: ...

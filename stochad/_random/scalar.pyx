@@ -2,7 +2,8 @@
 
 Such a program branches on its draws, so their jumps escape sooner or later. Here they can escape
 at birth: a draw is a plain integer, and its jump is noted for a replay. Or its score is added up.
-The values and the jumps' laws are those of the general path, which gets every other draw.
+The values and the jumps' laws are those of the general path, which gets every other draw. Without
+a model of the run's triples, a stream serves a plain run.
 """
 
 cimport cython
@@ -12,7 +13,7 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free, realloc
 from scipy.special.cython_special cimport ndtri
 
-from stochad._core cimport Forward, TripleArray, as_dual, is_moving
+from stochad._core cimport Forward, TripleArray, as_dual, as_number, decided, is_moving
 from stochad._kernels cimport elementwise as kernel
 from stochad._kernels.sampling cimport count_one, birth_one
 
@@ -48,7 +49,7 @@ cdef int BINOMIAL = sampling.BINOMIAL, POISSON = sampling.POISSON
 cdef int FRESH = uniforms.FRESH, USED = uniforms.USED, COIN = uniforms.COIN
 cdef double LARGE = 1e300
 cdef cnp.dtype INT64 = np.dtype(np.int64)
-cdef object TRUE = np.True_, FALSE = np.False_, int64 = np.int64
+cdef object int64 = np.int64
 
 
 @cython.final
@@ -57,7 +58,9 @@ cdef class ScalarStream:
 
     cdef public Py_ssize_t draws, births
     cdef readonly double score
+    cdef public double nudge  # multiplies the uniforms
     cdef Forward model
+    cdef bint plain, python_numbers
     cdef uint64_t key, spare_key
     cdef bint coins_allowed
     cdef ScalarPolicy policy
@@ -67,7 +70,7 @@ cdef class ScalarStream:
 
     def __cinit__(
         self,
-        Forward model not None,
+        Forward model,
         uint64_t key,
         uint64_t sample,
         bint coins_allowed,
@@ -75,6 +78,8 @@ cdef class ScalarStream:
     ):
         self.model, self.key, self.coins_allowed = model, hash_at(key, sample), coins_allowed
         self.spare_key, self.policy = hash_at(~key, sample), policy
+        self.plain, self.nudge = model is None, 1
+        self.python_numbers = self.plain or model._trace.python_numbers
 
     def __dealloc__(self):
         free(self.jumps)
@@ -88,7 +93,7 @@ cdef class ScalarStream:
 
     cdef inline double next_uniform(self) noexcept:
         self.draws += 1
-        return uniform_at(self.key, self.draws - 1)
+        return uniform_at(self.key, self.draws - 1) * self.nudge
 
     cdef inline bint takes(self, bint moves, double tangent, bint inside) noexcept:
         """Whether to make a discrete draw. On the domain's edge, the score must raise."""
@@ -126,10 +131,15 @@ cdef class ScalarStream:
             weight = step * n * tangent
         return self.settle(number, x, step, weight)
 
-    cdef TripleArray noise(self, double x, double tangent, bint moves):
+    cdef object integer(self, int64_t x):
+        return x if self.python_numbers else PyArray_Scalar(&x, INT64, NULL)
+
+    cdef object noise(self, double x, double tangent, bint moves):
+        if self.plain:
+            return x
         cdef TripleArray out = TripleArray.__new__(TripleArray)
         out._trace, out._noisy = self.model._trace, True
-        out.number, out.is_number = x, True
+        out.number, out.is_number, out.is_weak = x, True, True
         if moves and self.policy != SCORE:
             out.tangent_number, out.has_tangent = tangent, True
         return out
@@ -177,7 +187,7 @@ cdef class OneUniform:
     def mark(self, int mark):
         self.state = mark
 
-    def compare(self, int code, double p, slope, bint swapped):
+    def compare(self, int code, double p, slope, bint swapped, bint weak):
         """Compare with a plain dual number, or return None for the general path."""
         cdef ScalarStream stream = self.stream
         cdef int64_t heads = self.u < p
@@ -185,7 +195,7 @@ cdef class OneUniform:
         cdef double tangent = slope if moves else 0
         if self.state != FRESH or not stream.coins_allowed or not isfinite(tangent + p):
             return None
-        if code == kernel.EQUAL or code == kernel.NOT_EQUAL:
+        if code == kernel.EQUAL or code == kernel.NOT_EQUAL or stream.model is None:
             return None
         tangent = tangent if 0 <= p <= 1 else 0
         if not stream.takes(moves, tangent, 0 < p < 1):
@@ -193,7 +203,7 @@ cdef class OneUniform:
         self.comparisons += 1
         self.state = COIN if moves or -self.number == stream.forced.number else USED
         heads = stream.settle_trials(-self.number, heads, 1, p, tangent, moves)
-        return TRUE if heads == ((code < kernel.EQUAL) != swapped) else FALSE
+        return decided(stream.model._trace, heads == ((code < kernel.EQUAL) != swapped), weak)
 
 
 cdef class ScalarDraws:
@@ -217,9 +227,12 @@ cdef class ScalarDraws:
         count, u = n, stream.next_uniform()
         x = 1 - u < chance if count == 1 else count_one(BINOMIAL, u, count, chance)
         x = stream.settle_trials(stream.draws, x, count, chance, tangent, is_moving(p))
-        return PyArray_Scalar(&x, INT64, NULL)
+        return stream.integer(x)
 
     cdef bint reads(self, x, double* value, double* tangent) except -1:
+        cdef bint weak = False
+        if self.stream is not None and self.stream.plain:
+            return active_trace() is None and as_number(x, value, &weak)
         if self.stream is None or self.stream.model is None:
             return False
         if active_trace() is not self.stream.model._trace:
@@ -246,13 +259,14 @@ cdef class ScalarDraws:
         stream.births += moves
         if stream.policy == SCORE and tangent != 0:
             stream.score, tangent = stream.score + tangent * (x - rate) / rate, 0
-        x = stream.settle(stream.draws, x, 1, tangent)
-        return PyArray_Scalar(&x, INT64, NULL)
+        return stream.integer(stream.settle(stream.draws, x, 1, tangent))
 
     def random(self, size=None, *args, **kwargs):
         cdef double unused = 0
         if size is not None or args or kwargs or not self.reads(0.0, &unused, &unused):
             return super().random(size, *args, **kwargs)
+        if self.stream.plain:
+            return self.stream.next_uniform()
         cdef OneUniform tag = OneUniform.__new__(OneUniform)
         tag.stream, tag.u = self.stream, self.stream.next_uniform()
         tag.number = self.stream.draws

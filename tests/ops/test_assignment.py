@@ -55,7 +55,7 @@ def test_the_callers_arrays_are_never_changed(mode):
     x, constant = X.copy(), X.copy()
 
     def function(x):
-        y = np.asarray(constant, like=x)
+        y = np.array(constant, like=x)
         x[0] = 3 * x[1]
         y[:] = x
         x *= y

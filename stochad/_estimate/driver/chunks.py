@@ -16,7 +16,8 @@ from stochad._estimate.interfaces import Job, Summary
 from stochad._estimate.plan import Plan, tuned
 from stochad._estimate.planner import Planner
 from stochad._estimate.problem import Problem
-from stochad._estimate.rows import MOST_HELD, Layout, Rows
+from stochad._estimate.referee import Referee
+from stochad._estimate.rows import MOST_HELD, Layout, Rows, one_after_another
 from stochad._kernels.blas import one_thread
 from stochad._obstacles import Obstacle
 from stochad._types import Floats
@@ -31,13 +32,15 @@ class Chunk:
     plan: Plan
     notes: Notes
     first_values: Floats
+    refereed: bool  # whether plain runs confirmed those
 
     def __add__(self, later: Chunk) -> Chunk:
         self.layout.require(later.layout)
         # Of two engines, the more general one is reported.
         plan = max(later.plan, self.plan, key=lambda plan: list(ENGINES).index(plan.engine))
         notes = joined(self.notes, later.notes)
-        return Chunk(self.layout, self.summary + later.summary, plan, notes, self.first_values)
+        summary = self.summary + later.summary
+        return Chunk(self.layout, summary, plan, notes, self.first_values, self.refereed)
 
 
 @dataclasses.dataclass
@@ -74,7 +77,7 @@ def _run(
     start, stop, unbatched = span
     total: Chunk | None = None
     held: list[Rows] = []
-    first, job = start, None
+    first, job, referee = start, None, Referee(problem, key)
     while start < stop:
         if not wanted():
             raise CancelledError
@@ -102,8 +105,15 @@ def _run(
             if (following := tuned(plan, size)) != plan:
                 planner.adopt(following)
         if start == stop or (start - first) * entries >= MOST_HELD // 64:
-            summary, values = estimator.summarize(first, held), held[0].values[:REPEATED].copy()
-            chunk = Chunk(rows.layout, summary, planner.plan, planner.notes, values)
+            values = one_after_another([part.values for part in held])
+            if plan.pilot != "running" and (
+                found := referee.objection(first, values, plan.batched)
+            ):
+                planner.replan(found)
+                return Restart(planner.plan, planner.notes)
+            summary, repeated = estimator.summarize(first, held), values[:REPEATED].copy()
+            confirmed = referee.agreed > 1
+            chunk = Chunk(rows.layout, summary, planner.plan, planner.notes, repeated, confirmed)
             total, held, first = chunk if total is None else total + chunk, [], start
     assert total is not None
     return total

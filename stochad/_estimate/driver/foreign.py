@@ -12,13 +12,12 @@ import pickle
 import random
 import threading
 import time
-import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from stochad._errors import InvalidValueError
+from stochad._estimate.diagnostics import foreign_randomness
 from stochad._estimate.engines import ENGINES
 from stochad._estimate.estimators.replay import Forced, replay
 from stochad._estimate.interfaces import Job, Runner
@@ -27,6 +26,7 @@ from stochad._estimate.plan import Plan
 from stochad._estimate.planner import Planner
 from stochad._estimate.problem import Problem
 from stochad._estimate.rows import Layout, Rows, stacked, value_table
+from stochad._estimate.surroundings import within_reach
 from stochad._obstacles import Obstacle
 from stochad._random.generator import Generator
 from stochad._types import Floats
@@ -36,28 +36,6 @@ REPEATED = 4
 #: A quick program is repeated for this many seconds, since a foreign coin often falls alike.
 PATIENCE, MOST_REPEATS = 1e-3, 20
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random, Generator)
-
-
-def _within_reach(x: object, depth: int = 3) -> Iterator[object]:
-    """Yield the generators that a function or a container refers to."""
-    near: list[object] = []
-    if isinstance(x, _GENERATORS):
-        yield x
-    elif isinstance(x, types.FunctionType):
-        near += [x.__globals__.get(name) for name in x.__code__.co_names]
-        near += x.__defaults__ or ()
-        for cell in x.__closure__ or ():
-            with contextlib.suppress(ValueError):  # an empty cell
-                near.append(cell.cell_contents)
-    elif isinstance(x, types.MethodType):
-        near += [x.__func__, x.__self__]
-    elif isinstance(x, (tuple, list, dict)):
-        near += [] if len(x) > 32 else x.values() if isinstance(x, dict) else x
-    elif not isinstance(x, (type, types.ModuleType)):
-        near.append(getattr(x, "__dict__", None))
-    for item in near if depth else ():
-        if item is not None:
-            yield from _within_reach(item, depth - 1)
 
 
 def _state(generator: Any) -> object:
@@ -95,8 +73,8 @@ class Watch:
 
     def __init__(self, problem: Problem, key: int) -> None:
         self.problem, self.key = problem, key
-        reach = [*_within_reach(problem.program), *_within_reach(problem.args)]
-        self.generators = [np.random, random, *reach]
+        reach = [*within_reach(problem.program), *within_reach(problem.args)]
+        self.generators = [np.random, random, *(x for x in reach if isinstance(x, _GENERATORS))]
         self.states = self.read()
         self.previewed: Rows | None = None
         self.patience = PATIENCE
@@ -122,13 +100,13 @@ class Watch:
                 self.patience -= time.perf_counter() - start
         return self.previewed
 
-    def repeat(self, plan: Plan, expected: Floats) -> None:
-        """Run the first samples again, and raise if anything differs."""
+    def repeat(self, plan: Plan, expected: Floats, refereed: bool) -> None:
+        """Run the first samples again, unless the referee has, and raise if anything differs."""
         count, suspicion = len(expected) if plan.batched else 1, 0
         deadline, expected = time.perf_counter() + self.patience, expected[:count]
         suspect = self.moved()
         agrees = self.previewed is not None and np.array_equal(self.previewed.values, expected)
-        if self.patience < 0 and agrees and not suspect:
+        if not suspect and (refereed or (self.patience < 0 and agrees)):
             return
         for attempt in range(MOST_REPEATS):
             if isinstance(rows := self.values(plan, count), Obstacle):
@@ -136,12 +114,12 @@ class Watch:
             same = np.array_equal(rows.values, expected, equal_nan=True)
             # The first run took other code paths, whose rounding may differ.
             if not same and attempt:
-                raise _foreign()
+                raise foreign_randomness()
             # Another thread may use a global generator, but hardly during every repeat.
             suspect = suspect and self.moved()
             suspicion, expected = suspicion + suspect, rows.values
             if suspicion == 3:
-                raise _foreign()
+                raise foreign_randomness()
             if same and not suspect and time.perf_counter() > deadline:
                 return
 
@@ -149,12 +127,4 @@ class Watch:
         """Catch a use in a branch that the first samples did not take."""
         alone = sum(not thread.name.startswith("stochad") for thread in threading.enumerate()) == 1
         if alone and self.moved():
-            raise _foreign()
-
-
-def _foreign() -> InvalidValueError:
-    return InvalidValueError(
-        "the program has randomness, or state, that does not come from its `rng` argument: "
-        "`np.random`, `random`, another generator, or something that it changes between calls. "
-        "Draw everything from `rng`; make fixed random data beforehand, and pass it in `args`."
-    )
+            raise foreign_randomness()

@@ -41,7 +41,7 @@ def running_totals(
     if isinstance(total, Restart):
         yield total
         return
-    watch.repeat(total.plan, total.first_values)
+    watch.repeat(total.plan, total.first_values, total.refereed)
     yield total
     plan, notes, done = total.plan, total.notes, total.summary.values.count
     left = samples - done

@@ -6,7 +6,7 @@ import dataclasses
 import math
 
 from stochad._core import BatchArray, Traced, batch, concrete, primal, triple
-from stochad._errors import user_line
+from stochad._errors import line_of, user_line
 from stochad._estimate.engines.single import Sample
 from stochad._estimate.interfaces import Estimator, Job
 from stochad._estimate.plan import Plan
@@ -66,6 +66,9 @@ class SampleTrace(BatchTrace):
         if self.piloting and elements < SMALLEST_PILOTED:
             self.triples.stop(SmallDraw())
 
+    def caught(self, error: Exception) -> None:
+        self.triples.stop(NeedsPlainValue(line_of(error), caught=type(error).__name__))
+
     def release(self, x: BatchArray) -> Array:
         if not x._mapped:
             return x._value
@@ -106,7 +109,7 @@ class Batch:
     ) -> Run:
         job, footprint = self.job, Footprint(keeps_jumps)
         self.footprint = self.footprint or footprint
-        trace = new_trace(job.problem, job.plan, job.passes, self.key + self.start, keeps_jumps)
+        trace = new_trace(job.problem, job.plan, job.passes, self.key, self.start, keeps_jumps)
         samples = SampleTrace(trace, self.count, job.plan, footprint)
         rng = Generator._from_source(BatchSource(self.key, samples, self.start))
         return Run(job.problem, trace, rng, samples)

@@ -7,33 +7,17 @@ import dataclasses
 from stochad._core import triple
 from stochad._estimate.interfaces import Estimator, Job
 from stochad._estimate.rows import Rows
-from stochad._estimate.run import Run, RunSource, new_trace
+from stochad._estimate.run import CountedSource, Run, RunSource, ScalarGenerator, new_trace
 from stochad._modes.triple import TripleTrace
 from stochad._obstacles import Abandoned, Obstacle
 from stochad._random.generator import Generator
-from stochad._random.scalar import ScalarDraws, ScalarPolicy, ScalarStream
+from stochad._random.scalar import ScalarPolicy, ScalarStream
 
 
-class ScalarSource(RunSource):
-    """Counts its draws together with the run's scalar ones."""
-
+class ScalarSource(CountedSource, RunSource):
     def __init__(self, key: int, triples: TripleTrace, start: int, scalars: ScalarStream) -> None:
         self.scalars = scalars
-        super().__init__(key, triples, start)
-
-    @property
-    def draws(self) -> int:
-        return self.scalars.draws
-
-    @draws.setter
-    def draws(self, count: int) -> None:
-        self.scalars.draws = count
-
-
-class ScalarGenerator(ScalarDraws, Generator):
-    def __init__(self, source: ScalarSource) -> None:
-        self._source = source
-        self._use(source.scalars)
+        RunSource.__init__(self, key, triples, start)
 
 
 @dataclasses.dataclass(slots=True)
@@ -51,7 +35,7 @@ class Sample:
     ) -> Run:
         job, key, start = self.job, self.key, self.start
         problem, plan = job.problem, job.plan
-        trace = new_trace(problem, plan, job.passes, key + start, keeps_jumps)
+        trace = new_trace(problem, plan, job.passes, key, start, keeps_jumps)
         # The compiled draws record nothing for a graph or for fitted controls.
         if plan.mode == "reverse" or plan.controls == "innovations" or plan.escapes == "general":
             return Run(problem, trace, Generator._from_source(RunSource(key, trace, start)))

@@ -26,8 +26,8 @@ from stochad._obstacles import Abandoned, EditMeetsEscape, NeedsPlainValue, Repl
 from stochad._types import Floats, Ids, Ints, Reals
 
 NOTE = (
-    "This happened in a replay: stochad runs the program again, with at most one draw changed, so "
-    "the program must be valid for every possible outcome of its draws."
+    "This happened under an alternative, in a replay: stochad runs the program again with one draw "
+    "changed, so the program must be valid, and must end, for every possible outcome of its draws."
 )
 
 
@@ -54,7 +54,7 @@ def replay(run: Run, rule: Forced) -> Output:
     """Call the program on values alone."""
     try:
         return run.call(rule, [None] * len(run.problem.leaves))
-    except Exception as error:
+    except (Exception, KeyboardInterrupt) as error:
         error.add_note(NOTE)
         raise
 

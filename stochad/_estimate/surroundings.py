@@ -1,0 +1,57 @@
+"""What a program refers to, as far as a short walk through its names and attributes shows."""
+
+from __future__ import annotations
+
+import contextlib
+import types
+from collections.abc import Iterator
+
+from stochad._errors import LIBRARY_FOLDERS
+
+#: The names by which code makes or seeds a generator of NumPy's, SciPy's or Python's.
+_SEEDING = (
+    *({name} for name in ("default_rng", "RandomState", "Generator", "Random", "rvs")),
+    {"random", "seed"},
+)
+#: A container with more items than this holds data.
+MOST_ITEMS = 32
+
+
+def within_reach(x: object, depth: int = 3) -> Iterator[object]:
+    """Yield x, and what it refers to."""
+    yield x
+    near: list[object] = []
+    if isinstance(x, types.FunctionType):
+        if not x.__code__.co_filename.startswith(LIBRARY_FOLDERS):
+            near += [x.__globals__.get(name) for name in _names(x.__code__)]
+            near += x.__defaults__ or ()
+            for cell in x.__closure__ or ():
+                with contextlib.suppress(ValueError):  # an empty cell
+                    near.append(cell.cell_contents)
+    elif isinstance(x, types.MethodType):
+        near += [x.__func__, x.__self__]
+    elif isinstance(x, (tuple, list, dict)):
+        near += [] if len(x) > MOST_ITEMS else x.values() if isinstance(x, dict) else x
+    elif isinstance(x, type):
+        near += [item for item in vars(x).values() if isinstance(item, types.FunctionType)]
+    elif hasattr(x, "__dict__") and not isinstance(x, types.ModuleType):
+        near += [x.__dict__, type(x)]
+    for item in near if depth else ():
+        if item is not None:
+            yield from within_reach(item, depth - 1)
+
+
+def seeds_generators(program: object) -> bool:
+    """Say whether any of the user's code that a program refers to may make a generator."""
+    return any(
+        names <= _names(x.__code__)
+        for x in within_reach(program, depth=4)
+        if isinstance(x, types.FunctionType)
+        and not x.__code__.co_filename.startswith(LIBRARY_FOLDERS)
+        for names in _SEEDING
+    )
+
+
+def _names(code: types.CodeType) -> set[str]:
+    inner = [_names(x) for x in code.co_consts if isinstance(x, types.CodeType)]
+    return set(code.co_names).union(*inner)

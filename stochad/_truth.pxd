@@ -1,0 +1,1 @@
+cpdef object truth(bint value)
