@@ -31,6 +31,10 @@ class Family(Protocol):
     def check(self, *params: Plain) -> None:
         """Raise unless the parameters are valid throughout."""
 
+    def rarity(self, *params: Plain) -> Plain | None:
+        """Return about the chance of an outcome unlike the usual one, where that can be small."""
+        return None
+
 
 class ContinuousFamily(Family, Protocol):
     """Distributions on the real numbers. A draw is smooth in its uniform and its parameters."""

@@ -45,6 +45,13 @@ class PlainRunDiffers(Obstacle):
     repeatable: bool = True  # whether the plain run agrees with itself
 
 
+@dataclass(frozen=True, kw_only=True)
+class RareOutcomes(Obstacle):
+    """The derivative of a line's draws lies in outcomes that about one sample in so many has."""
+
+    one_in: float
+
+
 class ForeignNoise(Obstacle):
     """A parameter met a step function, or a draw, whose noise may not be the run's."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import math
 import numbers
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import cast
 
@@ -15,6 +14,7 @@ from stochad._config import positive_integer, settings
 from stochad._core import dtype_of
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._estimate import diagnostics
+from stochad._estimate.alarms import announce
 from stochad._estimate.driver.chunks import Chunk
 from stochad._estimate.driver.pilot import sooner_method
 from stochad._estimate.driver.progress import progress_bar
@@ -93,7 +93,8 @@ def derivative_estimate(
         Whether to show a progress bar. "auto" shows one for a long run, on a terminal or in a
         notebook.
     rtol, atol : float, optional
-        Stop before `samples` once every standard error is at most ``atol + rtol * |derivative|``.
+        Stop before `samples` once every standard error is at most ``atol + rtol * |derivative|``,
+        and can be trusted.
 
     Returns
     -------
@@ -133,9 +134,7 @@ def derivative_estimate(
         plan = sooner_method(problem, plan, key, samples)
     with progress_bar(progress, samples, "sample") as bar:
         total = take_samples(problem, plan, key, samples, executor, tolerances, bar)
-    for note in total.notes:
-        if note.warning is not None:
-            warnings.warn(note.text, note.warning, stacklevel=2)
+    announce(total.notes)
     return _estimate(problem, total)
 
 
@@ -177,11 +176,13 @@ def _estimate(problem: Problem, total: Chunk) -> Estimate:
         )
 
     mean, error = total.summary.derivative()
+    values = total.summary.values.a
+    mean, error = (np.where(np.isnan(values)[:, None], np.nan, x) for x in (mean, error))
     notes = [
         *[diagnostics.SMOOTHED] * (plan.method == "smoothed"),
         *total.notes,
         *[diagnostics.PILOTED] * (plan.pilot == "chose"),
-        *[diagnostics.NOT_FINITE] * (not np.isfinite(mean).all()),
+        *[diagnostics.NOT_FINITE] * (not (np.isfinite(mean).all() and np.isfinite(values).all())),
     ]
     value, value_error = map(value_tree, total.summary.values.mean_and_error())
     return Estimate(

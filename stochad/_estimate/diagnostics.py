@@ -9,10 +9,12 @@ from stochad._errors import (
     BiasWarning,
     DerivativeLostError,
     InvalidValueError,
+    PrecisionWarning,
     StochadError,
     UnsupportedOperationError,
 )
 from stochad._estimate.plan import Plan
+from stochad._estimate.tails import FEWEST_CARRIERS
 from stochad._modes.forward import derivative_lost
 
 
@@ -20,6 +22,8 @@ class Note(NamedTuple):
     text: str
     #: The category of the warning that it is, besides standing in `Estimate.notes`.
     warning: type[Warning] | None = None
+    #: If it is about too few samples: how many would be enough.
+    until: float = 0
 
 
 Notes = tuple[Note, ...]
@@ -27,7 +31,10 @@ Notes = tuple[Note, ...]
 SMOOTHED = Note("method='smoothed' is biased in general. Compare it with method='triple'.")
 PILOTED = Note("A pilot found the score function to be sooner than triples.")
 RAN_OUT = Note("The samples ran out before rtol and atol were met.")
-NOT_FINITE = Note("The estimate is not finite: some outcome makes the output inf or NaN.")
+NOT_FINITE = Note(
+    "The estimate is not finite: some outcome makes the output inf or NaN, or a slope is infinite "
+    "or undefined here, as when zero meets infinity in `sqrt(x) ** 2` at 0."
+)
 
 _NO_REVERSE = "mode can't follow smooth() on a random value."
 _SCORE_USED = "The score function was used."
@@ -50,6 +57,14 @@ def notes_on(plan: Plan, obstacle: obstacles.Obstacle) -> Notes:
                 f"Scalar draws were NumPy's scalars: with Python's numbers, as NumPy's generator "
                 f"gives them, {line} raises {obstacle.error}."
             )
+        case obstacles.RareOutcomes():
+            enough = FEWEST_CARRIERS * obstacle.one_in
+            text = (
+                f"The standard errors can't be trusted: the derivative of the draws at {line} lies "
+                f"in outcomes that about one sample in {obstacle.one_in:.0e} has. Take "
+                f"{enough:.0e} samples or more{_or_triples(plan)}."
+            )
+            return (Note(text, PrecisionWarning, enough),)
         case obstacles.ForeignNoise():
             warning = BiasWarning
             text = (
@@ -114,6 +129,34 @@ def refusal(obstacle: obstacles.Obstacle) -> StochadError:
         case obstacles.ScoreUndefined():
             return obstacle.error
     return UnsupportedOperationError(f"no way of running this program gets past {obstacle}")
+
+
+def silent(count: int, entries: int, plan: Plan) -> Note:
+    return _untrusted(
+        count,
+        entries,
+        "0 ± 0 only says that no sample met the event through which a parameter moves the output",
+        plan,
+    )
+
+
+def spiky(count: int, entries: int, plan: Plan) -> Note:
+    cause = "a few samples carry the variance, as with a rare event or a heavy tail"
+    return _untrusted(count, entries, cause, plan)
+
+
+def _untrusted(count: int, entries: int, cause: str, plan: Plan) -> Note:
+    which = "The standard error" if entries == 1 else f"About {count} of {entries} standard errors"
+    return Note(
+        f"{which} can't be trusted: {cause}. Take many more samples (with `rtol`, an estimate goes "
+        f"on until it has enough), or return a smoother or a bounded output{_or_triples(plan)}.",
+        PrecisionWarning,
+    )
+
+
+def _or_triples(plan: Plan) -> str:
+    chose = plan.method == "score" and "method" in plan.fixed
+    return ", or try method='triple'" * chose
 
 
 def foreign_randomness() -> InvalidValueError:

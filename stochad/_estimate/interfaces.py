@@ -11,6 +11,7 @@ from stochad._estimate.plan import Plan
 from stochad._estimate.problem import Problem
 from stochad._estimate.rows import Rows
 from stochad._estimate.run import Run
+from stochad._estimate.tails import Doubts
 from stochad._obstacles import Obstacle
 from stochad._random.scalar import ScalarPolicy
 from stochad._types import Floats
@@ -38,6 +39,9 @@ class Summary(Protocol):
 
     def derivative(self) -> tuple[Floats, Floats]:
         """Return the estimate and its standard error, as outputs x directions."""
+
+    def doubts(self) -> Doubts:
+        """Return what speaks against those standard errors."""
 
 
 class Runner(Protocol):

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from typing import cast
 
 import numpy as np
 
 from stochad._estimate.rows import Rows
+from stochad._estimate.tails import Doubts, ScoreTails, Tails
 from stochad._types import Floats
 
 #: Sample i belongs to fold i % FOLDS. A fold's coefficient is fitted on the other folds, so that
@@ -15,6 +17,10 @@ from stochad._types import Floats
 FOLDS = 4
 #: With fewer samples than this to fit it on, the coefficient is 0.
 FEWEST_TO_FIT = 12
+#: A residual's mean is zero. Further from it than this many standard errors, it has missed jumps.
+CHANCE = 2.5
+#: An entry with fewer carriers than this has an outlier; and so many such entries show a pattern.
+OUTLYING, FEWEST_OUTLYING = 6, 8
 ZERO = cast(Floats, 0.0)  # stands for zeros of any shape
 
 
@@ -90,6 +96,10 @@ class ResidualSummary:
     #: Whether all directions share one β. Reverse mode needs that: a parameter's own jumps survive
     #: too rarely to fit one on.
     pooled: bool
+    #: Of the estimate with β = 1; then with β = 0, if there are residuals.
+    tails: list[Tails]
+    #: If `pooled`: of each output's estimates in all directions, added up by size.
+    overall: Tails | None
 
     @staticmethod
     def of(start: int, rows: Rows, pooled: bool = False) -> ResidualSummary:
@@ -100,21 +110,44 @@ class ResidualSummary:
                 Moments.of(estimates[i], None if residuals is None else residuals[i])
                 for i in fold_picks(start)
             ]
-            return ResidualSummary(Moments.of(rows.values), folds, pooled)
+            tails = [
+                Tails.of(x) for x in (estimates, rows.estimates)[: 1 + (residuals is not None)]
+            ]
+            overall = Tails.of(np.abs(estimates).sum(axis=-1, keepdims=True)) if pooled else None
+            return ResidualSummary(Moments.of(rows.values), folds, pooled, tails, overall)
 
     def __add__(self, other: ResidualSummary) -> ResidualSummary:
         with np.errstate(all="ignore"):
             folds = [a + b for a, b in zip(self.folds, other.folds, strict=True)]
-            return ResidualSummary(self.values + other.values, folds, self.pooled)
+            tails = [a + b for a, b in zip(self.tails, other.tails, strict=True)]
+            overall = self.overall and other.overall and self.overall + other.overall
+            return ResidualSummary(self.values + other.values, folds, self.pooled, tails, overall)
 
     def derivative(self) -> tuple[Floats, Floats]:
         """Return the mean and standard error of estimate + β * residual."""
-        total = Moments(0)
+        return self._fitted[0].mean_and_error()
+
+    def doubts(self) -> Doubts:
+        return self._fitted[1]
+
+    @functools.cached_property
+    def _fitted(self) -> tuple[Moments, Doubts]:
+        total, mean_beta = Moments(0), ZERO
         with np.errstate(all="ignore"):
             for fold in self.folds:
                 others = sum((other for other in self.folds if other is not fold), Moments(0))
-                total += fold.combined(_coefficient(others, self.pooled) - 1)
-        return total.mean_and_error()
+                beta = _coefficient(others, self.pooled)
+                total, mean_beta = total + fold.combined(beta - 1), mean_beta + beta / FOLDS
+            first, last = self.tails[0], self.tails[-1]
+            tails = dataclasses.replace(first, table=first.either(mean_beta > 0.5, last))
+            spiky, silent = tails.spiky, tails.silent & first.silent
+            if self.overall is not None:
+                spare = _one_more_jump(tails, self.overall)
+                exact = (total.aa <= 1e-20 * total.count * total.a**2) & ~silent
+                total.aa = total.aa + np.where(exact, 0, spare)
+                mended = tails.squares / tails.carriers <= 100 * spare
+                spiky, silent = spiky & ~mended, silent & (spare == 0)
+        return total, Doubts(spiky, silent)
 
 
 @dataclasses.dataclass
@@ -124,6 +157,7 @@ class ScoreSummary:
     values: Moments
     paired: Moments  # of (t + f·s, s)
     tangents: Moments
+    tails: ScoreTails
 
     @staticmethod
     def of(rows: Rows) -> ScoreSummary:
@@ -131,7 +165,8 @@ class ScoreSummary:
         with np.errstate(all="ignore"):
             scores = np.broadcast_to(rows.controls, rows.estimates.shape)
             paired = Moments.of(rows.estimates + rows.values[..., None] * scores, scores)
-            return ScoreSummary(Moments.of(rows.values), paired, Moments.of(rows.estimates))
+            tails = ScoreTails.of(rows.values, rows.estimates, rows.controls)
+            return ScoreSummary(Moments.of(rows.values), paired, Moments.of(rows.estimates), tails)
 
     def __add__(self, other: ScoreSummary) -> ScoreSummary:
         with np.errstate(all="ignore"):
@@ -139,7 +174,11 @@ class ScoreSummary:
                 self.values + other.values,
                 self.paired + other.paired,
                 self.tangents + other.tangents,
+                self.tails + other.tails,
             )
+
+    def doubts(self) -> Doubts:
+        return self.tails.doubts()
 
     def derivative(self) -> tuple[Floats, Floats]:
         """Return the mean of t + (f - the other samples' mean of f)·s, and its standard error."""
@@ -154,11 +193,35 @@ class ScoreSummary:
 
 
 def _coefficient(samples: Moments, pooled: bool) -> Floats:
-    """Fit β. It is clipped, or a residual that is mere rounding error would be blown up."""
+    """Fit β. It is clipped, or a residual that is mere rounding error would be blown up.
+
+    Where few jumps survive to an output, the plain estimate looks quiet, and least squares would
+    choose it. What the residuals lack of a sum of zero must lie in samples not seen. Counting it
+    as one such sample brings β back to 1, where each jump has the weight that it had when the
+    output was made.
+    """
     if samples.count < FEWEST_TO_FIT:
         return ZERO
-    ab, bb = samples.ab, samples.bb
+    unseen = np.maximum((samples.count * samples.b) ** 2 - CHANCE**2 * samples.bb, 0)
+    ab, bb = samples.ab, samples.bb + unseen
+    # Likewise if no jump survived at all.
+    spread = samples.aa - 2 * samples.ab + samples.bb + samples.count * (samples.a - samples.b) ** 2
+    ab = np.where(spread > 1e-12 * samples.aa, ab, 0)
     if pooled and np.ndim(bb):
         ab, bb = (np.nansum(x, axis=-1, keepdims=True) for x in (ab, bb))
     best = 1 - np.divide(ab, bb)
     return np.clip(np.where(np.isfinite(best), best, 0), 0, 2)
+
+
+def _one_more_jump(tails: Tails, overall: Tails) -> Floats:
+    """Return for each output the square of a typical surviving jump, if most parameters have few.
+
+    The jumps of all the parameters compete in a reverse run, so a parameter may get none at all.
+    The others show what one would have added. With that in each variance, intervals hold for any
+    count of survivors. An output that itself rests on a few samples is not mended so.
+    """
+    spare = np.zeros(overall.shape)
+    outlying = (tails.carriers < min(OUTLYING, tails.count / 16)) & ~overall.spiky
+    for output in np.flatnonzero(outlying.sum(axis=-1) >= FEWEST_OUTLYING):
+        spare[output] = np.median((tails.squares / tails.carriers)[output, outlying[output]])
+    return spare

@@ -101,7 +101,7 @@ def next_plan(plan: Plan, obstacle: obstacles.Obstacle) -> Transition | None:
             return go_on
         case obstacles.ReplaysDiverge() | obstacles.ForwardIsCheaper():
             return go_on
-        case obstacles.DoubtfulSlope() | obstacles.ForeignNoise():
+        case obstacles.DoubtfulSlope() | obstacles.ForeignNoise() | obstacles.RareOutcomes():
             return go_on
     return None
 

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from stochad._core import active_trace
+from stochad._estimate.plan import Plan
 from stochad._estimate.problem import Problem, output_leaves
 from stochad._estimate.rows import side_by_side
 from stochad._estimate.run import CountedSource, ScalarGenerator
@@ -65,9 +66,9 @@ class Referee:
     agreed: int = 0
     scalar: type[float] = float
 
-    def objection(self, start: int, values: Floats, batched: bool) -> PlainRunDiffers | None:
+    def objection(self, start: int, values: Floats, plan: Plan) -> PlainRunDiffers | None:
         """Check those of the samples from `start` on whose turn it is."""
-        for sample in _turns(start, values, batched):
+        for sample in () if plan.pilot == "running" else _turns(start, values, plan.batched):
             traced, plain = values[sample - start], self.plain(sample)
             if plain is None and self.scalar is float:
                 self.scalar = _Prototype

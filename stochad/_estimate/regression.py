@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from stochad._estimate.moments import FOLDS, Moments, fold_picks
 from stochad._estimate.rows import Rows, one_after_another
+from stochad._estimate.tails import Doubts, ScoreTails
 from stochad._kernels.blas import one_thread
 from stochad._types import Floats
 
@@ -82,6 +84,7 @@ class RegressionSummary:
 
     values: Moments
     folds: list[Gram]
+    tails: ScoreTails
 
     @staticmethod
     def of(start: int, rows: Sequence[Rows]) -> RegressionSummary:
@@ -96,14 +99,22 @@ class RegressionSummary:
         with np.errstate(all="ignore"):
             y = tangents.mT + values[:, None] * controls[..., :1]
             folds = [Gram.of(y[i], controls[i]) for i in fold_picks(start)]
-            return RegressionSummary(Moments.of(values), folds)
+            tails = ScoreTails.of(values, tangents, controls[..., :1].mT)
+            return RegressionSummary(Moments.of(values), folds, tails)
 
     def __add__(self, other: RegressionSummary) -> RegressionSummary:
         with np.errstate(all="ignore"):
             folds = [a + b for a, b in zip(self.folds, other.folds, strict=True)]
-            return RegressionSummary(self.values + other.values, folds)
+            return RegressionSummary(self.values + other.values, folds, self.tails + other.tails)
+
+    def doubts(self) -> Doubts:
+        return self.tails.doubts()
 
     def derivative(self) -> tuple[Floats, Floats]:
+        return self._fitted
+
+    @functools.cached_property
+    def _fitted(self) -> tuple[Floats, Floats]:
         folds = self.folds
         total, used = Moments(0), 0
         with np.errstate(all="ignore"), one_thread:

@@ -16,6 +16,7 @@ from stochad._estimate.problem import Output, Problem
 from stochad._families import ContinuousFamily
 from stochad._modes.batch import BatchTrace
 from stochad._modes.escapes import Escapes
+from stochad._modes.rare import RareDraws
 from stochad._modes.seeds import SeedSigns
 from stochad._modes.step import nested_error
 from stochad._modes.triple import DrawRule, TripleTrace
@@ -142,14 +143,18 @@ class Run:
         """Run the program at the problem's parameters. `evaluate` may wrap it in another trace."""
         trace = self.trace
         trace.rule = rule
+        if (source := self.rng._source).start == 0:
+            trace.rare = RareDraws(source.count)
         try:
             output = self._call(tangents, evaluate)
         except PYTHON_ERRORS as error:
             if trace.python_numbers and not isinstance(error, StochadError):
                 NeedsNumpyScalars(line_of(error), error=type(error).__name__).throw()
             raise
-        if trace.seeds is not None and trace.seeds.first_step and not self.rng._source.draws:
+        if trace.seeds is not None and trace.seeds.first_step and not source.draws:
             trace.meet(ForeignNoise(trace.seeds.first_step))
+        for obstacle in () if trace.rare is None else trace.rare.obstacles():
+            trace.meet(obstacle)
         return output
 
     def _call(self, tangents: Tangents, evaluate: Evaluate | None) -> Output:

@@ -15,6 +15,7 @@ import numpy as np
 
 from stochad._config import positive_integer
 from stochad._errors import InvalidTypeError, InvalidValueError
+from stochad._estimate.alarms import gathering
 from stochad._estimate.api import derivative_estimate
 from stochad._estimate.driver.progress import Progress, progress_bar
 from stochad._estimate.driver.workers import Executor, Shared
@@ -227,15 +228,16 @@ def minimize(
         gradient_at, f, space, args=args, samples=samples, executor=shared, **options
     )
     descent = Descent(estimate_at, space, rule, seed_key(rng))
-    if checkpoint is not None:
-        settings = {"samples": samples, "options": options}
-        descent.resume(Checkpoint(checkpoint, "minimize", space, rule, args, rng, **settings))
-    try:
-        with progress_bar(progress, steps, "step") as bar:
-            success, message = descent.run(steps, tol, callback, bar)
-    finally:
-        descent.save()
-    return descent.result(success, message)
+    with gathering():
+        if checkpoint is not None:
+            settings = {"samples": samples, "options": options}
+            descent.resume(Checkpoint(checkpoint, "minimize", space, rule, args, rng, **settings))
+        try:
+            with progress_bar(progress, steps, "step") as bar:
+                success, message = descent.run(steps, tol, callback, bar)
+        finally:
+            descent.save()
+        return descent.result(success, message)
 
 
 def _asks_to_stop(callback: Callable[[Any], Any], entry: Any) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 
 from stochad import _trees as trees
 from stochad._errors import InvalidTypeError, InvalidValueError
+from stochad._estimate.alarms import gathering
 from stochad._fit.minimize import gradient_at
 from stochad._fit.optimizers import Space
 from stochad._types import Floats
@@ -55,6 +56,7 @@ class Round:
     refused: tuple[str, ...]
 
 
+@gathering()
 def local_steps(
     data: Any, worker: Any, start: Any, seed: list[int], steps: range, total: int
 ) -> Update:

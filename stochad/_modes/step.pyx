@@ -35,6 +35,8 @@ cdef class Stepper(Trace):
         if jumping and self.epoch:
             self.settled(values, jumps)
         if isinstance(op, Draw):
+            if moving and self.rare is not None and (type(op) is Noise or self.rule.scores_noise):
+                self.rare.note(params["family"], np.size(values[0]), values[1:], tangents[1:])
             if type(op) is Noise:
                 return self.noise(op.impl(*values, **params), **params)
             if type(args[0]) is not TripleArray and (moving or jumping):

@@ -22,6 +22,7 @@ from stochad._modes.escapes import Escapes
 from stochad._modes.forward import require_no_tangent
 from stochad._modes.jump_rules import AlternativeFails
 from stochad._modes.jumps import Jumps, merge
+from stochad._modes.rare import RareDraws
 from stochad._modes.seeds import SeedSigns
 from stochad._modes.step import Stepper, nested_error
 from stochad._modes.uniforms import COIN, USED, Uniforms, consume
@@ -66,6 +67,7 @@ class TripleTrace(Stepper):
     obstacle: Obstacle | None = None  # the first that it could not pass
     escapes: Escapes | None = None  # without this record, a jump that escapes is an obstacle
     seeds: SeedSigns | None = None
+    rare: RareDraws | None = None
     coins = True  # whether `rng.random() < p` is read as a Bernoulli draw
     limit, control, epoch = 1, False, 0
     inspectable = True

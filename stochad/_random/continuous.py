@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import ClassVar, NoReturn
 
@@ -38,6 +39,9 @@ class Continuous(ContinuousFamily):
 
     #: Each parameter's name and domain.
     domains: ClassVar[dict[str, Domain]]
+    #: How many leading parameters are shapes. At a tiny shape a, all draws but a share of about a
+    #: lie at an end of the range.
+    shapes = 0
 
     def __repr__(self) -> str:
         return f"<distribution {self.name}>"
@@ -45,6 +49,9 @@ class Continuous(ContinuousFamily):
     def check(self, *params: Plain) -> None:
         for (name, domain), param in zip(self.domains.items(), params, strict=True):
             domain.check(self.name, name, param)
+
+    def rarity(self, *params: Plain) -> Plain | None:
+        return functools.reduce(np.minimum, params[: self.shapes]) if self.shapes else None
 
 
 class Scored(Discrete):
@@ -55,6 +62,9 @@ class Scored(Discrete):
 
     def check(self, *params: Plain) -> None:
         self.family.check(*params)
+
+    def rarity(self, *params: Plain) -> Plain | None:
+        return self.family.rarity(*params)
 
     def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         return self.family.score(x, *params)
@@ -139,6 +149,7 @@ class Exponential(Continuous):
 class Gamma(Continuous):
     name = "gamma"
     domains: ClassVar = {"shape": NON_NEGATIVE, "scale": NON_NEGATIVE}
+    shapes = 1
 
     def transform(self, u: Array, *params: Array) -> Array:
         shape, scale = params
@@ -152,6 +163,7 @@ class Gamma(Continuous):
 class Beta(Continuous):
     name = "beta"
     domains: ClassVar = {"a": POSITIVE, "b": POSITIVE}
+    shapes = 2
 
     def transform(self, u: Array, *params: Array) -> Array:
         return special.expit(logit_beta_quantile(*params, u))

@@ -117,6 +117,7 @@ class Pareto(Continuous):
 class Power(Continuous):
     name = "power"
     domains: ClassVar = {"a": POSITIVE}
+    shapes = 1
 
     def transform(self, u: Array, *params: Array) -> Array:
         return np.exp(np.log(u) / params[0])
@@ -140,6 +141,7 @@ class Rayleigh(Continuous):
 class ChiSquare(Continuous):
     name = "chisquare"
     domains: ClassVar = {"df": POSITIVE}
+    shapes = 1
 
     def transform(self, u: Array, *params: Array) -> Array:
         return GAMMA.transform(u, params[0] / 2, 2.0)
@@ -153,6 +155,7 @@ class LogGamma(Continuous):
 
     name = "dirichlet"
     domains: ClassVar = {"alpha": NON_NEGATIVE}
+    shapes = 1
 
     def transform(self, u: Array, *params: Array) -> Array:
         return log_gamma_quantile(params[0], u)

@@ -48,6 +48,9 @@ class Discrete(DiscreteFamily):
     def mean(self, *params: Plain) -> Reals | None:
         return None
 
+    def rarity(self, *params: Plain) -> Plain | None:
+        return self.mean(*params)
+
     def score_along(self, x: Reals, params: Parameters, tangents: Tangents) -> Plain:
         return along(self.score(x, *params), tangents)
 
@@ -144,6 +147,9 @@ class Binomial(Panjer):
     def mean(self, *params: Plain) -> Reals:
         return floats(params[0]) * floats(params[1])
 
+    def rarity(self, *params: Plain) -> Plain:
+        return floats(params[0]) * BERNOULLI.rarity(params[1])
+
     def mean_slopes(self, *params: Plain) -> Slopes:
         n, p = params
         return floats(p), floats(n)
@@ -187,6 +193,9 @@ class Bernoulli(Discrete):
         self, u: Floats, x: Reals, state: Any, live: Floats, *params: Plain
     ) -> tuple[Reals, Reals]:
         return sampling.bernoulli_couple(u, live, state, *params)
+
+    def rarity(self, *params: Plain) -> Plain:
+        return np.minimum(params[0], 1 - floats(params[0]))
 
     def mean(self, *params: Plain) -> Reals:
         return floats(params[0])
@@ -311,6 +320,9 @@ class Geometric(Discrete):
 
     def mean(self, *params: Plain) -> Reals:
         return 1 / floats(params[0])
+
+    def rarity(self, *params: Plain) -> Plain:
+        return 1 - floats(params[0])
 
     def mean_slopes(self, *params: Plain) -> Slopes:
         return (-1 / floats(params[0]) ** 2,)

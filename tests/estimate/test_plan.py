@@ -37,6 +37,7 @@ TABLE = [
     (fixed("engine"), o.NeedsPlainValue(), None, REFUSE),
     ({}, o.ReplaysDiverge(), {}, KEEP),
     ({}, o.DoubtfulSlope(reason="a tie"), {}, KEEP),
+    ({}, o.RareOutcomes(one_in=1e4), {}, KEEP),
     ({}, o.ForeignNoise(), {}, KEEP),
     ({}, o.NeedsNumpyScalars(error="AttributeError"), {"scalars": "numpy"}, DISCARD),
     ({}, o.PlainRunDiffers(sample=3), {"engine": "single"}, DISCARD),

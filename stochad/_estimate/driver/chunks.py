@@ -106,10 +106,8 @@ def _run(
                 planner.adopt(following)
         if start == stop or (start - first) * entries >= MOST_HELD // 64:
             values = one_after_another([part.values for part in held])
-            if plan.pilot != "running" and (
-                found := referee.objection(first, values, plan.batched)
-            ):
-                planner.replan(found)
+            if objection := referee.objection(first, values, plan):
+                planner.replan(objection)
                 return Restart(planner.plan, planner.notes)
             summary, repeated = estimator.summarize(first, held), values[:REPEATED].copy()
             confirmed = referee.agreed > 1

@@ -31,11 +31,15 @@ def sooner_method(problem: Problem, plan: Plan, key: int, samples: int) -> Plan:
     if (on_triples := _pilot(problem, plan, key, ON_TRIPLES)) is None:
         return plan
     mean, error = on_triples.derivative()
-    if not np.all(np.isfinite(error)) or not np.any(error):
+    # In reverse mode the jumps of many parameters compete, and most parameters may get none.
+    starved = plan.mode == "reverse" and np.mean(on_triples.doubts().silent) > 0.5
+    if not np.all(np.isfinite(error)) or not (starved or np.any(error)):
         return plan
     regresses = problem.control and plan.mode == "forward"
     scoring = replace(plan, method="score", controls="innovations" if regresses else "baseline")
     if (scores := _pilot(problem, scoring, key, ON_SCORES)) is None:
+        return plan
+    if scores.doubts().spiky.any():  # Its variance may be far above what these samples show.
         return plan
     with np.errstate(all="ignore"):
         if isinstance(scores, RegressionSummary):
@@ -44,6 +48,8 @@ def sooner_method(problem: Problem, plan: Plan, key: int, samples: int) -> Plan:
             other_mean, other_error = scores.derivative()
             plain = fitted = other_error**2 * ON_SCORES
         triples = error**2 * ON_TRIPLES
+        if starved and fitted.any() and not 0 < COST * triples.sum() < fitted.sum():
+            return replace(scoring, pilot="chose")
         agree = (mean - other_mean) ** 2 <= 16 * (error**2 + plain / ON_SCORES)
         sooner = agree & (plain * TOO_GOOD >= triples) & (fitted <= COST * triples)
     return replace(scoring, pilot="chose") if sooner.all() else plan

@@ -10,6 +10,7 @@ import numpy as np
 
 from stochad._estimate.diagnostics import RAN_OUT, Notes, joined
 from stochad._estimate.driver.chunks import Chunk, Restart
+from stochad._estimate.driver.precision import Judge
 from stochad._estimate.driver.progress import Progress
 from stochad._estimate.driver.schedule import running_totals
 from stochad._estimate.driver.workers import Shared
@@ -40,6 +41,7 @@ def take_samples(
     progress: Progress,
 ) -> Chunk:
     notes: Notes = ()
+    judge = Judge(problem, key)
     while True:
         totals = running_totals(problem, plan, key, samples, shared, tolerances is not None)
         met = False
@@ -50,10 +52,12 @@ def take_samples(
                 progress(count := total.summary.values.count)
                 if tolerances and count >= min(FEWEST_TO_STOP, samples):
                     met = tolerances.met_by(total.summary)
+                    met = met and not judge.notes(total, every_entry=True)
                 if met:
                     break
         plan, notes = total.plan, joined(notes, total.notes)
         if isinstance(total, Chunk):
+            notes = (*(note for note in notes if not note.until), *judge.notes(total))
             return dataclasses.replace(
                 total, notes=(*notes, RAN_OUT) if tolerances and not met else notes
             )

@@ -36,8 +36,9 @@ class Sample:
         job, key, start = self.job, self.key, self.start
         problem, plan = job.problem, job.plan
         trace = new_trace(problem, plan, job.passes, key, start, keeps_jumps)
-        # The compiled draws record nothing for a graph or for fitted controls.
-        if plan.mode == "reverse" or plan.controls == "innovations" or plan.escapes == "general":
+        # The compiled draws record nothing for a graph, for fitted controls, or of rare outcomes.
+        records = plan.mode == "reverse" or plan.controls == "innovations"
+        if records or plan.escapes == "general" or (start == 0 and scalars == ScalarPolicy.SCORE):
             return Run(problem, trace, Generator._from_source(RunSource(key, trace, start)))
         stream = ScalarStream(triple(trace, 0.0), key, start, trace.coins, scalars)
         rng = ScalarGenerator(ScalarSource(key, trace, start, stream))
