@@ -69,6 +69,7 @@ class Enumerator:
         return (np.arange(a) if np.ndim(a) == 0 else np.asarray(a))[self.categorical(p)]
 
     def multinomial(self, n, p):
+        p = p if np.sum(p) > 1 else np.append(p[:-1], 1 - np.sum(p[:-1]))
         return np.bincount([self.categorical(p) for _ in range(n)], minlength=len(p))
 
 
