@@ -16,12 +16,13 @@ import numpy as np
 from stochad._config import positive_integer
 from stochad._errors import InvalidTypeError, InvalidValueError, StochadError
 from stochad._estimate.driver.workers import Executor, Shared
-from stochad._fit.checkpoint import Checkpoint
+from stochad._fit.checkpoint import Checkpoint, Stored
 from stochad._fit.minimize import gradient_at
 from stochad._fit.optimizers import Optimizer, Space, as_optimizer, relative_change
 from stochad._fit.rounds import STRATEGIES, Round, Tally, Update, shard_size
 from stochad._fit.rounds import local_steps as take_local_steps
 from stochad._random.source import Seed, seed_key
+from stochad._random.versions import on_stream
 from stochad._transforms.arguments import choose
 from stochad._types import Floats
 
@@ -114,17 +115,11 @@ class Coordinator:
         self._steps = positive_integer(local_steps, "local_steps")
         self._rounds = positive_integer(max_rounds, "max_rounds")
         options["samples"] = positive_integer(samples, "samples")
-        self._data = {k: (f, p0, bounds, shard, rule, options) for k, shard in shards.items()}
-        self._shared = {
-            k: Shared(executor, x, shard=True)
-            for k, x in self._data.items()
-            if executor is not None
-        }
         self._key, self._path = seed_key(rng), [self._space.start]
         self._velocity = np.zeros(self._space.start.size)
         self.history: list[Round] = []
 
-        self._store, self._probe = None, None
+        self._store, self._probe, stored = None, None, None
         if checkpoint is not None:
             self._store = Checkpoint(
                 checkpoint,
@@ -138,7 +133,16 @@ class Coordinator:
                 local_steps=self._steps,
                 options=options,
             )
-            self._resume(self._store)
+            stored = self._store.load()
+            f = on_stream(f, self._store.version)
+        self._data = {k: (f, p0, bounds, shard, rule, options) for k, shard in shards.items()}
+        self._shared = {
+            k: Shared(executor, x, shard=True)
+            for k, x in self._data.items()
+            if executor is not None
+        }
+        if self._store is not None and stored is not None:
+            self._resume(self._store, stored)
 
     @property
     def params(self) -> Any:
@@ -259,9 +263,7 @@ class Coordinator:
         store.save(progress, path=np.array(path), velocity=velocity, probe=np.array(probe))
         self._probe = probe
 
-    def _resume(self, store: Checkpoint) -> None:
-        if (stored := store.load()) is None:
-            return
+    def _resume(self, store: Checkpoint, stored: Stored) -> None:
         progress, arrays = stored
         self._key, self._path = progress["key"], list(arrays["path"])
         self._velocity, self._probe = arrays["velocity"], arrays["probe"].tolist()

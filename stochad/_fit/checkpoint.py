@@ -1,7 +1,8 @@
 """Checkpoints: a NumPy `.npz` archive, without pickles.
 
 It holds named float arrays, and under "header" a JSON text with `format`, `version`, `problem`
-(what the run was asked to do) and `progress` (how far it got).
+(what the run was asked to do) and `progress` (how far it got). The versions so far have one
+layout, and differ in the random stream that the run draws from, which has the same number.
 """
 
 from __future__ import annotations
@@ -19,7 +20,9 @@ from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._fit.optimizers import Optimizer, Space
 from stochad._random.source import Seed, seed_key
 
-FORMAT, VERSION = "stochad.checkpoint", 1
+FORMAT, VERSION = "stochad.checkpoint", 2
+#: A file's progress, and its arrays.
+Stored = tuple[dict[str, Any], dict[str, Any]]
 
 
 def digest(tree: object) -> str:
@@ -65,6 +68,7 @@ class Checkpoint:
         if isinstance(rng, (int, np.integer, np.random.SeedSequence)):
             problem["rng"] = seed_key(rng)
         self.path, self.problem = Path(path), json.loads(json.dumps(problem, default=_plain))
+        self.version = VERSION  # A run keeps its file's, since it keeps that stream.
         if not self.path.parent.is_dir():
             raise InvalidValueError(f"the checkpoint's folder {self.path.parent} does not exist")
 
@@ -79,8 +83,8 @@ class Checkpoint:
         if not np.allclose(values, stored, rtol=1e-5, atol=0, equal_nan=True):
             raise self.refuse("is from another problem: the program gives other values")
 
-    def load(self) -> tuple[dict[str, Any], dict[str, Any]] | None:
-        """Return the progress and the arrays, or None if there is no file yet."""
+    def load(self) -> Stored | None:
+        """Return what the file holds, or None if there is no file yet."""
         if not self.path.exists():
             return None
         try:
@@ -92,17 +96,18 @@ class Checkpoint:
             raise self.refuse("is truncated, damaged, or not a checkpoint") from error
         if kind == FORMAT and version > VERSION:
             raise self.refuse(f"has version {version}, and needs a newer stochad")
-        if kind != FORMAT or not {"problem", "progress"} <= header.keys():
+        if kind != FORMAT or version < 1 or not {"problem", "progress"} <= header.keys():
             raise self.refuse("is truncated, damaged, or not a checkpoint")
         different = [k for k, x in self.problem.items() if header["problem"].get(k) != x]
         if different:
             raise self.refuse(f"is from another problem: it differs in {', '.join(different)}")
         self.problem = header["problem"]  # It may name a seed that this call left out.
+        self.version = version
         return header["progress"], arrays
 
     def save(self, progress: dict[str, Any], **arrays: Any) -> None:
         """Replace the file in one step, so that a kill leaves the old one or the new one."""
-        header = {"format": FORMAT, "version": VERSION, "problem": self.problem}
+        header = {"format": FORMAT, "version": self.version, "problem": self.problem}
         text = json.dumps({**header, "progress": progress}).encode()
         draft = self.path.with_name(f".{self.path.name}.draft")
         try:

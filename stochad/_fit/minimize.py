@@ -20,9 +20,10 @@ from stochad._estimate.api import derivative_estimate
 from stochad._estimate.driver.progress import Progress, progress_bar
 from stochad._estimate.driver.workers import Executor, Shared
 from stochad._estimate.result import Estimate
-from stochad._fit.checkpoint import Checkpoint
+from stochad._fit.checkpoint import Checkpoint, Stored
 from stochad._fit.optimizers import Optimizer, Space, as_optimizer, relative_change
 from stochad._random.source import Seed, seed_key
+from stochad._random.versions import on_stream
 from stochad._types import Floats
 
 if TYPE_CHECKING:
@@ -79,9 +80,9 @@ class Descent:
     def estimate(self, x: Floats, step: int) -> tuple[Estimate, Floats]:
         return self.estimate_at(x, [self.key, step])
 
-    def resume(self, store: Checkpoint) -> None:
+    def resume(self, store: Checkpoint, stored: Stored | None) -> None:
         self.store = store
-        if (stored := store.load()) is None:
+        if stored is None:
             return
         progress, arrays = stored
         self.key, self.rows = progress["key"], list(arrays["history"])
@@ -222,6 +223,12 @@ def minimize(
         raise InvalidTypeError(f"callback must be a function, not {type(callback).__name__}")
     if not (isinstance(tol, numbers.Real) and tol >= 0):
         raise InvalidValueError(f"tol must be a number of at least 0, not {tol!r}")
+    store = stored = None
+    if checkpoint is not None:
+        settings = {"samples": samples, "options": options}
+        store = Checkpoint(checkpoint, "minimize", space, rule, args, rng, **settings)
+        stored = store.load()
+        f = on_stream(f, store.version)
     # One `Shared` serves all the steps, so that the args travel once.
     shared = None if executor is None else Shared(executor, (f, args))
     estimate_at = functools.partial(
@@ -229,9 +236,8 @@ def minimize(
     )
     descent = Descent(estimate_at, space, rule, seed_key(rng))
     with gathering():
-        if checkpoint is not None:
-            settings = {"samples": samples, "options": options}
-            descent.resume(Checkpoint(checkpoint, "minimize", space, rule, args, rng, **settings))
+        if store is not None:
+            descent.resume(store, stored)
         try:
             with progress_bar(progress, steps, "step") as bar:
                 success, message = descent.run(steps, tol, callback, bar)

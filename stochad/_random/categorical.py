@@ -1,25 +1,16 @@
-"""The categorical distribution on plain arrays, and the multinomial that is built on binomials.
-
-Both draw from p / Σp, along the last axis of p.
-"""
+"""The categorical distribution on plain arrays. It draws from p / Σp, along p's last axis."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 
-from stochad._core import shape_of
 from stochad._errors import InvalidValueError
 from stochad._families import Birth, Parameters, Slopes, Spare
-from stochad._kernels.elementwise import within
 from stochad._kernels.sampling import search_rows
-from stochad._ops.base import Array, Elementwise, Shape, cast
 from stochad._random.discrete import (
-    BINOMIAL,
-    Binomial,
     Discrete,
     divide,
     filled,
@@ -178,45 +169,5 @@ def _one_hot(k: Reals, p: Reals) -> Reals:
     return np.expand_dims(k, -1) == np.arange(p.shape[-1])
 
 
-class EmptyClasses(Binomial):
-    """A multinomial's draws for its classes of probability 0. A NaN for p stands for bad pvals."""
-
-    name = "multinomial"
-
-    def check(self, *params: Plain) -> None:
-        if not within(params[1], 0, 1):
-            raise InvalidValueError(
-                "multinomial: pvals must be finite and at least 0, with a sum above 0"
-            )
-        super().check(*params)
-
-
-def _empty_part(p: Plain) -> Reals:
-    return np.where(NON_NEGATIVE.holds(p), 0.0, np.nan)[()]
-
-
-def multinomial(draw: Callable[..., Array], shape: Shape, n: Array, p: Array) -> Array:
-    """Return counts of the shape `shape + (K,)`, from `draw(family, shape, *params)`.
-
-    Each class takes a binomial share of the trials that are left. Trailing classes of probability
-    0 would make that share 0 / 0, so all such classes draw first: nothing, but with their jumps.
-    """
-    p, classes = cast(p, np.float64), shape_of(p)[-1]
-    empty, total = empty_part(p), np.sum(p, axis=-1, keepdims=True)
-    chance = empty / np.where(total > 0, total, np.nan)
-    strays = draw(EMPTY_CLASSES, (*shape, classes), np.expand_dims(n, -1), chance)
-    p, left = p - empty, cast(n, np.int64) - np.sum(strays, axis=-1)
-    remaining = np.cumsum(p[..., ::-1], axis=-1)[..., ::-1]
-    shares = p / np.where(remaining > 0, remaining, 1.0)
-    counts = []
-    for k in range(classes - 1):
-        counts.append(draw(BINOMIAL, shape, left, shares[..., k]))
-        left = left - counts[-1]
-    return np.stack([*counts, left], axis=-1) + strays
-
-
 CATEGORICAL = Categorical()
 LEFTOVERS = Leftovers()
-EMPTY_CLASSES = EmptyClasses()
-#: Zero, with p's tangent where p is 0; and NaN where p can't be a class's weight.
-empty_part = Elementwise(_empty_part, lambda x: np.where(x == 0, 1.0, 0.0))

@@ -30,9 +30,11 @@ from stochad._random.arguments import (
     pick,
     population,
 )
-from stochad._random.categorical import CATEGORICAL, LEFTOVERS, multinomial
+from stochad._random.categorical import CATEGORICAL, LEFTOVERS
 from stochad._random.legacy import LegacyMethods
+from stochad._random.multinomial import multinomial
 from stochad._random.multivariate import MultivariateMethods
+from stochad._random.selection import selection
 from stochad._random.source import Seed, Source
 from stochad._random.univariate import UnivariateMethods
 
@@ -142,15 +144,19 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         return boxed(self._source.discrete(CATEGORICAL, shape, p), size)
 
     def multinomial(self, n: ArrayLike, pvals: ArrayLike, size: Size = None) -> Array:
-        """Share n trials among the classes: P(x) = n! ∏ qₖ^xₖ / xₖ!, where q = pvals / Σpvals.
+        """Share n trials among the classes: P(x) = n! ∏ pₖ^xₖ / xₖ!.
 
-        Unlike NumPy, which gives the last class whatever is left, this divides by the sum.
+        As in NumPy, the last class has whatever probability the others leave, so the derivative in
+        the last of `pvals` is 0. But `pvals` that sum to more than 1 are weights, and are divided
+        by their sum.
 
         Examples
         --------
         >>> Generator(0).multinomial([3, 7], [0.0, 1.0, 0.0])
         array([[0, 3, 0],
                [0, 7, 0]])
+        >>> Generator(0).multinomial(5, [0.0, 0.0, 0.0])
+        array([0, 0, 5])
         """
         n, pvals = operand(n), class_weights("multinomial: pvals", pvals)
         shape = draw_shape(size, shape_of(n), shape_of(pvals)[:-1])
@@ -196,7 +202,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         """Draw entries of a along an axis, or of range(a): P(k) = p[k] / Σp, or else uniform.
 
         Without replacement, each draw is from the entries that are left. They always come in the
-        order drawn, whatever `shuffle` says.
+        order drawn, whatever `shuffle` says. Without p, the cost does not grow with the entries.
 
         Examples
         --------
@@ -225,7 +231,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         if count > n:
             raise InvalidValueError(f"choice: can't take {count} of {n} entries without replacing")
         if p is None:
-            return np.reshape(self._source.permutation(n)[:count], shape)
+            return np.reshape(selection(self._source, n, count), shape)
         positions, drawn = np.arange(n), [self._source.discrete(CATEGORICAL, (), p)]
         while len(drawn) < count:
             p = np.where(drawn[-1] == positions, 0, p)

@@ -17,6 +17,14 @@ def loss(p, rng, data):
     return np.mean((rng.normal(p, 1.0) - data) ** 2)
 
 
+def subsampled(p, rng, data):
+    """Has every draw that differs between the versions of the stream."""
+    fixed = sa.Generator(5).choice(1000, 2, replace=False)
+    rows = rng.choice(1000, 3, replace=False)
+    counts = rng.multinomial(20, np.stack([0.3 + 0.1 * np.tanh(p), 0.2, 0.0]))
+    return loss(p, rng, data) + (p * np.mean(rows) + fixed[0]) / 1000 + counts[0] / 20
+
+
 def fit(path, f=loss, p0=0.0, data=(1.0, 2.0), **options):
     options = {"steps": 8, "samples": 20, "rng": 0, **options}
     result = sa.minimize(f, p0, args=(np.array(data),), checkpoint=path, **options)
@@ -111,7 +119,7 @@ def test_damaged_and_newer_files_are_refused(run, tmp_path):
     for damaged in (b"", whole[:10], whole[:-1], whole[:300] + b"?" + whole[301:]):
         path.write_bytes(damaged)
         assert_refused(run, path, "truncated")
-    header = json.loads(arrays.pop("header").tobytes()) | {"version": 2}
+    header = json.loads(arrays.pop("header").tobytes()) | {"version": 3}
     np.savez(path, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
     assert_refused(run, path, "newer stochad")
 
@@ -122,3 +130,52 @@ def test_version_1_files_still_open(run, kind, tmp_path):
     # The file has three steps, so a run that ignored it would end with one.
     assert len(run(path, steps=1)) == len(run(None, steps=3))
     assert len(run(path, steps=4)) == len(run(None, steps=4))
+
+
+def stored(kind, version, folder):
+    """Return a copy of a file of three steps of `subsampled`, from the release of its version."""
+    return shutil.copy(ROOT / f"tests/data/checkpoint_{kind}_subsampled_v{version}.npz", folder)
+
+
+def final(run, path, steps, **options):
+    # A constant rate, so that the result does not depend on the steps first asked for.
+    options["optimizer"] = sa.optimize.SGD(0.1, schedule="constant")
+    found = run(path, subsampled, steps=steps, **options)
+    return found[-2] if run is fit else found[-1][1]
+
+
+def version_of(path):
+    with np.load(path) as archive:
+        return json.loads(archive["header"].tobytes())["version"]
+
+
+# The results of six unbroken steps, in the releases that wrote the files.
+FILES = [
+    (fit, "minimize", 1, 0.993465214539874),
+    (rounds, "rounds", 1, 1.1680156597566114),
+    (fit, "minimize", 2, 0.9733028141450185),
+    (rounds, "rounds", 2, 1.1804639209395202),
+]
+
+
+@pytest.mark.parametrize(("run", "kind", "version", "result"), FILES)
+def test_a_file_resumes_on_its_own_stream_again_and_again(run, kind, version, result, tmp_path):
+    path = stored(kind, version, tmp_path)
+    final(run, path, 4)
+    assert final(run, path, 6) == pytest.approx(result, rel=1e-12)
+    assert version_of(path) == version
+
+
+@pytest.mark.parametrize(("run", "kind", "version", "result"), FILES[:2])
+def test_workers_draw_a_version_1_files_stream(run, kind, version, result, executor, tmp_path):
+    path = stored(kind, version, tmp_path)
+    assert final(run, path, 6, executor=executor) == pytest.approx(result, rel=1e-12)
+
+
+@pytest.mark.parametrize(("run", "kind", "version", "result"), FILES[2:])
+def test_a_new_run_is_of_the_latest_version_even_after_an_old_one(
+    run, kind, version, result, tmp_path
+):
+    final(run, stored(kind, 1, tmp_path), 4)
+    assert final(run, tmp_path / "new.npz", 6) == pytest.approx(result, rel=1e-12)
+    assert version_of(tmp_path / "new.npz") == version

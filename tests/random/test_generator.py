@@ -169,7 +169,7 @@ def test_parameters_may_be_batched():
         (lambda rng: rng.categorical(0.5), ValueError, "last axis"),
         (lambda rng: rng.multinomial(3, []), ValueError, "last axis"),
         (lambda rng: rng.multinomial(3, [-1, -1]), ValueError, "pvals"),
-        (lambda rng: rng.multinomial(3, [0, 0]), ValueError, "pvals"),
+        (lambda rng: rng.multinomial(3, [0.5, -0.1]), ValueError, "pvals"),
         (lambda rng: rng.multinomial(3, [np.inf, 1]), ValueError, "pvals"),
         (lambda rng: rng.multinomial(-3, [1]), ValueError, "n must be"),
         (lambda rng: rng.integers(0), ValueError, "below high"),
@@ -180,6 +180,7 @@ def test_parameters_may_be_batched():
         (lambda rng: rng.choice(2.5), TypeError, "integer"),
         (lambda rng: rng.choice(3, p=[0.5, 0.5]), ValueError, "shape"),
         (lambda rng: rng.choice(3, 4, replace=False), ValueError, "4 of 3"),
+        (lambda rng: rng.choice(2**62, 3, replace=False), ValueError, "choice: .* at most 1e15"),
         (lambda rng: rng.choice(3, 2, replace=False, p=[1, 0, 0]), ValueError, "fewer entries"),
     ],
 )

@@ -252,18 +252,18 @@ def test_hypergeometric_draws_follow_their_counts(options):
 
 @pytest.mark.parametrize("mode", ["forward", "reverse"])
 @pytest.mark.parametrize("p", [[0.0, 0.3, 0.7], [0.5, 0.0, 0.5], [0.4, 0.6, 0.0], [1.0, 0.0, 0.0]])
-def test_multinomial_with_empty_classes(p, mode):
+@pytest.mark.parametrize("total", [1, 2])
+def test_multinomial_with_empty_classes(p, total, mode):
     outcomes = [x for x in itertools.product(range(4), repeat=3) if sum(x) == 3]
 
     def payoff(x):
         return (x[0] + 1) * (x[1] - 2) ** 2 + x[2] ** 3
 
     def truth(p):
-        return sum(
-            6 * np.prod((p / p.sum()) ** x / special.factorial(x)) * payoff(x) for x in outcomes
-        )
+        q = np.append(p[:-1], 1 - p[:-1].sum()) if total == 1 else p / p.sum()
+        return sum(6 * np.prod(q**x / special.factorial(x)) * payoff(x) for x in outcomes)
 
-    p = np.array(p)
+    p = total * np.array(p)
     estimate = sa.derivative_estimate(
         lambda p, rng: payoff(rng.multinomial(3, p)), p, samples=10_000, rng=0, mode=mode
     )
