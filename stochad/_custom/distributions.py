@@ -9,7 +9,7 @@ import numpy as np
 
 from stochad._core import operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError, UnsupportedOperationError
-from stochad._families import Birth, Parameters, Slopes, Spare
+from stochad._families import BOTH_SIDES, Birth, Parameters, Sides, Slopes, Spare
 from stochad._ops.base import Array
 from stochad._random.arguments import Size, boxed, draw_shape
 from stochad._random.continuous import Continuous
@@ -111,8 +111,14 @@ class FromCDF(Discrete):
         ]
         return self.next_outcome(x, params), tuple(coefficients)
 
-    def smoothed(self, x: Reals, params: Parameters, tangents: Tangents) -> Reals:
-        return self.birth(x, params, tangents, None)[2]
+    def smoothed(
+        self, x: Reals, params: Parameters, tangents: Tangents, sides: Sides = BOTH_SIDES
+    ) -> Reals:
+        return self.birth(x, params, tangents, None)[2] if 1 in sides else filled(x, 0)
+
+    def neighbour(self, x: Reals, params: Parameters, side: int) -> Reals:
+        rises = (self.cdf(x, *params) < 1) & (side > 0)
+        return np.where(rises, x + self.next_outcome(x, params).astype(np.int64), x)
 
     def score(self, x: Reals, *params: Plain) -> Slopes:
         self.proposal(x, params, None)  # for its check of the domain
