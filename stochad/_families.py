@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeAlias
 
-from stochad._ops.base import Array
+from stochad._ops.base import Array, Shape
 from stochad._types import Floats, Plain, Reals, Tangents
 
 Parameters: TypeAlias = Sequence[Plain]
@@ -21,6 +21,28 @@ Birth: TypeAlias = tuple[Reals, Reals, Reals]
 Spare: TypeAlias = Callable[[], Floats]
 #: Counts a run's draws. The comparisons of one array of uniforms are counted after it.
 DrawNumber: TypeAlias = int | tuple[int, int]
+#: Steps up, as 1, and down, as -1.
+Sides: TypeAlias = tuple[int, ...]
+BOTH_SIDES = (1, -1)
+
+
+class CoreSlope:
+    """Each draw's slope in a parameter with a core axis, as a linear map.
+
+    As an array it would have that axis for every draw, even where the draws share the parameter.
+    """
+
+    def along(self, tangent: Plain) -> Reals:
+        """Return Σ slope * tangent over the core axis, in the shape S."""
+        raise NotImplementedError
+
+    def pull(self, effect: Plain, rows: Shape) -> Reals:
+        """Return Σ slope * effect over the draws of each of `rows`, which broadcast to S."""
+        raise NotImplementedError
+
+
+#: Slopes that depend on the outcome.
+Factors: TypeAlias = Sequence[Plain | CoreSlope | None]
 
 
 class Family(Protocol):
@@ -69,13 +91,13 @@ class DiscreteFamily(Family, Protocol):
     def mean_slopes(self, *params: Plain) -> Slopes:
         """Return the mean's derivative in each parameter."""
 
-    def score(self, x: Reals, *params: Plain) -> Slopes:
-        """Return ∂ log f(x) in each parameter: None for a count, and NaN on the domain's edge."""
+    def score(self, x: Reals, *params: Plain) -> Factors:
+        """Return ∂ log f(x) in each parameter, or None for a count."""
 
     def score_along(self, x: Reals, params: Parameters, tangents: Tangents) -> Plain:
-        """Return the derivative of log f(x) along the tangents."""
+        """Return the derivative of log f(x) along the tangents: NaN on the domain's edge."""
 
-    def proposal(self, x: Reals, params: Parameters, spare: Spare) -> tuple[Reals, Slopes]:
+    def proposal(self, x: Reals, params: Parameters, spare: Spare) -> tuple[Reals, Factors]:
         """Return a jump that needs no direction: its step, and a coefficient for each parameter.
 
         For every g, E[coefficient · (g(x + step) - g(x))] is E[g]'s derivative in the parameter.
@@ -104,8 +126,16 @@ class DiscreteFamily(Family, Protocol):
         that is much the same for all jumps, and it hardly matters which of them is kept.
         """
 
-    def smoothed(self, x: Reals, params: Parameters, tangents: Tangents) -> Reals:
+    def smoothed(
+        self, x: Reals, params: Parameters, tangents: Tangents, sides: Sides = BOTH_SIDES
+    ) -> Reals:
         """Return Σ weight · step over both sides at half weight, or over an edge's only side.
 
-        A count's tangent passes through the slope of the mean.
+        `sides` names the terms to take. A count's tangent passes through the slope of the mean.
         """
+
+    def smoothed_slopes(self, x: Reals, params: Parameters, sides: Sides = BOTH_SIDES) -> Factors:
+        """Return the slope of `smoothed`, which is linear, in each tangent."""
+
+    def neighbour(self, x: Reals, params: Parameters, side: int) -> Reals:
+        """Return where one side's step in `smoothed` leads, which is x where there is none."""

@@ -2,42 +2,29 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, ClassVar
 
 import numpy as np
 
 from stochad._errors import InvalidValueError
-from stochad._families import Birth, Parameters, Slopes, Spare
-from stochad._kernels.sampling import search_rows
+from stochad._families import BOTH_SIDES, Birth, Factors, Parameters, Sides, Slopes, Spare
+from stochad._random.classes import (
+    ChanceSlope,
+    ClassSlope,
+    ClassTable,
+    FlowSlope,
+    chance_tangent,
+    compact,
+)
 from stochad._random.discrete import (
     Discrete,
+    along,
     divide,
     filled,
     given,
 )
 from stochad._random.domain import NON_NEGATIVE, POSITIVE, floats, interior
 from stochad._types import Bools, Floats, Plain, Reals, Tangents
-
-
-class ClassTable:
-    """A row of K numbers for each draw. Draws that share a row cost O(log K) each, not O(K)."""
-
-    def __init__(self, values: Reals) -> None:
-        *batch, width = values.shape
-        self.values = values.reshape(-1, width)
-        self.rows = np.arange(math.prod(batch)).reshape(batch)
-
-    def __getitem__(self, k: int | Reals) -> Reals:
-        return self.values[self.rows, k]
-
-    def before(self, k: Reals) -> Reals:
-        """Return entry k - 1, or 0 for the first."""
-        return np.where(k > 0, self[k - 1], 0)
-
-    def search(self, v: Reals) -> Reals:
-        """Return the first k whose entry is at least v."""
-        return search_rows(v, self.values, self.rows)
 
 
 class Categorical(Discrete):
@@ -78,16 +65,20 @@ class Categorical(Discrete):
         classes, total = np.arange(p.shape[-1]), p.sum(axis=-1, keepdims=True)
         return ((classes - np.sum(p / total * classes, axis=-1, keepdims=True)) / total,)
 
-    def score(self, x: Reals, *params: Plain) -> Slopes:
+    def score(self, x: Reals, *params: Plain) -> Factors:
         p = compact(params[0])
-        return (_one_hot(x, p) / interior(p > 0, p) - 1 / p.sum(axis=-1, keepdims=True),)
+        return (ChanceSlope(p, [(x, _total(p) / ClassTable(p)[x])]),)
 
-    def proposal(self, x: Reals, params: Parameters, spare: Spare) -> tuple[Reals, Slopes]:
+    def score_along(self, x: Reals, params: Parameters, tangents: Tangents) -> Plain:
+        fills = (compact(params[0]) == 0) & (compact(given(tangents[0])) != 0)
+        return interior(~fills.any(axis=-1), super().score_along(x, params, tangents))
+
+    def proposal(self, x: Reals, params: Parameters, spare: Spare) -> tuple[Reals, Factors]:
         # The derivative in p[k] is E[g(k) - g(x)] / Σp, and each other class is as likely.
         p = compact(params[0])
         others = p.shape[-1] - 1
         k = (x + 1 + np.floor(spare() * others)) % (others + 1)
-        return filled(x, k - x), (_one_hot(k, p) * (others / p.sum(axis=-1, keepdims=True)),)
+        return filled(x, k - x), (ClassSlope(p, [(k.astype(np.intp), others / _total(p))]),)
 
     def birth(
         self,
@@ -103,7 +94,7 @@ class Categorical(Discrete):
         self, x: Reals, params: Parameters, tangents: Tangents, spare: Spare
     ) -> Birth:
         # The derivative is E[Σ ṗ[k] (g(k) - g(x))]. Pick one term by its size, passing over x's.
-        _, tangent = _normalized(params[0], given(tangents[0]))
+        tangent = chance_tangent(compact(params[0]), given(tangents[0]))
         signed, sums = ClassTable(tangent), ClassTable(np.cumsum(np.abs(tangent), axis=-1))
         below, own = sums.before(x), sums[x]
         total = below + (sums[-1] - own)
@@ -113,21 +104,29 @@ class Categorical(Discrete):
         step = np.where(total == 0, 0, k - x)
         return filled(x, step), filled(x, np.sign(signed[k]) * total), filled(x, drift)
 
-    def smoothed(self, x: Reals, params: Parameters, tangents: Tangents) -> Reals:
+    def smoothed(
+        self, x: Reals, params: Parameters, tangents: Tangents, sides: Sides = BOTH_SIDES
+    ) -> Reals:
         if tangents[0] is None:
             return filled(x, 0)
-        p, tangent = np.broadcast_arrays(*_normalized(params[0], tangents[0]))
-        # Mass crosses from k to k + 1 at the rate -Ḟ(k). The nearest classes with mass on the
-        # two sides of that border share it equally; if there is only one, it takes all.
-        flow = -np.cumsum(tangent, axis=-1)
-        passed = np.cumsum(flow, axis=-1) - flow  # the flows below each class
-        ranks = np.cumsum(p > 0, axis=-1)
-        rank, below = ClassTable(ranks), ClassTable(passed)
-        own = rank[x]
-        previous, following = rank.search(own - 1), rank.search(own + 1)
-        down = np.where(own == 1, below[x], (below[x] - below[previous]) / 2)
-        up = (below[following] - below[x]) * np.where(own == rank[-1], 1, 0.5)
-        return filled(x, (down + up) / ClassTable(p)[x])
+        return filled(x, along(self.smoothed_slopes(x, params, sides), tangents))
+
+    def smoothed_slopes(self, x: Reals, params: Parameters, sides: Sides = BOTH_SIDES) -> Factors:
+        # The nearest classes with mass on the two sides of a border share its flow equally. If
+        # there is only one, it takes all.
+        p = compact(params[0])
+        mass, terms = ClassTable(p), []
+        for side in sides:
+            other = self.neighbour(x, params, side)
+            factor = np.where(mass[other] > 0, 0.5, 1) * side * _total(p) / mass[x]
+            factor = np.where(other == x, 0, factor)
+            terms += [(other, factor), (x, -factor)]
+        return (FlowSlope(p, terms),)
+
+    def neighbour(self, x: Reals, params: Parameters, side: int) -> Reals:
+        """Return the nearest class with mass on a side, or else the class at that end."""
+        rank = ClassTable(np.cumsum(compact(params[0]) > 0, axis=-1))
+        return rank.search(rank[x] + side)
 
 
 class Leftovers(Categorical):
@@ -140,12 +139,6 @@ class Leftovers(Categorical):
             raise InvalidValueError("choice: p has fewer entries above 0 than size asks for")
 
 
-def compact(p: Plain) -> Reals:
-    """Return p as float64, with length 1 along the batch axes that only repeat it."""
-    p = np.asarray(p)
-    return floats(p[tuple(slice(None if stride else 1) for stride in p.strides[:-1])])
-
-
 def _total(p: Reals) -> Reals:
     with np.errstate(over="ignore", invalid="ignore"):
         return p.sum(axis=-1)
@@ -154,19 +147,6 @@ def _total(p: Reals) -> Reals:
 def _cdf(p: Plain) -> Reals:
     sums = np.cumsum(compact(p), axis=-1)
     return sums / sums[..., -1:]
-
-
-def _normalized(p: Plain, tangent: Plain) -> tuple[Reals, Reals]:
-    """Return p / Σp, and its tangent."""
-    p, tangent = compact(p), compact(tangent)
-    tangent = np.broadcast_to(tangent, tangent.shape[:-1] + p.shape[-1:])
-    total = p.sum(axis=-1, keepdims=True)
-    p = p / total
-    return p, (tangent - p * tangent.sum(axis=-1, keepdims=True)) / total
-
-
-def _one_hot(k: Reals, p: Reals) -> Reals:
-    return np.expand_dims(k, -1) == np.arange(p.shape[-1])
 
 
 CATEGORICAL = Categorical()

@@ -8,7 +8,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from stochad._errors import InvalidTypeError
-from stochad._families import Birth, DiscreteFamily, Parameters, Slopes, Spare
+from stochad._families import (
+    BOTH_SIDES,
+    Birth,
+    CoreSlope,
+    DiscreteFamily,
+    Factors,
+    Parameters,
+    Sides,
+    Slopes,
+    Spare,
+)
 from stochad._kernels import sampling
 from stochad._ops.base import chain
 from stochad._random.domain import (
@@ -54,7 +64,7 @@ class Discrete(DiscreteFamily):
     def score_along(self, x: Reals, params: Parameters, tangents: Tangents) -> Plain:
         return along(self.score(x, *params), tangents)
 
-    def proposal(self, x: Reals, params: Parameters, spare: Spare) -> tuple[Reals, Slopes]:
+    def proposal(self, x: Reals, params: Parameters, spare: Spare) -> tuple[Reals, Factors]:
         coefficients = [filled(x, self._up(x, params, unit)) for unit in unit_tangents(len(params))]
         return filled(x, 1), tuple(coefficients)
 
@@ -86,16 +96,28 @@ class Discrete(DiscreteFamily):
     ) -> Birth:
         return self.birth(x, params, tangents, spare)
 
-    def smoothed(self, x: Reals, params: Parameters, tangents: Tangents) -> Reals:
+    def smoothed(
+        self, x: Reals, params: Parameters, tangents: Tangents, sides: Sides = BOTH_SIDES
+    ) -> Reals:
         total: Plain = 0.0
         real = [None if count else t for count, t in zip(self.counts, tangents, strict=True)]
         if any(tangent is not None for tangent in real):
             up, down, share = self._sides(x, params, real)
-            total = share * up - (1 - share) * down
+            total = sum(share * up if side > 0 else (share - 1) * down for side in sides)
         for i, tangent in enumerate(tangents):
             if self.counts[i] and tangent is not None:
                 total = total + given(self.mean_slopes(*params)[i]) * floats(tangent)
         return filled(x, total)
+
+    def smoothed_slopes(self, x: Reals, params: Parameters, sides: Sides = BOTH_SIDES) -> Factors:
+        return [self.smoothed(x, params, unit, sides) for unit in unit_tangents(len(params))]
+
+    def neighbour(self, x: Reals, params: Parameters, side: int) -> Reals:
+        steps = np.zeros(np.shape(x), bool)
+        for count, unit in zip(self.counts, unit_tangents(len(params)), strict=True):
+            if not count:
+                steps |= self.smoothed(x, params, unit, (side,)) != 0
+        return np.asarray(x + side * steps)
 
     def _signed_birth(
         self, x: Reals, params: Parameters, tangents: Tangents, spare: Spare
@@ -405,10 +427,14 @@ def integers_of(dtype: np.dtype) -> Integers:
     return INTEGERS if dtype == np.int64 else Integers(np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
-def along(slopes: Slopes, tangents: Tangents) -> Plain:
+def along(slopes: Factors, tangents: Tangents) -> Plain:
     """Return Σ slope * tangent over the tangents that are not None."""
     terms = [
-        t if type(slope) is float and slope == 1 else chain.impl(slope, t)
+        t
+        if type(slope) is float and slope == 1
+        else slope.along(t)
+        if isinstance(slope, CoreSlope)
+        else chain.impl(slope, t)
         for slope, t in zip(slopes, tangents, strict=True)
         if t is not None
     ]

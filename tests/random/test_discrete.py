@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 from stochad import InvalidValueError
+from stochad._families import CoreSlope
 from stochad._kernels import sampling
 from stochad._random.categorical import CATEGORICAL
 from stochad._random.discrete import (
@@ -250,6 +251,8 @@ everywhere = pytest.mark.parametrize(("family", "params", "tangents"), INSIDE + 
 
 
 def along(family, slopes, tangents):
+    if isinstance(slopes[0], CoreSlope):
+        return slopes[0].along(tangents[0])
     terms = [np.multiply(s, t) for s, t in zip(slopes, tangents, strict=True) if t is not None]
     return sum(term.sum(axis=-1) if family.core_ndim else term for term in terms)
 
@@ -304,7 +307,21 @@ def test_smoothing_is_exact_for_a_square_and_the_score_for_anything(family, para
 @pytest.mark.parametrize(("family", "params", "tangents"), EDGES, ids=str)
 def test_the_score_is_nan_on_an_edge(family, params, tangents):
     x, _ = outcomes(family, params)
-    assert np.all(np.isnan(along(family, family.score(x, *params), tangents)))
+    assert np.all(
+        np.isnan(family.score_along(x, params, [t if t is None else np.array(t) for t in tangents]))
+    )
+
+
+@pytest.mark.parametrize(("family", "params", "tangents"), INSIDE, ids=str)
+def test_the_sides_of_smoothing_are_exact_for_anything(family, params, tangents):
+    x, mass = outcomes(family, params)
+    total = 0
+    for side in (1, -1):
+        other = family.neighbour(x, params, side)
+        assert np.all(masses(family, params, np.arange(other.max() + 1))[other] > 0)
+        secant = (wavy(other) - wavy(x)) / np.where(other == x, 1, other - x)
+        total += mass @ (secant * family.smoothed(x, params, tangents, (side,)))
+    assert_allclose(total, exact_derivative(family, params, tangents, wavy), atol=1e-8)
 
 
 def test_smoothing_passes_on_the_tangent_of_a_count():

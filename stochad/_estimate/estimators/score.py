@@ -18,7 +18,7 @@ from stochad._core import TripleArray, shape_of, triple
 from stochad._errors import InvalidValueError, StochadError
 from stochad._estimate.estimators.forward import Column, contributions, forward_rows
 from stochad._estimate.estimators.reverse import Gradients, TapedRun
-from stochad._estimate.estimators.tape import Drawn, TapedRule
+from stochad._estimate.estimators.tape import Drawn, TapedRule, where_moved
 from stochad._estimate.interfaces import Job, Runner
 from stochad._estimate.moments import ScoreSummary
 from stochad._estimate.problem import Output
@@ -128,8 +128,4 @@ class TapedScores(Scores, TapedRule):
     def add_score(self, trace: TripleTrace, outcome: Outcome) -> None:
         super().add_score(trace, outcome)  # for its check of the domain
         slopes = outcome.family.score(outcome.x, *outcome.values)
-        scores = [
-            None if t is None or slope is None else np.where(t != 0, slope, 0)
-            for slope, t in zip(slopes, outcome.tangents, strict=True)
-        ]
-        self.drawn = Drawn(outcome.family, (), scores)
+        self.drawn = Drawn(outcome.family, (), where_moved(slopes, outcome.tangents))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stochad._core import TripleArray, shape_of, triple
+from stochad._core import TripleArray, triple
 from stochad._estimate.estimators.forward import Column, contributions, forward_rows
 from stochad._estimate.estimators.reverse import TapedRun
 from stochad._estimate.estimators.tape import Drawn, TapedRule
@@ -18,7 +18,6 @@ from stochad._graph import DIRECT
 from stochad._modes.draw_rules import Outcome
 from stochad._modes.forward import has_any
 from stochad._modes.triple import DrawRule, TripleTrace
-from stochad._random.discrete import unit_tangents
 from stochad._types import Tangents
 
 
@@ -53,11 +52,6 @@ class Smoothing(DrawRule):
 
 class TapedSmoothing(Smoothing, TapedRule):
     def draw(self, trace: TripleTrace, outcome: Outcome) -> TripleArray:
-        family, x, values = outcome.family, outcome.x, outcome.values
-        if family.core_ndim:  # The rule is linear in the tangent: try it on each class.
-            units = np.eye(shape_of(values[0])[-1])
-            slopes = [np.stack([family.smoothed(x, values, [unit]) for unit in units], axis=-1)]
-        else:
-            slopes = [family.smoothed(x, values, unit) for unit in unit_tangents(len(values))]
-        self.drawn = Drawn(family, slopes)
+        family = outcome.family
+        self.drawn = Drawn(family, family.smoothed_slopes(outcome.x, outcome.values))
         return super().draw(trace, outcome)

@@ -8,13 +8,13 @@ from typing import Protocol
 
 import numpy as np
 
-from stochad._core import BatchArray, Traced, TripleArray, batch
-from stochad._families import DiscreteFamily
+from stochad._core import BatchArray, Traced, TripleArray, batch, shape_of
+from stochad._families import CoreSlope, DiscreteFamily, Factors
 from stochad._graph import Node, Variable, outline, variable
 from stochad._modes.batch import BatchTrace
 from stochad._modes.reverse import ReverseTrace
 from stochad._modes.triple import DrawRule
-from stochad._ops.base import Array, Op, Params, chain
+from stochad._ops.base import Array, Op, Params, Shape, chain
 from stochad._ops.derivative import draw
 from stochad._types import Plain, Reals, Tangents
 
@@ -25,9 +25,35 @@ class Drawn:
 
     family: DiscreteFamily
     #: How each parameter's cotangent follows from the draw's, if the draw is smoothed.
-    slopes: Tangents = ()
+    slopes: Factors = ()
     #: How it follows from an effect that is handed to the draw.
-    coefficients: Tangents = ()
+    coefficients: Factors = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Masked(CoreSlope):
+    """A slope that is zero for the classes that no parameter moves."""
+
+    slope: CoreSlope
+    moves: Plain
+
+    def along(self, tangent: Plain) -> Reals:
+        return self.slope.along(np.where(self.moves, tangent, 0))
+
+    def pull(self, effect: Plain, rows: Shape) -> Reals:
+        return np.where(self.moves, self.slope.pull(effect, rows), 0)
+
+
+def where_moved(factors: Factors, tangents: Tangents) -> Factors:
+    """Return the factors with zeros where the probe shows that no parameter has an effect."""
+
+    def masked(c: Plain | CoreSlope, t: Plain) -> Plain | CoreSlope:
+        if np.all(t):
+            return c
+        return Masked(c, t != 0) if isinstance(c, CoreSlope) else np.where(t != 0, c, 0)
+
+    pairs = zip(factors, tangents, strict=True)
+    return [None if t is None or c is None else masked(c, t) for c, t in pairs]
 
 
 class TapedRule(DrawRule, Protocol):
@@ -52,14 +78,27 @@ class DrawOp(Op):
         if effect is None:
             factors = self.drawn.slopes
             effect = self.smoothed = g if self.samples is None else self.samples.stacked(g)
-        effect = np.asarray(effect).reshape(np.shape(effect) + (1,) * self.drawn.family.core_ndim)
-        parts = [
-            None if not factors or factors[i] is None else chain.impl(factors[i], effect)
-            for i in wanted
-        ]
+        parts = [self._pull(factors[i], effect, args[i], out) if factors else None for i in wanted]
         if self.samples is None:
             return parts
         return [None if part is None else batch(self.samples, part) for part in parts]
+
+    def _pull(
+        self, factor: Plain | CoreSlope | None, effect: Plain, parameter: Array, out: Array
+    ) -> Plain | None:
+        if factor is None:
+            return None
+        if not self.drawn.family.core_ndim:
+            return chain.impl(factor, effect)
+        # The draws that share a row of the parameter are added up before they meet its classes.
+        lead, own = () if self.samples is None else (self.samples.size,), shape_of(parameter)[:-1]
+        shape = (*lead, *shape_of(out))
+        rows = (*lead, *[1] * (len(shape_of(out)) - len(own)), *own)
+        if isinstance(factor, CoreSlope):
+            return factor.pull(effect, rows)
+        shared = tuple(axis for axis, length in enumerate(rows) if length == 1)
+        total = np.broadcast_to(effect, shape).sum(shared, keepdims=True)
+        return chain.impl(factor, np.expand_dims(total, -1))
 
 
 class Tape(ReverseTrace):

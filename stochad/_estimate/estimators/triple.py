@@ -21,12 +21,12 @@ from stochad._core import TripleArray, triple
 from stochad._estimate.estimators.forward import Column, forward_rows
 from stochad._estimate.estimators.replay import with_escaped_jumps
 from stochad._estimate.estimators.reverse import Gradients, TapedRun
-from stochad._estimate.estimators.tape import Drawn, TapedRule
+from stochad._estimate.estimators.tape import Drawn, TapedRule, where_moved
 from stochad._estimate.interfaces import Job, Runner
 from stochad._estimate.moments import ResidualSummary
 from stochad._estimate.problem import Output
 from stochad._estimate.rows import Rows, side_by_side, stacked
-from stochad._families import Birth, Spare
+from stochad._families import Birth, CoreSlope, Spare
 from stochad._graph import RANDOM
 from stochad._kernels.elementwise import all_finite
 from stochad._kernels.jumps import Layer
@@ -156,14 +156,15 @@ class Proposals(TapedRule):
     ) -> Jumps | None:
         family = outcome.family
         step, found = family.proposal(outcome.x, outcome.values, _spare(trace, outcome))
-        coefficients = [
-            None if t is None or c is None else c if np.all(t) else np.where(t != 0, c, 0)
-            for c, t in zip(found, outcome.tangents, strict=True)
+        coefficients = where_moved(found, outcome.tangents)
+        sizes = [
+            np.abs(c.along(1.0) if isinstance(c, CoreSlope) else c)
+            for c in coefficients
+            if c is not None
         ]
-        sizes = [np.abs(c) for c in coefficients if c is not None]
         if not sizes:
             return jumps
-        weight = sizes[0].max(axis=-1) if family.core_ndim else np.maximum.reduce(sizes)
+        weight = np.maximum.reduce(sizes)
         jumps, born = _add_births(trace, outcome, jumps, weight, step, None)
         if born is not None and self.drawn is not None:
             slopes, weight = self.drawn.slopes, np.where(weight == 0, 1, weight)
