@@ -8,6 +8,7 @@ there, and it guards every escape as in forward mode.
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from types import EllipsisType
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from stochad._estimate.estimators.tape import DrawOp, Tape, TapedRule
 from stochad._estimate.interfaces import Job, Runner
 from stochad._estimate.problem import Output, Problem
 from stochad._estimate.rows import Layout, Rows, side_by_side, value_table
+from stochad._estimate.run import Evaluate
 from stochad._graph import RANDOM, Node, sort
 from stochad._kernels.sampling import sample_keys, uniforms
 from stochad._modes.reverse import backward
@@ -72,16 +74,18 @@ class TapedRun:
     def draws(self) -> list[DrawOp]:
         return list(self.tape.draws.values())
 
-    def call(self) -> Output:
+    def call(self, evaluate: Evaluate | None = None) -> Output:
+        """Run the program on the tape. `evaluate` may wrap it in another trace."""
         problem = self.job.problem
-        return self.run.call(self.tape.rule, problem.direction or _probe(problem), self._evaluate)
+        record = functools.partial(self._record, evaluate or problem.evaluate)
+        return self.run.call(self.tape.rule, problem.direction or _probe(problem), record)
 
-    def _evaluate(
-        self, inputs: Sequence[Traced], rng: Generator
+    def _record(
+        self, evaluate: Evaluate, inputs: Sequence[Traced], rng: Generator
     ) -> tuple[Sequence[Traced | Plain], Structure]:
         with self.tape as tape:
             variables = [tape.leaf(x) for x in inputs]
-            leaves, structure = self.job.problem.evaluate(variables, rng)
+            leaves, structure = evaluate(variables, rng)
             values, self.roots = zip(*map(tape.split, leaves), strict=True)
         self.sources = [x._node for x in variables]
         return values, structure
