@@ -140,7 +140,8 @@ def stored(kind, version, folder):
 def final(run, path, steps, **options):
     # A constant rate, so that the result does not depend on the steps first asked for.
     options["optimizer"] = sa.optimize.SGD(0.1, schedule="constant")
-    found = run(path, subsampled, steps=steps, **options)
+    # With fewer samples, `minimize` would send nothing to an executor.
+    found = run(path, subsampled, steps=steps, samples=300, **options)
     return found[-2] if run is fit else found[-1][1]
 
 
@@ -151,10 +152,10 @@ def version_of(path):
 
 # The results of six unbroken steps, in the releases that wrote the files.
 FILES = [
-    (fit, "minimize", 1, 0.993465214539874),
-    (rounds, "rounds", 1, 1.1680156597566114),
-    (fit, "minimize", 2, 0.9733028141450185),
-    (rounds, "rounds", 2, 1.1804639209395202),
+    (fit, "minimize", 1, 0.9147724520050483),
+    (rounds, "rounds", 1, 1.016908609740682),
+    (fit, "minimize", 2, 0.904546620619296),
+    (rounds, "rounds", 2, 1.0085777088251722),
 ]
 
 
