@@ -13,6 +13,16 @@ typedef struct {
     int operand;
 } layer_t;
 
+/* The uniforms that prune: one for each row, from a key unless they are given. */
+typedef struct {
+    uint64_t key;
+    const double *given;
+} chance_t;
+
+INLINE double chance_at(chance_t chance, ptrdiff_t row) {
+    return chance.given ? chance.given[row] : uniform_at(chance.key, row);
+}
+
 /* Systematic sampling (Madow 1949): keep `limit` of the n jumps, each with a chance proportional
  * to |w| and capped at 1. The kept ones move to the front, with their weights over that chance. */
 static ptrdiff_t thin(double *w, int32_t *id, double *sum, ptrdiff_t n, ptrdiff_t limit, double u) {
@@ -99,7 +109,7 @@ INLINE int32_t places_above(int32_t *ONLY count, ptrdiff_t n, int32_t limit, int
  * Every layer is one contiguous slot. `out` is width x rows. Equal ids merge; within one operand
  * their changes add and may cancel, unless `absolute` says they belong to different elements. */
 SIMD ptrdiff_t align_narrow(const layer_t *layers, int all, ptrdiff_t rows, double *w, ptrdiff_t limit,
-                            int absolute, uint64_t key, int32_t *out, ptrdiff_t width) {
+                            int absolute, chance_t chance, int32_t *out, ptrdiff_t width) {
     int32_t id[NARROW][BLOCK], count[BLOCK], crowded[BLOCK], most = 0;
     double sum[NARROW][BLOCK];
     for (ptrdiff_t start = 0; start < rows; start += BLOCK) {
@@ -130,7 +140,7 @@ SIMD ptrdiff_t align_narrow(const layer_t *layers, int all, ptrdiff_t rows, doub
         if (fullest > limit) crowds = places_above(count, n, (int32_t)limit, crowded);
         /* Weights are read again here: an earlier row may have pruned these jumps. */
         double u[BLOCK];
-        EACH(c, crowds) u[c] = uniform_at(key, start + crowded[c]);
+        EACH(c, crowds) u[c] = chance_at(chance, start + crowded[c]);
         if (limit == 1 && m == 2) EACH(c, crowds) keep_one(2, id, crowded[c], w, u[c]);
         else if (limit == 1 && m == 3) EACH(c, crowds) keep_one(3, id, crowded[c], w, u[c]);
         else if (limit == 1) EACH(c, crowds) keep_one(m, id, crowded[c], w, u[c]);

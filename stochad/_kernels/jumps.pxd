@@ -4,7 +4,6 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport uint64_t
 
 
-@cython.final
 cdef class Table:
     cdef readonly cnp.ndarray weights
     cdef readonly Py_ssize_t prunings

@@ -20,6 +20,7 @@ class Table:
         shape: tuple[int, ...],
         limit: int,
         absolute: bool = False,
+        uniforms: Floats | None = None,
     ) -> tuple[Ids, Floats]: ...
     def living(self, layer: Layer) -> tuple[Ids, Floats, Floats]: ...
     def extract(

@@ -30,12 +30,15 @@ cdef extern from "jumps.h" nogil:
         int32_t* tile_ids
         double* tile_data
         layer_t* tile_layers
+    ctypedef struct chance_t:
+        uint64_t key
+        const double* given
     uint64_t hash_at(uint64_t, uint64_t)
     Py_ssize_t align_narrow(
-        const layer_t*, int, Py_ssize_t, double*, Py_ssize_t, int, uint64_t, int32_t*, Py_ssize_t
+        const layer_t*, int, Py_ssize_t, double*, Py_ssize_t, int, chance_t, int32_t*, Py_ssize_t
     )
     Py_ssize_t align_wide(
-        const layer_t*, int, Py_ssize_t, double*, Py_ssize_t, int, uint64_t, scratch_t, int32_t*,
+        const layer_t*, int, Py_ssize_t, double*, Py_ssize_t, int, chance_t, scratch_t, int32_t*,
         double*, Py_ssize_t
     )
     void extract_narrow(const layer_t*, int, Py_ssize_t, const int32_t*, Py_ssize_t, int, double*)
@@ -215,7 +218,6 @@ cdef Slots describe(operands, tuple shape, Py_ssize_t narrow, numbers=None):
     return out
 
 
-@cython.final
 @cython.no_gc
 cdef class Table:
     """The weight of every jump of one run, by id. A pruned jump has weight 0.
@@ -300,18 +302,22 @@ cdef class Table:
         self.used += n if born else 0
         return Layer(self, ids, packed(step, shape, DOUBLE)[None]) if born else None
 
-    def align(self, operands, tuple shape, Py_ssize_t limit, bint absolute=False):
+    def align(self, operands, tuple shape, Py_ssize_t limit, bint absolute=False, uniforms=None):
         """Choose at most `limit` jumps for each element of `shape`, from the operands' layers.
 
         Return their ids, with a slot axis first; and their changes if these came for free.
         With `absolute`, slots of one id belong to different elements, and so never cancel.
+        `uniforms`, one for each element, replace the table's own: a test can try every choice.
         """
         cdef Slots slots = describe(operands, shape, NARROW)
         cdef Py_ssize_t width = min(max(limit, 1), slots.total), most = 0, tiled, entries
-        cdef uint64_t key = hash_at(self.key, self.prunings)
+        cdef chance_t chance = chance_t(hash_at(self.key, self.prunings), NULL)
         cdef cnp.ndarray ids, sums = None, room
         cdef scratch_t scratch
         cdef double* totals = NULL
+        if uniforms is not None:
+            uniforms = packed(uniforms, shape, DOUBLE)
+            chance.given = <double*>data(uniforms)
         if slots.narrow:
             ids = empty((width, *shape), INT32)
         else:
@@ -329,12 +335,12 @@ cdef class Table:
         with nogil:
             if slots.narrow:
                 most = align_narrow(
-                    slots.layers, slots.count, slots.rows, w, width, absolute, key, out, width
+                    slots.layers, slots.count, slots.rows, w, width, absolute, chance, out, width
                 )
             else:
                 most = align_wide(
-                    slots.layers, slots.count, slots.rows, w, width, absolute, key, scratch, out,
-                    totals, width,
+                    slots.layers, slots.count, slots.rows, w, width, absolute, chance, scratch,
+                    out, totals, width,
                 )
         self.busy = False
         self.prunings += width < slots.total

@@ -254,7 +254,7 @@ INLINE int fill_tile(const layer_t *layers, int m, ptrdiff_t first, ptrdiff_t n,
 /* As align_narrow, for any number of slots with any strides. `out` and `sums` are rows x width;
  * `sums` gets the merged changes, which have a meaning when there is one operand. */
 SIMD ptrdiff_t align_wide(const layer_t *layers, int m, ptrdiff_t rows, double *w, ptrdiff_t limit,
-                          int absolute, uint64_t key, scratch_t s, int32_t *out, double *sums,
+                          int absolute, chance_t chance, scratch_t s, int32_t *out, double *sums,
                           ptrdiff_t width) {
     ptrdiff_t most = 0, slots = 0;
     EACH(j, m) slots += layers[j].slots;
@@ -272,7 +272,7 @@ SIMD ptrdiff_t align_wide(const layer_t *layers, int m, ptrdiff_t rows, double *
             bulky = shared ? 0 : bulky;
         } while (shared);
         if (n > limit || bulky) {
-            double u = uniform_at(key, row);
+            double u = chance_at(chance, row);
             n = limit == 1 ? pick_one(w, s, n, bulks, bulky, u) : thin(w, s.id, s.sum, n, limit, u);
         }
         most = n > most ? n : most;
