@@ -10,6 +10,8 @@ class ScalarPolicy(enum.IntEnum):
     SCORE = 2
 
 class ScalarStream:
+    key: int
+    spare_key: int
     draws: int
     births: int
     score: float

@@ -61,7 +61,7 @@ cdef class ScalarStream:
     cdef public double nudge  # multiplies the uniforms
     cdef Forward model
     cdef bint plain, python_numbers
-    cdef uint64_t key, spare_key
+    cdef public uint64_t key, spare_key  # A test sets them to choose the next uniform.
     cdef bint coins_allowed
     cdef ScalarPolicy policy
     cdef Birth forced
