@@ -8,13 +8,18 @@ copy_to = rm -rf $1 && mkdir -p $1 && tar -c --exclude='*.so' --exclude=__pycach
 	stochad tests bench docs examples conftest.py setup.py pyproject.toml Makefile mkdocs.yml \
 	README.md LICENSE | tar -x -C $1
 
-.PHONY: docs release-check oldest newest demo test asan lint bench clean
+.PHONY: docs release-check oldest newest demo test soak asan lint bench clean
 
 demo: .venv/.built
 	$(BIN)/python examples/influenza.py
 
 test: .venv/.built .venv/.extra-test
 	$(PYTEST)
+
+# Thousands of fresh programs, and a study of the intervals' coverage. Not part of CI.
+# For sizes, or the seed of an earlier run: make soak SOAK='--seed 7 --programs 500 --seeds 100'
+soak: .venv/.built .venv/.extra-test
+	OMP_NUM_THREADS=1 $(BIN)/python -m tests.soak $(SOAK)
 
 # The kernels' tests under AddressSanitizer, on a copy of the package. Needs GCC on Linux. Python
 # does not free everything at exit, so leaks are not reported. --capture=sys lets a report through.

@@ -8,7 +8,6 @@ import warnings
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
 from scipy import stats
 
 import stochad as sa
@@ -19,24 +18,12 @@ from stochad._estimate.plan import Plan
 from stochad._estimate.planner import Planner
 from stochad._estimate.problem import Problem
 from tests.exact import assert_unbiased, exact_derivative
-from tests.programs import CONTROL_FLOW, POINT, STEPS, programs
 
 both_modes = pytest.mark.parametrize("mode", ["forward", "reverse"])
 
 
 def estimate(program, p, mode="auto", samples=2000, **options):
     return sa.derivative_estimate(program, p, samples=samples, rng=0, mode=mode, **options)
-
-
-@settings(max_examples=25)
-@given(programs(CONTROL_FLOW * 3 + STEPS[::3]))
-def test_random_programs(program):
-    truth = exact_derivative(program, POINT)
-    direction = np.array([1.0, -0.5])
-    assert_unbiased(
-        estimate(program, POINT, "forward", 300, direction=direction), truth @ direction
-    )
-    assert_unbiased(estimate(program, POINT, "reverse", 300, alternatives=2), truth)
 
 
 def arrays_and_a_branch(p, rng):

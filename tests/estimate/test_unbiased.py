@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
 
 import stochad as sa
 from bench.programs import WORKLOADS
 from stochad._estimate import api
 from tests.exact import assert_unbiased, exact_derivative
-from tests.programs import POINT, programs
+from tests.unbiased import WAYS, assert_exact
 
 MODES = ["forward", "reverse"]
 SETTINGS = [
@@ -21,30 +20,6 @@ SETTINGS = [
     {"mode": "reverse"},
     {"mode": "reverse", "control_variate": False, "alternatives": 3},
 ]
-
-
-@settings(max_examples=120)
-@given(programs())
-def test_random_programs(program):
-    truth = exact_derivative(program, POINT)
-    for options in SETTINGS:
-        estimate = sa.derivative_estimate(program, POINT, samples=6000, rng=0, **options)
-        assert_unbiased(estimate, truth)
-
-
-@settings(max_examples=40)
-@given(programs())
-def test_the_score_function_on_random_programs(program):
-    forward, reverse = (
-        sa.derivative_estimate(program, POINT, samples=6000, rng=0, method="score", mode=mode)
-        for mode in MODES
-    )
-    truth = exact_derivative(program, POINT)
-    options = {"samples": 6000, "rng": 0, "method": "score", "control_variate": True}
-    assert_unbiased(sa.derivative_estimate(program, POINT, **options), truth)
-    assert_unbiased(forward, truth)
-    np.testing.assert_allclose(reverse.derivative, forward.derivative, rtol=1e-8, atol=1e-9)
-    np.testing.assert_allclose(reverse.stderr, forward.stderr, rtol=1e-6, atol=1e-6)
 
 
 def long_float_sum(p, rng):
@@ -88,7 +63,11 @@ CASES = {
         lambda p, rng: (1.0 * rng.bernoulli(p, size=6)).sum() >= 3,
         0.4,
     ),
-    "sum of booleans is logic": (
+    "NumPy's booleans add as logic": (
+        lambda p, rng: (rng.bernoulli(p, 1) > 0) + (rng.bernoulli(p, 1) > 0),
+        0.4,
+    ),
+    "Python's booleans add as integers": (
         lambda p, rng: (rng.bernoulli(p) > 0) + (rng.bernoulli(p) > 0),
         0.4,
     ),
@@ -119,6 +98,13 @@ def test_kinds_of_program(name, options):
     assert_unbiased(estimate, truth)
     assert np.max(estimate.stderr) < 0.1 * np.max(np.abs(truth))
     assert not estimate.notes
+
+
+@pytest.mark.parametrize("way", [way for way in WAYS if "alone" not in way])
+@pytest.mark.parametrize("name", CASES)
+def test_kinds_of_program_exactly(name, way):
+    program, p = CASES[name]
+    assert_exact(program, p, exact_derivative(program, p, 1e-6), **WAYS[way])
 
 
 @pytest.mark.parametrize("name", ["one event moves n and p", "jumps in a table and its index"])

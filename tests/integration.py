@@ -1,0 +1,82 @@
+"""The exact mean of what one sample contributes, through the real engines and estimators."""
+
+import dataclasses
+
+import numpy as np
+
+from stochad._estimate.engines import ENGINES
+from stochad._estimate.estimators import ESTIMATORS
+from stochad._estimate.interfaces import Job
+from stochad._estimate.plan import Plan, tuned
+from stochad._estimate.planner import Planner
+from stochad._estimate.problem import Problem
+from stochad._obstacles import Obstacle
+from tests.boxes import Boxes, Finer
+from tests.exact import OutOfReach
+from tests.steering import Steering
+
+#: A batch runs about this many boxes in the time that one takes alone.
+BATCH_GAIN = 30
+
+
+@dataclasses.dataclass
+class Means:
+    """Each table has a row for each output, but the score function's controls have their own."""
+
+    plan: Plan
+    boxes: int = 0
+    value: np.ndarray = 0.0
+    derivative: np.ndarray = 0.0
+    controls: np.ndarray = None
+
+    def add(self, volumes, rows):
+        estimates = rows.estimates
+        if self.plan.method == "score":
+            estimates = estimates + rows.values[..., None] * rows.controls[:, :1]
+        self.boxes += len(volumes)
+        self.value += volumes @ rows.values
+        self.derivative += np.tensordot(volumes, estimates, 1)
+        if rows.controls is not None:
+            mean = np.tensordot(volumes, rows.controls, 1)
+            if self.controls is not None:  # A sample has an innovation for each of its draws.
+                mean, fewer = sorted([mean, self.controls], key=len, reverse=True)
+                mean[: len(fewer)] += fewer
+            self.controls = mean
+
+
+def exact_means(program, p, most, *, direction=None, alternatives=1, control=True, **plan):
+    """Integrate over all of a sample's uniforms, for the cost of `most` runs of one sample.
+
+    `plan` holds fields of the first `Plan`. Unless it names `escapes`, the plan is tuned as the
+    driver would after a first sample.
+    """
+    problem = Problem.checked(program, p, (), direction, alternatives, control)
+    first = {"mode": "forward", "method": "triple", "engine": "batched", "batch_size": 1} | plan
+    planner, steering = Planner(Plan(fixed=frozenset({"mode", "method"}), **first)), Steering()
+    with steering.installed():
+        while isinstance(found := _integrate(problem, planner, steering, most), Obstacle):
+            planner.replan(found)
+            if "escapes" not in plan:
+                planner.adopt(tuned(planner.plan, 1))
+    return found
+
+
+def _integrate(problem, planner, steering, most):
+    plan = planner.plan
+    job = Job(problem, plan, planner.passes)
+    engine = ENGINES[plan.engine](job, ESTIMATORS[plan.method](job))
+    means, waiting = Means(plan), [Boxes(plan.batched)]
+    while waiting:
+        boxes = steering.boxes = waiting.pop()
+        if means.boxes + len(waiting) + boxes.count > most * (BATCH_GAIN if plan.batched else 1):
+            raise OutOfReach("too many boxes")
+        try:
+            rows = engine.run(0, 0, boxes.count)
+        except Finer:
+            waiting.append(boxes)
+            continue
+        if isinstance(rows, Obstacle):
+            return rows
+        means.add(boxes.volumes(), rows)
+        waiting += boxes.waiting
+    return means

@@ -1,0 +1,1 @@
+"""Long runs of the checks on bias and on error bars: `make soak`."""

@@ -1,0 +1,252 @@
+"""Makes the real engines and estimators take their uniforms from `Boxes`, and settle each choice.
+
+A use of a uniform that is missed here leaves a step inside a box, and so a mean that is wrong: it
+fails a test, and can't hide a bias. Uniforms of different names are taken to be independent.
+"""
+
+import contextlib
+import math
+from unittest import mock
+
+import numpy as np
+
+from stochad._core import primal, shape_of, triple
+from stochad._estimate.engines import single
+from stochad._estimate.run import ScalarGenerator
+from stochad._kernels.jumps import Table
+from stochad._modes.triple import TripleTrace
+from stochad._random import comparisons, source
+from stochad._random.scalar import ScalarDraws, ScalarPolicy, ScalarStream
+
+WORD = 1 << 64
+GOLDEN = 0x9E3779B97F4A7C15
+UNMIX = pow(0x94D049BB133111EB, -1, WORD), pow(0xBF58476D1CE4E5B9, -1, WORD)
+
+
+def key_for(u, counter):
+    """Return a key whose uniform at `counter` is u, by undoing `hash_at` in simd.h."""
+    z = int(u * 2**52) << 12
+    z = (z ^ z >> 31 ^ z >> 62) * UNMIX[0] % WORD
+    z = (z ^ z >> 27 ^ z >> 54) * UNMIX[1] % WORD
+    return ((z ^ z >> 30 ^ z >> 60) - (counter + 1) * GOLDEN) % WORD
+
+
+class Steering:
+    """Holds the boxes of the current run."""
+
+    boxes = None
+
+    def uniforms(self, name, shape):
+        return self.boxes.uniforms(name, math.prod(shape) // self.boxes.count).reshape(shape)
+
+    def settle(self, name, shape, choose):
+        """As `Boxes.settle`, for a choice on arrays of a shape that has any batch axis first."""
+        size = math.prod(shape) // self.boxes.count
+        self.boxes.settle(
+            name, size, lambda u: np.asarray(choose(u.reshape(shape))).reshape(u.shape)
+        )
+
+    @contextlib.contextmanager
+    def installed(self):
+        draw, toss, new_run = TripleTrace.draw, comparisons._toss, single.Sample.new_run
+
+        def uniforms(_keys, number, size):
+            return self.boxes.uniforms(("draw", number + 1), size)
+
+        def spare_uniforms(trace, shape):
+            trace.spares += 1
+            return self.uniforms(("spare", trace.spares), shape)
+
+        def steered_draw(trace, u, values, tangents, jumps, family, number):
+            family = SteeredFamily(self, trace, family, number)
+            return draw(trace, u, values, tangents, jumps, family, number)
+
+        def steered_toss(u, tagged, p):
+            if (heads := toss(u, tagged, p)) is None:
+                # The comparison is NumPy's own, as in a replay.
+                level = np.asarray(primal(p))
+                padding = (1,) * (len(shape_of(u)) - len(shape_of(p)))
+                level = level.reshape(
+                    level.shape[: level.ndim - len(shape_of(p))] + padding + shape_of(p)
+                )
+                self.settle(("draw", tagged._uniform.number), tagged.shape, lambda v: v < level)
+            return heads
+
+        def steered_run(sample, scalars=ScalarPolicy.GENERAL_PATH, **options):
+            run = new_run(sample, scalars, **options)
+            if run.scalars:
+                run.scalars = SteeredStream(self, run.trace, run.scalars, scalars)
+                run.rng = SteeredGenerator(run.rng._source, run.scalars)
+            return run
+
+        with (
+            mock.patch.object(source, "uniforms", uniforms),
+            mock.patch.object(TripleTrace, "spare_uniforms", spare_uniforms),
+            mock.patch.object(TripleTrace, "draw", steered_draw),
+            mock.patch.object(comparisons, "_toss", steered_toss),
+            mock.patch.object(single.Sample, "new_run", steered_run),
+            mock.patch("stochad._modes.triple.Table", SteeredTable),
+            mock.patch.object(SteeredTable, "steering", self),
+        ):
+            yield
+
+
+class SteeredTable(Table):
+    """Settles pruning, which also chooses the replays of jumps that escaped on demand."""
+
+    steering = None
+
+    def align(self, operands, shape, limit, absolute=False):
+        if sum(layer.slots for layers in operands for layer in layers) <= limit:
+            return super().align(operands, shape, limit, absolute)
+        scratch = Table(0)
+
+        def choose(u):
+            if len(scratch.weights) < len(self.weights):
+                scratch.give_birth(np.ones(len(self.weights)), 1.0)
+            scratch.weights[: len(self.weights)] = self.weights
+            kept = scratch.align(operands, shape, limit, absolute, u)[0].astype(np.uint64)
+            kept *= np.uint64(GOLDEN)
+            return (kept ^ kept >> np.uint64(29)).sum(axis=0)  # a hash of the set of ids
+
+        name = "pruning", self.prunings
+        self.steering.settle(name, shape, choose)
+        return super().align(operands, shape, limit, absolute, self.steering.uniforms(name, shape))
+
+
+class Proxy:
+    def __getattr__(self, name):
+        return getattr(self.real, name)
+
+
+class SteeredFamily(Proxy):
+    """Settles one draw of the general path: as it is, under each jump, and at its birth."""
+
+    def __init__(self, steering, trace, family, number):
+        self.steering, self.trace, self.real, self.number = steering, trace, family, number
+
+    def _settle(self, shape, choose):
+        if isinstance(self.number, tuple):  # A coin is drawn from one less the program's uniform.
+            self.steering.settle(("draw", self.number[0]), shape, lambda u: choose(1 - u))
+        else:
+            self.steering.settle(("draw", self.number), shape, choose)
+
+    def sample(self, u, *params):
+        self._settle(u.shape, lambda u: self.real.sample(u, *params)[0])
+        return self.real.sample(u, *params)
+
+    def couple(self, u, *others):
+        self._settle(u.shape, lambda u: self.real.couple(u, *others)[0])
+        return self.real.couple(u, *others)
+
+    def _born(self, law, x, *others):
+        *others, spare = others
+        before = self.trace.spares
+        born = law(x, *others, spare)
+        if self.trace.spares > before:
+            name = "spare", self.trace.spares
+            self.steering.settle(name, x.shape, lambda u: law(x, *others, lambda: u)[0])
+        return born
+
+    def birth(self, *args):
+        return self._born(self.real.birth, *args)
+
+    def crowded_birth(self, *args):
+        return self._born(self.real.crowded_birth, *args)
+
+    def proposal(self, *args):
+        return self._born(self.real.proposal, *args)
+
+
+class GeneralPath:
+    """Stands where `Generator` would, to show that the compiled path has passed a draw on."""
+
+    def binomial(self, *_):
+        return None
+
+    bernoulli = poisson = random = binomial
+
+
+class Rehearsal(ScalarDraws, GeneralPath):
+    def __init__(self, stream):
+        self._use(stream)
+
+
+class SteeredStream(Proxy):
+    """Settles the compiled scalar draws, by making each on a stream that is then thrown away."""
+
+    def __init__(self, steering, trace, stream, policy):
+        self.steering, self.real = steering, stream
+        self.settings = triple(trace, 0.0), 0, 0, trace.coins, policy
+
+    def rehearse(self, act, u, spare=0.5):
+        """Return what `act` draws from these uniforms, and the step of its jump."""
+        stream = ScalarStream(*self.settings)
+        stream.births = self.real.births
+        aim(stream, u, spare)
+        x = act(Rehearsal(stream))
+        return -1 if x is None else int(x), sum(step for _, step, _ in stream.choose(1))
+
+    def prepare(self, act):
+        """Settle the next draw and its birth, and make the real stream follow."""
+        steering, draw = self.steering, ("draw", self.real.draws + 1)
+        spare = "scalar spare", self.real.births + 1
+        steering.settle(draw, (), lambda u: self.rehearse(act, u)[0])
+        u = steering.uniforms(draw, ())
+        steering.settle(spare, (), lambda v: self.rehearse(act, u, v)[1])
+        aim(self.real, u, steering.uniforms(spare, ()))
+
+    def choose(self, limit):
+        def chosen(u):
+            self.real.spare_key = key_for(u, 0)
+            return self.real.choose(limit)
+
+        name = "scalar spare", 0
+        self.steering.settle(name, (), lambda u: hash(str(chosen(u))))
+        return chosen(self.steering.uniforms(name, ()))
+
+
+def aim(stream, u, spare):
+    stream.key, stream.spare_key = key_for(u, stream.draws), key_for(spare, stream.births + 1)
+
+
+class SteeredGenerator(ScalarGenerator):
+    def __init__(self, source, stream):
+        super().__init__(source)
+        self.steered = stream
+
+    def bernoulli(self, p, size=None):
+        self.steered.prepare(lambda rng: rng.bernoulli(p, size))
+        return super().bernoulli(p, size)
+
+    def binomial(self, n, p, size=None):
+        self.steered.prepare(lambda rng: rng.binomial(n, p, size))
+        return super().binomial(n, p, size)
+
+    def poisson(self, lam, size=None):
+        self.steered.prepare(lambda rng: rng.poisson(lam, size))
+        return super().poisson(lam, size)
+
+    def random(self, size=None):
+        if size is not None:
+            return super().random(size)
+        stream = self.steered
+        aim(stream.real, stream.steering.uniforms(("draw", stream.draws + 1), ()), 0.5)
+        u = super().random()
+        u._uniform = SteeredUniform(stream, u._uniform)
+        return u
+
+
+class SteeredUniform(Proxy):
+    """Settles the compiled comparison of a lone uniform."""
+
+    def __init__(self, stream, tag):
+        self.stream, self.real, self.number = stream, tag, stream.draws
+
+    def compare(self, *args):
+        def act(rng):
+            return rng.random()._uniform.compare(*args)
+
+        stream = self.stream
+        stream.steering.settle(("draw", self.number), (), lambda u: stream.rehearse(act, u)[0])
+        return self.real.compare(*args)
