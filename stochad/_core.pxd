@@ -31,6 +31,7 @@ cdef class Forward(Traced):
     cdef readonly object _jumps
     cdef readonly bint _noisy
     cdef public object _uniform
+    cdef public object _doubts
     cdef int hold_tangent(self, tangent) except -1
     cdef object held_tangent(self)
     cdef object bare_tangent(self)

@@ -123,6 +123,7 @@ class Forward(Traced):
     _jumps: Any
     _noisy: bool
     _uniform: Any
+    _doubts: Any
     @property
     def value(self) -> Any: ...
     @property

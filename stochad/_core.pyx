@@ -737,6 +737,8 @@ cdef class Forward(Traced):
             out.is_number, out.is_weak, out.has_tangent = True, weak, moves
             if not isfinite(out.tangent_number):
                 return None
+            if kernel.is_special(code, a, da, b, db, out.tangent_number, noisy):
+                return None
         elif code <= kernel.DIVIDE and moves:
             pair = kernel.fused_arithmetic(
                 code,
@@ -747,6 +749,9 @@ cdef class Forward(Traced):
             )
             if pair is None:
                 return None
+            if noisy and code == kernel.DIVIDE and is_moving(x) and is_moving(y):
+                if pair[0].min(initial=1) <= 0:  # It may be a sign, as x / abs(x) is.
+                    return None
             out = self.blank()
             out.boxed, out.boxed_tangent = pair
             out.has_tangent = True
@@ -773,7 +778,7 @@ cdef class Forward(Traced):
         cdef Forward out = fill(
             self.blank(), self._trace, self.held(), self.held_tangent(), self._jumps, self._noisy
         )
-        out._uniform = self._uniform
+        out._uniform, out._doubts = self._uniform, self._doubts
         return out
 
     @property
@@ -796,6 +801,7 @@ cdef inline bint fusable(Forward owner, x) noexcept:
         (<Traced>x)._trace is owner._trace
         and (<Forward>x)._jumps is None
         and (<Forward>x)._uniform is None
+        and (<Forward>x)._doubts is None
     )
 
 

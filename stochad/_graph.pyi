@@ -10,6 +10,7 @@ def outline(x: object) -> Any: ...
 
 DIRECT: int
 RANDOM: int
+SUSPECT: int
 
 class Node:
     name: str | None
@@ -38,7 +39,13 @@ class Recorder(Trace):
     def leaf(self, value: object) -> Variable: ...
     def split(self, x: Any) -> tuple[Any, Any]: ...
     def record(
-        self, op: Any, operands: list[Any], values: list[Any], out: Any, params: dict[str, Any]
+        self,
+        op: Any,
+        operands: list[Any],
+        values: list[Any],
+        out: Any,
+        params: dict[str, Any],
+        needs: int = 0,
     ) -> Variable: ...
 
 class VariableHooks:

@@ -29,8 +29,10 @@ cdef enum:  # codes beyond those of the ufuncs
     SMALL = 4096  # An input up to this size is copied at once; a larger one, if a rule keeps it.
     LARGE = 1 << 16  # Past this many elements, the general rules save memory, and use threads.
 
-#: The bits of `Node.needs`: a path to the leaves that passes no discrete draw; a path to a draw.
-DIRECT, RANDOM = 1, 2
+#: The bits of `Node.needs`: a path to the leaves that passes no discrete draw; a path to a draw;
+#: a path to a slope that may be infinite or missing, from which on the nodes keep all their values.
+DIRECT, RANDOM, SUSPECT = 1, 2, 4
+cdef int suspect = SUSPECT
 
 cdef object add_up = np.add.reduce
 cdef dict ufuncs = UFUNCS, no_params = {}
@@ -137,6 +139,7 @@ cdef class Node:
         """Keep new values for the same operation."""
         self.operation, self.inputs, self.params = self.op, self.parents, self.params or {}
         self.saved, self.out, self.scalar, self.code = args, out, False, -1
+        self.needs |= suspect if self.needs else 0
 
 
 cdef class Recorder(Trace):
@@ -159,19 +162,18 @@ cdef class Recorder(Trace):
         cdef Node node = (<Variable>x)._node
         return (<Traced>x).held(), node if node is not None and node.needs else None
 
-    def record(self, op, list operands, list values, out, dict params):
-        return record(self, op, operands, values, out, params, -1)
+    def record(self, op, list operands, list values, out, dict params, int needs=0):
+        return record(self, op, operands, values, out, params, -1, needs)
 
 
 cdef object record(
-    Recorder trace, op, list operands, list values, out, dict params, int code
+    Recorder trace, op, list operands, list values, out, dict params, int code, int needs=0
 ):
     """Return `out` as a Variable whose node says how it came from the operands."""
     cdef Py_ssize_t i, count = len(operands)
     cdef list parents = [None] * count, wanted = [], saved
     cdef Variable source, result = make(trace, out, None)
     cdef Node node
-    cdef int needs = 0
     cdef bint own, read
     cdef bint floats = trace.counts or (<cnp.dtype>dtype_of(out)).kind == b"f"
     if trace.pausable and trace.paused():
@@ -193,13 +195,14 @@ cdef object record(
         x = operands[i]
         own = isinstance(x, Variable) and (<Traced>x)._trace is trace
         read = i in kept if code < 0 else fused_reads(code, i, wanted)
-        if read or (trace.everything and parents[i] is None):
+        if read or needs & suspect or (trace.everything and parents[i] is None):
             saved[i] = snapshot(trace, values[i], not own or (<Variable>x).borrowed)
         else:
             saved[i] = outline(values[i])
     node = result._node = Node.__new__(Node)
     node.operation, node.saved, node.params, node.inputs = op, saved, params, tuple(parents)
-    node.out = snapshot(trace, out, False) if code < 0 and count in kept else outline(out)
+    read = needs & suspect or (code < 0 and count in kept)
+    node.out = snapshot(trace, out, False) if read else outline(out)
     node.needs, node.code = needs, code
     return result
 

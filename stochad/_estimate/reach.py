@@ -16,7 +16,7 @@ import numpy as np
 from stochad._core import Trace, Traced, TripleArray, shape_of, triple
 from stochad._estimate.problem import Problem
 from stochad._estimate.rows import side_by_side
-from stochad._modes.forward import has_any, push_tangent
+from stochad._modes.tangents import has_any, push_tangent
 from stochad._ops.base import Array, Elementwise, Op, Params, Structural
 from stochad._ops.derivative import Draw, Edit, Noise
 from stochad._ops.elementwise import where
@@ -49,6 +49,7 @@ class ReachTrace(Trace):
         held: list[Marks] = [x._jumps if type(x) is TripleArray else Marks() for x in args]
         marks, random = [x.sizes for x in held], [x.random for x in held]
         out = op.impl(*values, **params)
+        sizes: Plain | None
         if not has_any(marks) or type(op) is Noise:
             sizes = None
         elif isinstance(op, Draw):

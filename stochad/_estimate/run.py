@@ -15,6 +15,7 @@ from stochad._estimate.plan import Plan
 from stochad._estimate.problem import Output, Problem
 from stochad._families import ContinuousFamily
 from stochad._modes.batch import BatchTrace
+from stochad._modes.crossings import examine_result
 from stochad._modes.escapes import Escapes
 from stochad._modes.rare import RareDraws
 from stochad._modes.seeds import SeedSigns
@@ -181,4 +182,6 @@ class Run:
             return triple(self.trace, np.asarray(x))
         if x._trace.level < self.trace.level:
             raise nested_error()
+        if type(x) is TripleArray:
+            examine_result(self.trace, x._doubts)
         return cast("TripleArray", x)

@@ -6,13 +6,13 @@ enum { ADD, SUBTRACT, MULTIPLY, DIVIDE };
 /* An input of a loop: an array, or one number when data is NULL. */
 typedef struct { const void *data; double number; } input_t;
 
-#define DUAL_CASE(T, FLAG, CODE, VALUE, TANGENT)                                               \
+#define DUAL_CASE(T, FLAG, CODE, VALUE, TANGENT, FLAT)                                         \
     case CODE:                                                                                 \
         EACH(i, n) {                                                                           \
             T v = VALUE, t = TANGENT;                                                          \
             value[i] = v, tangent[i] = t;                                                      \
             union { T number; FLAG bits; } zero = {(v + t) - (v + t)};                         \
-            bad |= zero.bits;                                                                  \
+            bad |= zero.bits | (FLAT);                                                         \
         }                                                                                      \
         break;
 
@@ -23,8 +23,8 @@ typedef struct { const void *data; double number; } input_t;
         else EACH(i, n) out[i] = (a SIGN y[i]) * factor;                                       \
         break;
 
-/* dual_T returns whether any result is not finite: the caller then takes the general path,
- * which has NumPy's warnings and lets a zero tangent beat an infinite slope.
+/* dual_T returns whether any result is not finite, or is a product of two zeros that both move.
+ * The caller then takes the general path, which has NumPy's warnings and tells such zeros apart.
  * sums_T adds in the order of NumPy's pairwise sum, so that the two agree to the bit. It takes
  * two arrays, which hide the latency of each other's additions. */
 #define LOOPS(T, FLAG)                                                                         \
@@ -32,10 +32,11 @@ typedef struct { const void *data; double number; } input_t;
                                const T *dy, T *ONLY value, T *ONLY tangent) {                  \
         FLAG bad = 0;                                                                          \
         switch (code) {                                                                        \
-            DUAL_CASE(T, FLAG, ADD, x[i] + y[i], dx[i] + dy[i])                                \
-            DUAL_CASE(T, FLAG, SUBTRACT, x[i] - y[i], dx[i] - dy[i])                           \
-            DUAL_CASE(T, FLAG, MULTIPLY, x[i] * y[i], dx[i] * y[i] + x[i] * dy[i])             \
-            DUAL_CASE(T, FLAG, DIVIDE, x[i] / y[i], (dx[i] - v * dy[i]) / y[i])                \
+            DUAL_CASE(T, FLAG, ADD, x[i] + y[i], dx[i] + dy[i], 0)                             \
+            DUAL_CASE(T, FLAG, SUBTRACT, x[i] - y[i], dx[i] - dy[i], 0)                        \
+            DUAL_CASE(T, FLAG, MULTIPLY, x[i] * y[i], dx[i] * y[i] + x[i] * dy[i],             \
+                      (v == 0) & (t == 0) & (dx[i] * dy[i] != 0))                              \
+            DUAL_CASE(T, FLAG, DIVIDE, x[i] / y[i], (dx[i] - v * dy[i]) / y[i], 0)             \
         }                                                                                      \
         return bad;                                                                            \
     }                                                                                          \
@@ -78,6 +79,11 @@ typedef struct { const void *data; double number; } input_t;
     SIMD int within_##T(const T *x, ptrdiff_t n, T low, T high) {                              \
         FLAG bad = 0;                                                                          \
         EACH(i, n) bad |= !((x[i] >= low) & (x[i] <= high));                                   \
+        return !bad;                                                                           \
+    }                                                                                          \
+    SIMD int sizes_##T(const T *x, ptrdiff_t n, T low, T high) {                               \
+        FLAG bad = 0;                                                                          \
+        EACH(i, n) bad |= !(((x[i] > low) | (x[i] < -low)) & (x[i] < high) & (x[i] > -high));  \
         return !bad;                                                                           \
     }
 

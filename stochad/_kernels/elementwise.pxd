@@ -9,6 +9,9 @@ cdef struct Local:
     double value, dx, dy
 
 cdef bint scalar_rule(int code, double x, double y, Local* out) noexcept nogil
+cdef bint is_special(
+    int code, double x, double dx, double y, double dy, double tangent, bint noisy
+) noexcept nogil
 cdef tuple fused_arithmetic(int code, x, dx, y, dy)
 cdef tuple fused_sum(x, dx)
 cdef object plain_arithmetic(int code, x, y, double factor)

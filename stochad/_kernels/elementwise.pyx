@@ -27,6 +27,8 @@ cdef extern from "elementwise.h" nogil:
     void sums_double(const double*, const double*, Py_ssize_t, double*)
     bint within_float(const float*, Py_ssize_t, float, float)
     bint within_double(const double*, Py_ssize_t, double, double)
+    bint sizes_float(const float*, Py_ssize_t, float, float)
+    bint sizes_double(const double*, Py_ssize_t, double, double)
 
 cdef enum:
     TASK = 16384  # elements that a thread takes at a time
@@ -80,6 +82,19 @@ cdef bint scalar_rule(int code, double x, double y, Local* out) noexcept nogil:
         return False
     out.value, out.dx, out.dy = v, dx, dy
     return isfinite(v + dx + dy)
+
+
+cdef bint is_special(
+    int code, double x, double dx, double y, double dy, double tangent, bint noisy
+) noexcept nogil:
+    """Whether a finite scalar operation may be at one of its `Points`, for the general path."""
+    if code == MAXIMUM or code == MINIMUM:
+        return x == y and dx != dy
+    if code == DIVIDE:
+        return noisy and dy != 0 and (x < 0 or y < 0) and fabs(tangent * y) <= 1e-5 * fabs(dx)
+    if tangent != 0 or dx == 0:
+        return False
+    return code in (POWER, ABSOLUTE, SQUARE, COS) or (code == MULTIPLY and dy != 0)
 
 
 cdef inline bint is_packed(x) noexcept:
@@ -256,6 +271,18 @@ def within(x, double low=-INFINITY, double high=INFINITY):
         max(low, -FLT_MAX) if isfinite(low) else low,
         min(high, FLT_MAX) if isfinite(high) else high,
     )
+
+
+def sizes_between(x, double low, double high):
+    """Return whether low < |x| < high throughout. That never holds for a NaN."""
+    if isinstance(x, (float, int)):
+        return low < fabs(x) < high
+    if not is_packed(x):
+        sizes = np.abs(x, dtype=float)
+        return sizes.size == 0 or (low < sizes.min() and sizes.max() < high)
+    if cnp.PyArray_TYPE(x) == cnp.NPY_DOUBLE:
+        return sizes_double(<double*>cnp.PyArray_DATA(x), cnp.PyArray_SIZE(x), low, high)
+    return sizes_float(<float*>cnp.PyArray_DATA(x), cnp.PyArray_SIZE(x), low, high)
 
 
 def all_finite(x):

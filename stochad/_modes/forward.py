@@ -2,46 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from stochad import _trees as trees
-from stochad._core import BatchArray, DualArray, Trace, Traced, concrete, dtype_of, dual, shape_of
+from stochad._core import BatchArray, DualArray, Trace, Traced, concrete, dtype_of, dual
 from stochad._errors import DerivativeLostError
-from stochad._ops.base import Array, Elementwise, Op, Params, Structural, cast, tangent_dtype, zeros
-from stochad._parallel import apply, blockwise, splits
-
-
-def has_any(tangents: Sequence[object]) -> bool:
-    for tangent in tangents:  # noqa: SIM110 - three times as fast as any()
-        if tangent is not None:
-            return True
-    return False
-
-
-def push_tangent(
-    op: Op, values: Sequence[Array], tangents: Sequence[Any], out: Array, params: Params
-) -> Any:
-    """Return the tangent of `out`, in its shape and precision, or None if it is zero."""
-    if not has_any(tangents):
-        return None
-    # Slopes may be infinite or undefined where no tangent comes through; that is no fault.
-    with np.errstate(all="ignore"):
-        if isinstance(op, Elementwise) and splits(out, [out, *values, *tangents]):
-            count = len(values)
-            tangent = blockwise(
-                lambda result, *parts: op.jvp(parts[:count], parts[count:], result, **params),
-                out,
-                [out, *values, *tangents],
-            )
-        else:
-            tangent = op.jvp(values, tangents, out, **params)
-        if tangent is None:
-            return None
-        tangent, shape = cast(tangent, tangent_dtype(out)), shape_of(out)
-    return tangent if shape_of(tangent) == shape else np.broadcast_to(tangent, shape)
+from stochad._modes.doubts import anywhere, examine, warn
+from stochad._modes.tangents import has_any, push_tangent
+from stochad._ops.base import Array, Op, Params, Structural, zeros
+from stochad._parallel import apply
 
 
 def derivative_lost() -> DerivativeLostError:
@@ -69,20 +40,28 @@ class DualTrace(Trace):
         return dual(self, value, None)
 
     def process(self, op: Op, args: list[Array], params: Params) -> Array:
-        values, tangents = list(args), [None] * len(args)
+        values, tangents, doubts = list(args), [None] * len(args), [None] * len(args)
         for i, x in enumerate(args):
-            values[i], tangents[i] = self.split(x)
+            if type(x) is DualArray and x._trace is self:
+                values[i], tangents[i], doubts[i] = x._value, x._tangent, x._doubts
         op.admit(tangents)
         out = apply(op, values, params)
         if dtype_of(out).kind != "f":
             return dual(self, out, None) if isinstance(op, Structural) else out
-        return dual(self, out, push_tangent(op, values, tangents, out, params))
+        tangent = push_tangent(op, values, tangents, out, params)
+        result = dual(self, out, tangent)
+        if op.points is not None or has_any(doubts):
+            result._doubts = examine(op, values, tangents, doubts, out, tangent, params)
+        return result
 
     def split(self, x: Array) -> tuple[Array, Any]:
-        """Return an operand's value and tangent at this level."""
-        if type(x) is DualArray and x._trace is self:
-            return x._value, x._tangent
-        return x, None
+        """Return a result's value and tangent at this level, and warn if that may be wrong."""
+        if type(x) is not DualArray or x._trace is not self:
+            return x, None
+        lost = x._doubts and x._doubts.lost
+        if lost and anywhere((lost.size != 0) & ~np.isnan(x._tangent)):
+            warn(lost)
+        return x._value, x._tangent
 
     def slope(self, x: Any) -> Array:
         """Return the tangent of one of the function's results, for the caller."""
@@ -94,7 +73,7 @@ class DualTrace(Trace):
 
     def release(self, x: DualArray) -> Array:
         require_no_tangent(x._tangent)
-        return x._value
+        return self.split(x)[0]
 
     def describe(self, x: DualArray) -> str:
         return f"DualArray(value={x._value!r}, tangent={x._tangent!r})"

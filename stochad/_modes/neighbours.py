@@ -65,6 +65,7 @@ class Side:
 
     family: DiscreteFamily
     side: int
+    name = "neighbour"
 
     @property
     def core_ndim(self) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 
 from stochad._errors import user_line
 from stochad._families import Family
+from stochad._modes.tangents import has_any
 from stochad._obstacles import RareOutcomes
 from stochad._types import Plain
 
@@ -26,6 +27,8 @@ class RareDraws:
     def note(
         self, family: Family, size: int, values: Sequence[Plain], tangents: Sequence[Plain | None]
     ) -> None:
+        if not has_any(tangents):
+            return
         line = user_line()
         if self.expected.get(line, 0) >= COMMON or (rarity := family.rarity(*values)) is None:
             return

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from stochad._core import Trace, Traced, dtype_of, shape_of
-from stochad._graph import DIRECT, Node, Recorder, pull_back, variable
+from stochad._graph import DIRECT, SUSPECT, Node, Recorder, pull_back, variable
+from stochad._modes.doubts import anywhere, warn
 from stochad._modes.forward import derivative_lost
+from stochad._modes.review import is_suspect, review
 from stochad._ops.base import Array, Elementwise, Op, Params, cast, chain, tangent_dtype
 from stochad._ops.reductions import summation
 from stochad._ops.structural import broadcast, getitem, patch, with_shape
@@ -31,12 +33,14 @@ class ReverseTrace(Recorder):
         values, nodes = list(args), [None] * len(args)
         for i, x in enumerate(args):
             values[i], nodes[i] = self.split(x)
-        if not (self.pausable and self.paused()):
+        recording = not (self.pausable and self.paused())
+        if recording:
             op.admit(nodes)
         out = apply(op, values, params)
         if not (op.moves or self.everything or dtype_of(out).kind == "f"):
             return out
-        return self.record(op, args, values, out, params)
+        suspect = recording and op.points and is_suspect(op, values, nodes, out, params)
+        return self.record(op, args, values, out, params, SUSPECT if suspect else 0)
 
     def is_constant(self, x: Any) -> bool:
         return not (x.requires_grad or self.everything)
@@ -129,4 +133,12 @@ def backward(
     since: int = 0,
 ) -> dict[Node, Any]:
     with Trace():  # for its pool of buffers
-        return pull_back(list(roots), list(seeds), BackwardSteps, needs, retain, since)
+        doubt = None
+        for root in roots:
+            if root.needs & SUSPECT:
+                doubt = review(roots, seeds, since)
+                break
+        found = pull_back(list(roots), list(seeds), BackwardSteps, needs, retain, since)
+    if doubt and not any(anywhere(np.isnan(g)) for g in found.values()):
+        warn(doubt)
+    return found

@@ -1,6 +1,7 @@
 from stochad._core import Trace
 from stochad._errors import TraceError
 
-class Stepper(Trace): ...
+class Stepper(Trace):
+    left_domain: bool
 
 def nested_error() -> TraceError: ...

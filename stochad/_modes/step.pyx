@@ -6,8 +6,11 @@ from stochad._modes.jumps cimport Jumps
 import numpy as np
 
 from stochad._errors import TraceError
-from stochad._modes.forward import push_tangent
+from stochad._modes.crossings import examine_draw, examine_noisy
+from stochad._modes.doubts import examine
 from stochad._modes.jump_rules import AlternativeFails, rule_of
+from stochad._modes.neighbours import Side
+from stochad._modes.tangents import push_tangent
 from stochad._ops.base import Elementwise
 from stochad._ops.derivative import Draw, Edit, Noise
 
@@ -17,9 +20,13 @@ cdef object errstate = np.errstate, asarray = np.asarray
 cdef class Stepper(Trace):
     """The part of `TripleTrace` that every operation goes through."""
 
+    #: Whether an operation has made a NaN or an infinity of continuous noise that has a tangent.
+    cdef public bint left_domain
+
     def process(self, op, list args not None, dict params not None):
         cdef list values = list(args), tangents = [None] * len(args), jumps = [None] * len(args)
         cdef bint noisy = False, jumping = False, moving = False, tagged = False
+        cdef list doubts = None
         cdef Py_ssize_t i
         cdef Forward x
         cdef Jumps result = None
@@ -29,22 +36,31 @@ cdef class Stepper(Trace):
                 values[i], tangents[i], jumps[i] = x.held(), x.held_tangent(), x._jumps
                 noisy, moving = noisy or x._noisy, moving or x.has_tangent
                 jumping, tagged = jumping or x._jumps is not None, tagged or x._uniform is not None
+                if x._doubts is not None:
+                    doubts = doubts or [None] * len(args)
+                    doubts[i] = x._doubts
             elif isinstance(args[i], Traced):
                 raise nested_error()
         tag = self.follow_uniforms(op, args, values, jumping, params) if tagged else None
         if jumping and self.epoch:
             self.settled(values, jumps)
-        if isinstance(op, Draw):
-            if moving and self.rare is not None and (type(op) is Noise or self.rule.scores_noise):
-                self.rare.note(params["family"], np.size(values[0]), values[1:], tangents[1:])
-            if type(op) is Noise:
-                return self.noise(op.impl(*values, **params), **params)
-            if type(args[0]) is not TripleArray and (moving or jumping):
-                self.foreign_draw()
-            return self.draw(values[0], values[1:], tangents[1:], jumps[1:], **params)
-        out = op.impl(*values, **params)
+        try:
+            if isinstance(op, Draw):
+                if moving or jumping:
+                    self.before_draw(op, type(args[0]) is TripleArray, values, tangents, params)
+                if doubts is not None:
+                    examine_draw(self, params["family"], values[1:], doubts[1:])
+                if type(op) is Noise:
+                    return self.noise(op.impl(*values, **params), **params)
+                return self.draw(values[0], values[1:], tangents[1:], jumps[1:], **params)
+            out = op.impl(*values, **params)
+        except Exception as error:
+            self.failed(error, op, values, tangents if noisy else (), jumps)
+            raise
         if type(op) is Edit:
-            return self.edit(op, out, values[0], tangents[0], jumps[0], noisy)
+            x = self.edit(op, out, values[0], tangents[0], jumps[0], noisy)
+            x._doubts = doubts[0] if doubts is not None and x.has_tangent else None
+            return x
         if (noisy or self.noise_escaped) and op.discontinuous:
             if any([t is not None and np.any(t) for t in tangents]):
                 self.threshold(op)
@@ -62,7 +78,19 @@ cdef class Stepper(Trace):
                 result = None
         x = triple(self, out, tangent, result, noisy and dtype_of(out).kind == "f")
         x._uniform = tag
+        if moving and (doubts is not None or op.points is not None):
+            x._doubts = examine(op, values, tangents, doubts, out, tangent, params, True)
+            if noisy or self.noise_escaped:
+                x._doubts = examine_noisy(self, op, values, tangents, out, tangent, x._doubts)
         return x
+
+    cdef int before_draw(self, op, bint own, list values, list tangents, dict params) except -1:
+        """Look at a draw whose parameters change. Its uniforms may not be the run's `own`."""
+        if self.rare is not None and (type(op) is Noise or self.rule.scores_noise):
+            self.rare.note(params["family"], np.size(values[0]), values[1:], tangents[1:])
+        if not (own or type(op) is Noise or type(params["family"]) is Side):
+            self.foreign_draw()
+        return 0
 
 
 def nested_error():

@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stochad._core import Traced, TripleArray, active_trace, dtype_of, shape_of, triple
-from stochad._errors import swallowed, user_line
+from stochad._errors import TracingError, caught_by_user, swallowed, user_line
 from stochad._families import DiscreteFamily, DrawNumber, Family
 from stochad._kernels.jumps import Table
 from stochad._kernels.sampling import sample_keys, uniforms
 from stochad._modes import display
 from stochad._modes.context import AllJumps, Operands
+from stochad._modes.crossings import examine_result
 from stochad._modes.draw_rules import Outcome
 from stochad._modes.escapes import Escapes
 from stochad._modes.forward import require_no_tangent
@@ -38,7 +39,7 @@ from stochad._obstacles import (
 )
 from stochad._ops.base import Array, Op, Params, Shape, Structural, cast, tangent_dtype
 from stochad._ops.derivative import fold
-from stochad._types import Floats, Ids, Plain, Reals
+from stochad._types import Floats, Ids, Plain, Reals, Tangents
 
 NO_LIMIT = sys.maxsize // 4
 _EDITED, _SMOOTHED = DerivativeEdited(), JumpsSmoothed()
@@ -237,6 +238,7 @@ class TripleTrace(Stepper):
         if x._noisy and x._tangent is not None and np.any(x._tangent):
             self.stop(NeedsPlainNoise(user_line()))
         require_no_tangent(x._tangent)
+        examine_result(self, x._doubts)
         if x._uniform is not None:
             self.use_uniforms(x._uniform, USED)
         if x._noisy:
@@ -246,6 +248,17 @@ class TripleTrace(Stepper):
         if x._jumps is not None:
             self.let_escape([x._value], [x._jumps])
         return x._value
+
+    def failed(
+        self, error: Exception, op: Op, values: Operands, noisy: Tangents, jumps: AllJumps
+    ) -> None:
+        """Learn that an operation raised. If the program catches that, it has branched here."""
+        if isinstance(error, TracingError):
+            return
+        self.let_escape(values, jumps)
+        if any(t is not None and np.any(t) for t in noisy):
+            step = ThresholdOnNoise(user_line(), operation=op.name)
+            self.defer(lambda: self.meet(step) if caught_by_user(error) else None)
 
     def let_escape(self, values: Operands, jumps: AllJumps) -> None:
         """Leave all that would change these values to replays."""

@@ -71,4 +71,5 @@ chance = Elementwise(
     lambda x: np.fmin(np.fmax(x, 0), 1),
     lambda x: (x >= 0) * (x <= 1) * 1.0,
     name="chance",
+    selects=True,
 )

@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike
 from stochad._core import Traced, bind, dtype_of, shape_of
 from stochad._errors import UnsupportedOperationError
 from stochad._kernels.elementwise import within
+from stochad._ops.points import Points
 from stochad._types import Plain, Reals
 
 Array = Any  # a number, a plain array or a traced array
@@ -40,6 +41,11 @@ class Op:
     discontinuous = False
     #: Whether the result may share memory with an operand.
     moves = False
+    #: Whether the slopes vary with the operands. If not, a zero slope is a constant, or a branch
+    #: that was not selected, and beats an infinite one.
+    curved = False
+    #: Where the slopes don't tell how the result moves.
+    points: Points | None = None
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -201,7 +207,7 @@ class Elementwise(Op):
 
     `linear` says how jumps pass without pruning: "sum" for a sum of the operands times their
     constant slopes; "product" where the result is linear in each operand alone; "quotient"
-    where it is linear in the first.
+    where it is linear in the first. An operation that `selects` is made of straight pieces.
     """
 
     POSITIONS: ClassVar[dict[str, int]] = {"x": 0, "y": 1, "z": 2, "out": -1}
@@ -213,10 +219,14 @@ class Elementwise(Op):
         name: str | None = None,
         linear: str | None = None,
         discontinuous: bool = False,
+        selects: bool = False,
+        points: Points | None = None,
     ) -> None:
         super().__init__(name or function.__name__)
         self.impl = function  # type: ignore[method-assign]
         self.slopes, self.linear, self.discontinuous = slopes, linear, discontinuous
+        self.points = points
+        self.curved = any(map(callable, slopes)) and not (selects or discontinuous)
         self._reads = [
             [self.POSITIONS[name] for name in inspect.signature(slope).parameters]
             if callable(slope)

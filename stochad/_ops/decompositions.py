@@ -6,6 +6,7 @@ An operation has one result, so the factors are stacked as the rows of one matri
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +14,12 @@ from numpy.typing import ArrayLike
 
 from stochad._core import dtype_of, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError, UnsupportedOperationError
+from stochad._ops import spectra
 from stochad._ops.base import Array, Elementwise, chain
 from stochad._ops.elementwise import where
 from stochad._ops.linalg import swap
 from stochad._ops.matrices import MatrixFunction, matrices, solve
+from stochad._ops.points import Gap, Points
 from stochad._ops.registry import Registry, unsupported_option
 from stochad._types import Plain, Reals
 
@@ -90,7 +93,7 @@ def _eigen_parts(packed: Array) -> tuple[Array, Array]:
     return packed[..., :1, :], packed[..., 1:, :]
 
 
-def _packed_eigen(values: Reals, vectors: Reals) -> Plain:
+def _packed_eigen(values: Reals, vectors: Reals) -> Reals:
     if np.any(values.imag):  # From NumPy 2.5 on, `eig` gives real eigenvalues a complex dtype too.
         raise InvalidTypeError(
             "this matrix has complex eigenvalues, and complex numbers are not supported. "
@@ -137,9 +140,51 @@ def _pull_eig(a: Array, out: Array, g: Array) -> Array:
     return solve(swap(v), turned @ swap(v))
 
 
-eigh = MatrixFunction("eigh", lambda a: _packed_eigen(*np.linalg.eigh(a)), _push_eigh, _pull_eigh)
-eigvalsh = MatrixFunction("eigvalsh", np.linalg.eigvalsh, _push_eigvalsh, _pull_eigvalsh, rank=1)
-eig = MatrixFunction("eig", lambda a: _packed_eigen(*np.linalg.eig(a)), _push_eig, _pull_eig)
+def _eigh_errors(a: Array, da: Array, out: Array) -> Array:
+    w, v = _eigen_parts(out)
+    values, vectors = spectra.splits(w, swap(v) @ _mirrored(da) @ v, da)
+    return _rows(values, spectra.on_columns(vectors, v))
+
+
+def _eig_errors(a: Array, da: Array, out: Array) -> Array:
+    w, v = _eigen_parts(out)
+    values, vectors = spectra.splits(w, solve(v, da @ v), da)
+    return _rows(values, spectra.on_columns(vectors, v))
+
+
+def _eigensolver(
+    name: str,
+    function: Callable[[Reals], tuple[Reals, Reals]],
+    push: Callable[..., Array],
+    pull: Callable[..., Array],
+    errors: Callable[..., Array],
+) -> MatrixFunction:
+    def packed(a: Reals) -> Reals:
+        return _packed_eigen(*function(a))
+
+    def signs(a: Reals, da: Reals, out: Reals) -> Reals | None:
+        w, v = _eigen_parts(out)
+        flips = spectra.flips(lambda near: function(near)[1].real, a, da, v)
+        return None if flips is None else _rows(w, v * flips)
+
+    gap = Gap(lambda _, out: spectra.repeats(np.asarray(out)[..., 0, :]), errors, spectra.REPEATED)
+    return MatrixFunction(name, packed, push, pull, points=Points(gap=gap, signs=signs))
+
+
+def _values_alone(errors: Callable[..., Array]) -> Points:
+    return Points(gap=Gap(lambda _, out: spectra.repeats(out), errors, spectra.REPEATED))
+
+
+eigh = _eigensolver("eigh", np.linalg.eigh, _push_eigh, _pull_eigh, _eigh_errors)
+eig = _eigensolver("eig", np.linalg.eig, _push_eig, _pull_eig, _eig_errors)
+eigvalsh = MatrixFunction(
+    "eigvalsh",
+    np.linalg.eigvalsh,
+    _push_eigvalsh,
+    _pull_eigvalsh,
+    rank=1,
+    points=_values_alone(lambda a, da, out: _eigh_errors(a, da, eigh(a))[..., 0, :]),
+)
 
 
 class EigResult(NamedTuple):
@@ -161,8 +206,8 @@ def _eigh(a: ArrayLike, UPLO: str = "L") -> EigResult:
     return EigResult(packed[..., 0, :], packed[..., 1:, :])
 
 
-eigh_upper = MatrixFunction(
-    "eigh_upper", lambda a: _packed_eigen(*np.linalg.eigh(a.mT, "U")), _push_eigh, _pull_eigh
+eigh_upper = _eigensolver(
+    "eigh_upper", lambda a: np.linalg.eigh(a.mT, "U"), _push_eigh, _pull_eigh, _eigh_errors
 )
 
 
@@ -234,9 +279,47 @@ def _pull_svdvals(a: Array, out: Array, g: Array) -> Array:
     return (u * (np.sign(out) * g)[..., None, :]) @ swap(v)
 
 
-svd = MatrixFunction("svd", _packed_svd, _push_svd, _pull_svd)
+def _svd_errors(a: Array, da: Array, out: Array) -> Array:
+    u, s, v = _svd_parts(a, out)
+    turned = swap(u) @ da @ v
+    values, vectors = spectra.splits(s, turned + swap(turned), da)
+    # At zero, a value has the kink of `abs`, and its vectors turn round.
+    zero = spectra.negligible(s, s[..., :1])
+    leaves = zero & ~spectra.negligible(_diagonal_row(turned), spectra.size(da))
+    both = spectra.on_columns(vectors | leaves, _rows(u, v))
+    m = shape_of(a)[-2]
+    return _rows(both[..., :m, :], where(s == 0, 0, values), both[..., m:, :])
+
+
+def _svd_signs(a: Reals, da: Reals, out: Reals) -> Reals | None:
+    u, s, v = _svd_parts(a, out)
+    flips = spectra.flips(lambda near: np.linalg.svd(near, full_matrices=False).U, a, da, u)
+    return None if flips is None else _rows(u * flips, s, v * flips)
+
+
+def _svd_repeats(args: Sequence[Plain], out: Plain) -> bool:
+    s = _svd_parts(args[0], out)[1][..., 0, :]
+    return spectra.repeats(np.concatenate([s, np.zeros_like(s[..., :1])], -1))
+
+
+svd = MatrixFunction(
+    "svd",
+    _packed_svd,
+    _push_svd,
+    _pull_svd,
+    points=Points(gap=Gap(_svd_repeats, _svd_errors, spectra.REPEATED), signs=_svd_signs),
+)
 # A singular value of zero is a kink, with slope 0 like that of `abs`.
-svdvals = MatrixFunction("svdvals", np.linalg.svdvals, _push_svdvals, _pull_svdvals, rank=1)
+svdvals = MatrixFunction(
+    "svdvals",
+    np.linalg.svdvals,
+    _push_svdvals,
+    _pull_svdvals,
+    rank=1,
+    points=_values_alone(
+        lambda a, da, out: _svd_parts(a, _svd_errors(a, da, svd(a)))[1][..., 0, :]
+    ),
+)
 
 
 class SVDResult(NamedTuple):
@@ -283,8 +366,29 @@ def _pull_pinv(a: Array, out: Array, g: Array) -> Array:
     return left - a @ (out @ left) + right - right @ out @ a - swap(out) @ g @ swap(out)
 
 
+def _lacks_rank(args: Sequence[Plain], out: Plain) -> bool:
+    rank = np.sum(np.asarray(out).mT * args[0], (-2, -1))  # the trace of a projection
+    return bool(np.any(rank < min(np.shape(out)[-2:]) - 0.5))
+
+
+def _rank_errors(a: Array, da: Array, out: Array) -> Array:
+    outside = da - a @ (out @ da)
+    rises = ~spectra.negligible(spectra.size(outside - outside @ out @ a), spectra.size(da))
+    return spectra.on_columns(rises, out)
+
+
+_RANK_RISES = (
+    "the rank of the matrix given to `pinv` rises with the parameters, and its pseudoinverse has "
+    "no derivative there. Add a small multiple of the identity, or give `pinv` a larger cutoff."
+)
 # These rules hold along changes that keep the rank, and need no gaps between singular values.
-pinv = MatrixFunction("pinv", np.linalg.pinv, _push_pinv, _pull_pinv)
+pinv = MatrixFunction(
+    "pinv",
+    np.linalg.pinv,
+    _push_pinv,
+    _pull_pinv,
+    points=Points(gap=Gap(_lacks_rank, _rank_errors, _RANK_RISES)),
+)
 #: Up to this cutoff, the singular values that `pinv` drops are taken for rounding errors.
 NEGLIGIBLE = 1e-6
 
@@ -325,7 +429,15 @@ def _pull_qr(a: Array, out: Array, g: Array) -> Array:
     return swap(solve(r, swap(gq + q @ _mirrored(r @ swap(gr) - swap(gq) @ q))))
 
 
-qr = MatrixFunction("qr", lambda a: _rows(*np.linalg.qr(a)), _push_qr, _pull_qr)
+def _qr_signs(a: Reals, da: Reals, out: Reals) -> Reals | None:
+    q, r = _qr_parts(a, out)
+    flips = spectra.flips(lambda near: np.linalg.qr(near).Q, a, da, q)
+    return None if flips is None else _rows(q * flips, r * flips.mT)
+
+
+qr = MatrixFunction(
+    "qr", lambda a: _rows(*np.linalg.qr(a)), _push_qr, _pull_qr, points=Points(signs=_qr_signs)
+)
 
 
 class QRResult(NamedTuple):

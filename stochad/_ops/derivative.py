@@ -80,10 +80,10 @@ fold = Edit(lambda x: np.asarray(x, tangent_dtype(x))[()], 1, name="smooth")
 def weight(p: Array) -> Array:
     """Return p over a constant copy of itself; a constant 1 where p is zero."""
     fixed = detach(p)
-    return 1 + chain(p - fixed, _inverse(fixed))
+    return 1 + chain(p - fixed, inverse_or_zero(fixed))
 
 
-_inverse = Elementwise(
+inverse_or_zero = Elementwise(
     lambda x: np.divide(1, x, out=np.zeros(np.shape(x), tangent_dtype(x)), where=x != 0)[()],
     lambda out: -out * out,
     name="inverse_or_zero",

@@ -12,10 +12,13 @@ from scipy import special
 
 from stochad._core import dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError
+from stochad._kernels.elementwise import sizes_between, within
+from stochad._ops import points
 from stochad._ops.base import Array, Elementwise, Out, Slope, cast, chain
 from stochad._ops.dispatch import deliver, fresh, is_weak
+from stochad._ops.points import CREST, POLE, PRODUCT, ROOT, SIEVE, TROUGH, ZERO, Points, beyond
 from stochad._ops.registry import Registry
-from stochad._types import Plain, Reals
+from stochad._types import Plain, Reals, Tangents
 
 NUMPY = Registry()
 ufunc, implements, method = NUMPY.ufunc, NUMPY.implements, NUMPY.method
@@ -31,35 +34,70 @@ def step(function: np.ufunc) -> Elementwise:
 
 # Arithmetic
 
+
+def _by_zero(args: Sequence[Plain], out: Plain) -> bool:
+    return not sizes_between(args[1], 0, np.inf)
+
+
+def _is_sign(args: Sequence[Plain], tangents: Tangents, out: Plain, tangent: Plain) -> bool:
+    """Say whether a quotient's operands pass through zero together, as in x / abs(x).
+
+    It is then flat on either side. So is a ratio in which a common scale cancels, but that has
+    many sizes, and the zero lies to the same side of all its elements.
+    """
+    (_, y), (dx, dy) = args, tangents
+    if dx is None or dy is None or (within(out, 0) and within(y, 0)):
+        return False
+    error, size = np.abs(tangent * y), np.abs(out)
+    # Among millions of elements, some are flat to a few digits by chance.
+    flat = (dy != 0) & (error <= np.where(abs(size - 1) < 1e-5, 1e-5, 1e-11) * np.abs(dx))
+    if not np.any(flat & ((out < 0) | (y < 0))):
+        return False
+    sizes, sides = np.extract(flat, size), np.extract(flat, np.sign(y * dy + 0 * size))
+    return bool(np.ptp(sizes) <= 1e-5 * sizes.max() or np.ptp(sides))
+
+
 add = ufunc(np.add, 1, 1, linear="sum")
 subtract = ufunc(np.subtract, 1, -1, linear="sum")
 negative = ufunc(np.negative, -1, linear="sum")
 positive = ufunc(np.positive, 1, linear="sum")
 conjugate = ufunc(np.conjugate, 1)
-multiply = ufunc(np.multiply, lambda y: y, lambda x: x, linear="product")
-divide = ufunc(np.divide, lambda y: 1 / y, lambda y, out: -out / y, linear="quotient")
-reciprocal = ufunc(np.reciprocal, lambda out: -out * out)
-square = ufunc(np.square, lambda x: 2 * x)
-sqrt = ufunc(np.sqrt, lambda out: 0.5 / out)
-cbrt = ufunc(np.cbrt, lambda out: 1 / (3 * out * out))
+multiply = ufunc(np.multiply, lambda y: y, lambda x: x, linear="product", points=PRODUCT)
+divide = ufunc(
+    np.divide,
+    lambda y: 1 / y,
+    lambda y, out: -out / y,
+    linear="quotient",
+    points=Points(steep=_by_zero, step=_is_sign),
+)
+reciprocal = ufunc(np.reciprocal, lambda out: -out * out, points=POLE)
+square = ufunc(np.square, lambda x: 2 * x, points=ZERO)
+sqrt = ufunc(np.sqrt, lambda out: 0.5 / out, points=ROOT)
+cbrt = ufunc(np.cbrt, lambda out: 1 / (3 * out * out), points=ROOT)
 
 # At a base of 0, x**0 is flat in x, and 0**y is flat in y; the usual formulas give 0 × ∞.
 _POWER_SLOPES = (
     lambda x, y: chain(y, x ** (y - 1)),
     lambda x, out: chain(np.log(where(x == 0, 1, x)), out),
 )
-power = ufunc(np.power, *_POWER_SLOPES)
-float_power = ufunc(np.float_power, *_POWER_SLOPES)
+_POWER_POINTS = Points(steep=points.zero_or_infinite, flat=points.zero_or_infinite)
+power = ufunc(np.power, *_POWER_SLOPES, points=_POWER_POINTS)
+float_power = ufunc(np.float_power, *_POWER_SLOPES, points=_POWER_POINTS)
 
 # Exponentials and logarithms
+
+#: Passes on x, with NaN below 0. The slope of a logarithm must be NaN where its value is.
+not_negative = Elementwise(
+    lambda x: x if within(x, 0) else np.where(x < 0, np.nan, x)[()], 1, name="not_negative"
+)
 
 exp = ufunc(np.exp, lambda out: out)
 exp2 = ufunc(np.exp2, lambda out: LN2 * out)
 expm1 = ufunc(np.expm1, lambda x: np.exp(x))
-log = ufunc(np.log, lambda x: 1 / x)
-log2 = ufunc(np.log2, lambda x: 1 / (LN2 * x))
-log10 = ufunc(np.log10, lambda x: 1 / (LN10 * x))
-log1p = ufunc(np.log1p, lambda x: 1 / (1 + x))
+log = ufunc(np.log, lambda x: 1 / not_negative(x), points=POLE)
+log2 = ufunc(np.log2, lambda x: 1 / (LN2 * not_negative(x)), points=POLE)
+log10 = ufunc(np.log10, lambda x: 1 / (LN10 * not_negative(x)), points=POLE)
+log1p = ufunc(np.log1p, lambda x: 1 / not_negative(1 + x), points=POLE)
 logaddexp = ufunc(np.logaddexp, lambda x, y: expit(x - y), lambda x, y: expit(y - x))
 logaddexp2 = ufunc(
     np.logaddexp2, lambda x, y: expit(LN2 * (x - y)), lambda x, y: expit(LN2 * (y - x))
@@ -67,20 +105,42 @@ logaddexp2 = ufunc(
 
 # Trigonometric and hyperbolic functions
 
+
+def _near_cut(args: Sequence[Plain], tangents: Tangents, out: Plain, tangent: Plain) -> bool:
+    """Say whether an angle lies close to ±π, or its point can pass through the origin."""
+    x, y = map(np.asarray, args)
+    moving = sum(t != 0 for t in tangents if t is not None) > 0
+    return bool(np.any(moving & ((np.abs(out) > math.pi - 0.4) | ((y == 0) & (x < 0)))))
+
+
 sin = ufunc(np.sin, lambda x: np.cos(x))
-cos = ufunc(np.cos, lambda x: -np.sin(x))
+cos = ufunc(np.cos, lambda x: -np.sin(x), points=CREST)
 tan = ufunc(np.tan, lambda out: 1 + out * out)
-arcsin = ufunc(np.arcsin, lambda x: 1 / np.sqrt((1 - x) * (1 + x)))
-arccos = ufunc(np.arccos, lambda x: -1 / np.sqrt((1 - x) * (1 + x)))
+arcsin = ufunc(
+    np.arcsin, lambda x: 1 / np.sqrt((1 - x) * (1 + x)), points=Points(steep=beyond(-1, 1.57))
+)
+arccos = ufunc(
+    np.arccos, lambda x: -1 / np.sqrt((1 - x) * (1 + x)), points=Points(steep=beyond(0, 3.14))
+)
 arctan = ufunc(np.arctan, lambda x: 1 / (1 + x * x))
-arctan2 = ufunc(np.arctan2, lambda x, y: y / (x * x + y * y), lambda x, y: -x / (x * x + y * y))
-hypot = ufunc(np.hypot, lambda x, out: chain(x, 1 / out), lambda y, out: chain(y, 1 / out))
+arctan2 = ufunc(
+    np.arctan2,
+    lambda x, y: y / (x * x + y * y),
+    lambda x, y: -x / (x * x + y * y),
+    points=Points(step=_near_cut),
+)
+hypot = ufunc(
+    np.hypot,
+    lambda x, out: chain(x, 1 / out),
+    lambda y, out: chain(y, 1 / out),
+    points=Points(flat=points.zero_or_infinite, kink=points.kink_at_zero(np.hypot)),
+)
 sinh = ufunc(np.sinh, lambda x: np.cosh(x))
-cosh = ufunc(np.cosh, lambda x: np.sinh(x))
+cosh = ufunc(np.cosh, lambda x: np.sinh(x), points=TROUGH)
 tanh = ufunc(np.tanh, lambda out: 1 - out * out)
 arcsinh = ufunc(np.arcsinh, lambda x: 1 / np.hypot(x, 1))
-arccosh = ufunc(np.arccosh, lambda x: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)))
-arctanh = ufunc(np.arctanh, lambda x: 1 / ((1 - x) * (1 + x)))
+arccosh = ufunc(np.arccosh, lambda x: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)), points=ROOT)
+arctanh = ufunc(np.arctanh, lambda x: 1 / not_negative((1 - x) * (1 + x)), points=POLE)
 deg2rad = ufunc(np.deg2rad, DEGREE)
 radians = ufunc(np.radians, DEGREE)
 rad2deg = ufunc(np.rad2deg, 1 / DEGREE)
@@ -101,20 +161,22 @@ spherical_bessel: Elementwise = Elementwise(
     ),
     name="spherical_bessel",
 )
-sinc = Elementwise(np.sinc, lambda x: -math.pi * spherical_bessel(1.0, math.pi * x))
+sinc = Elementwise(np.sinc, lambda x: -math.pi * spherical_bessel(1.0, math.pi * x), points=CREST)
 implements(np.sinc)(lambda x: sinc(x))
 
 # Special functions
 
 # Not out * (1 - out), which rounds to 0 from x = 37 on.
 expit: Elementwise = ufunc(special.expit, lambda x, out: out * expit(-x))
-logit = ufunc(special.logit, lambda x: 1 / (x * (1 - x)))
+logit = ufunc(special.logit, lambda x: 1 / not_negative(x * (1 - x)), points=POLE)
 ndtr = ufunc(special.ndtr, lambda x: np.exp(-0.5 * x * x) / ROOT_TAU)
-ndtri = ufunc(special.ndtri, lambda out: ROOT_TAU * np.exp(0.5 * out * out))
+ndtri = ufunc(special.ndtri, lambda out: ROOT_TAU * np.exp(0.5 * out * out), points=POLE)
 erf = ufunc(special.erf, lambda x: 2 / ROOT_PI * np.exp(-x * x))
 erfc = ufunc(special.erfc, lambda x: -2 / ROOT_PI * np.exp(-x * x))
-gammaln = ufunc(special.gammaln, lambda x: digamma(x))
-digamma: Elementwise = ufunc(special.digamma, lambda x: hurwitz_zeta(2.0, x), name="digamma")
+gammaln = ufunc(special.gammaln, lambda x: digamma(x), points=POLE)
+digamma: Elementwise = ufunc(
+    special.digamma, lambda x: hurwitz_zeta(2.0, x), name="digamma", points=POLE
+)
 # Gives every derivative of digamma. Its order x is always a constant.
 hurwitz_zeta: Elementwise = Elementwise(
     special.zeta, None, lambda x, y: -x * hurwitz_zeta(x + 1, y), name="hurwitz_zeta"
@@ -139,11 +201,11 @@ fmod = ufunc(np.fmod, 1, lambda x, y, out: np.rint((out - x) / y), discontinuous
 heaviside = ufunc(np.heaviside, None, lambda x: cast(x == 0, dtype_of(x)), discontinuous=True)
 NUMPY.ufuncs[np.divmod] = lambda x, y: (floor_divide(x, y), remainder(x, y))
 
-isnan = ufunc(np.isnan, None)
-isinf = ufunc(np.isinf, None)
-isfinite = ufunc(np.isfinite, None)
-isposinf = Elementwise(np.isposinf, None)
-isneginf = Elementwise(np.isneginf, None)
+isnan = ufunc(np.isnan, None, points=SIEVE)
+isinf = ufunc(np.isinf, None, points=SIEVE)
+isfinite = ufunc(np.isfinite, None, points=SIEVE)
+isposinf = Elementwise(np.isposinf, None, points=SIEVE)
+isneginf = Elementwise(np.isneginf, None, points=SIEVE)
 implements(np.isposinf)(lambda x, out=None: deliver(isposinf(x), out))
 implements(np.isneginf)(lambda x, out=None: deliver(isneginf(x), out))
 
@@ -162,13 +224,23 @@ def _lead(x: Any, y: Any) -> Any:
     return np.multiply(halves, 0.5, dtype=np.result_type(x, y, 0.5))
 
 
+def _picking(function: np.ufunc, *slopes: Slope, sifts: bool = False) -> Elementwise:
+    kink = points.kink_at_tie(function)
+    return ufunc(function, *slopes, selects=True, points=Points(kink=kink, sifts=sifts))
+
+
 lead = Elementwise(_lead, None, None, name="lead", discontinuous=True)
-absolute = ufunc(np.absolute, lambda x: sign(x))
-fabs = ufunc(np.fabs, lambda x: sign(x))
-maximum = ufunc(np.maximum, lambda x, y: lead(x, y), lambda x, y: lead(y, x))
-minimum = ufunc(np.minimum, lambda x, y: lead(y, x), lambda x, y: lead(x, y))
-fmax = ufunc(np.fmax, lambda x, y: lead(x, y) + isnan(y), lambda x, y: lead(y, x) + isnan(x))
-fmin = ufunc(np.fmin, lambda x, y: lead(y, x) + isnan(y), lambda x, y: lead(x, y) + isnan(x))
+_CORNER = Points(flat=points.zero_or_infinite, kink=points.kink_at_zero(np.abs))
+absolute = ufunc(np.absolute, lambda x: sign(x), points=_CORNER)
+fabs = ufunc(np.fabs, lambda x: sign(x), points=_CORNER)
+maximum = _picking(np.maximum, lambda x, y: lead(x, y), lambda x, y: lead(y, x))
+minimum = _picking(np.minimum, lambda x, y: lead(y, x), lambda x, y: lead(x, y))
+fmax = _picking(
+    np.fmax, lambda x, y: lead(x, y) + isnan(y), lambda x, y: lead(y, x) + isnan(x), sifts=True
+)
+fmin = _picking(
+    np.fmin, lambda x, y: lead(y, x) + isnan(y), lambda x, y: lead(x, y) + isnan(x), sifts=True
+)
 
 
 @implements(np.clip)
@@ -259,6 +331,7 @@ where: Elementwise = Where(
     lambda x: x,
     lambda x: 1 - x,
     name="where",
+    selects=True,
 )
 
 
@@ -283,6 +356,8 @@ def _replacing(test: Elementwise, name: str) -> Elementwise:
         lambda x: cast(~test(x), dtype_of(x)),
         lambda x: cast(test(x), dtype_of(x)),
         name=name,
+        selects=True,
+        points=SIEVE,
     )
 
 

@@ -15,6 +15,7 @@ from stochad._errors import InvalidValueError
 from stochad._ops.base import Array, Axes, Mixing, Out, cast, match_ranks, reshape
 from stochad._ops.dispatch import deliver
 from stochad._ops.elementwise import multiply
+from stochad._ops.points import PRODUCT
 from stochad._ops.registry import Registry
 from stochad._ops.sparse import is_sparse, sparse_matmul
 from stochad._ops.structural import flat, outline, transpose, with_axes, with_shape
@@ -38,6 +39,8 @@ def _all_rows(x: Array) -> Array:
 
 class MatMul(Mixing):
     """Multiplies matrices, or stacks of them that broadcast."""
+
+    curved, points = True, PRODUCT
 
     def impl(self, a: Reals, b: Reals) -> Plain:
         if a.dtype != b.dtype:

@@ -14,6 +14,7 @@ from stochad._ops.base import Array, Axes, Mixing, chain, match_ranks
 from stochad._ops.creation import lift
 from stochad._ops.dispatch import fresh
 from stochad._ops.linalg import matmul, swap
+from stochad._ops.points import POLE, ZERO, Points
 from stochad._ops.reductions import summation
 from stochad._ops.registry import Registry
 from stochad._ops.structural import with_shape
@@ -38,10 +39,13 @@ class MatrixFunction(Mixing):
         pull: Callable[..., Array] | None = None,
         *,
         rank: int = 2,
+        curved: bool = False,
+        points: Points | None = None,
     ) -> None:
         super().__init__(name)
         self.impl = function  # type: ignore[method-assign]
         self.push, self.pull, self.rank, self.discontinuous = push, pull, rank, push is None
+        self.curved, self.points = curved, points
 
     def jvp(
         self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: object
@@ -236,6 +240,8 @@ det: MatrixFunction = MatrixFunction(
     lambda a, out, da: _inner(cofactors(a), da),
     lambda a, out, g: chain(cofactors(a), _per_matrix(g)),
     rank=0,
+    curved=True,
+    points=ZERO,
 )
 
 
@@ -257,6 +263,7 @@ log_det = MatrixFunction(
     lambda a, out, da: _inner(swap(inverse_or_nan(a)), da),
     lambda a, out, g: chain(swap(inverse_or_nan(a)), _per_matrix(g)),
     rank=0,
+    points=POLE,
 )
 
 

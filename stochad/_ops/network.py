@@ -17,6 +17,7 @@ from stochad._errors import InvalidIndexError, InvalidValueError
 from stochad._kernels.elementwise import all_finite, within
 from stochad._ops import elementwise as each
 from stochad._ops.base import Array, Axes, Elementwise, Mixing, cast, chain
+from stochad._ops.points import Points, kink_at_zero
 from stochad._ops.reductions import Reduction, kept_shape, summation
 from stochad._ops.structural import with_shape
 from stochad._types import Plain, Reals
@@ -33,6 +34,10 @@ def _softplus(x: Plain) -> Reals:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
+def _relu(x: Plain) -> Reals:
+    return np.maximum(x, 0)
+
+
 def _leaky(x: Plain, y: Plain) -> Reals:
     return np.where(x > 0, x, x * y)[()]
 
@@ -40,15 +45,22 @@ def _leaky(x: Plain, y: Plain) -> Reals:
 sigmoid = Elementwise(_sigmoid, lambda out: out * (1 - out), name="sigmoid")
 softplus = Elementwise(_softplus, lambda out: -each.expm1(-out), name="softplus")
 relu = Elementwise(
-    lambda x: np.maximum(x, 0), lambda out: cast(out > 0, dtype_of(out)), name="relu"
+    _relu,
+    lambda out: cast(out > 0, dtype_of(out)),
+    name="relu",
+    selects=True,
+    points=Points(kink=kink_at_zero(_relu)),
 )
 #: For a constant y ≥ 0, with which the result is positive just where x is.
-leaky_relu = Elementwise(_leaky, lambda y, out: each.where(out > 0, 1, y), None, name="leaky_relu")
+leaky_relu = Elementwise(
+    _leaky, lambda y, out: each.where(out > 0, 1, y), None, name="leaky_relu", selects=True
+)
 parametric_relu = Elementwise(
     _leaky,
     lambda x, y: each.where(x > 0, 1, y),
     lambda x: each.where(x > 0, 0, x),
     name="parametric_relu",
+    selects=True,
 )
 
 # Normalization
@@ -60,6 +72,8 @@ class Normalization(Mixing):
     `push` and `pull` take `(v, x, out, axes, ...)`, and multiply v by the Jacobian and by its
     transpose. Without `pull`, the Jacobian is symmetric.
     """
+
+    curved = True
 
     def __init__(
         self,
@@ -158,7 +172,9 @@ log_softmax = Normalization(
     lambda v, x, out, axes: v - chain(each.exp(out), _total(v, axes)),
 )
 # Not exp(x - out): at x = 1e4, float32 has rounded `out` to three decimals.
-logsumexp = Reduction("logsumexp", _logsumexp, lambda x, out, axes: softmax(x, axes=axes))
+logsumexp = Reduction(
+    "logsumexp", _logsumexp, lambda x, out, axes: softmax(x, axes=axes), curved=True
+)
 standardize = Normalization("standardize", _standardize, _push_standardize, reads_operand=True)
 
 # Checks on values. As operations, they see every sample and every alternative.

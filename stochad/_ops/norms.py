@@ -13,6 +13,7 @@ from stochad._errors import InvalidValueError
 from stochad._ops.base import Array, Axes, Elementwise, cast, tangent_dtype
 from stochad._ops.decompositions import svdvals
 from stochad._ops.elementwise import where
+from stochad._ops.points import NORM
 from stochad._ops.reductions import kept_shape
 from stochad._ops.registry import Registry
 from stochad._ops.structural import with_shape
@@ -22,7 +23,9 @@ NUMPY = Registry()
 implements = NUMPY.implements
 
 # x to a constant power y, taken to be flat at x = 0.
-root = Elementwise(np.power, lambda x, y, out: y * out / where(x == 0, 1, x), None, name="root")
+root = Elementwise(
+    np.power, lambda x, y, out: y * out / where(x == 0, 1, x), None, name="root", points=NORM
+)
 
 
 def _largest(x: Array, axes: AxisLike) -> Array:
@@ -52,6 +55,8 @@ def _of_matrices(x: Array, order: float | str | None, axes: Axes) -> Array:
     if order not in (1, -1, 2, -2, np.inf, -np.inf):
         raise InvalidValueError(f"{order!r} is not the order of a matrix norm")
     sizes = svdvals(x) if abs(order) == 2 else np.sum(abs(x), -2 if abs(order) == 1 else -1)
+    if abs(order) == 2 and sizes.shape[-1]:  # `max` would average over a repeated value
+        return sizes[..., 0 if order > 0 else -1]
     return _largest(sizes, -1) if order > 0 else np.min(sizes, -1)
 
 

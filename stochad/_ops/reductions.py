@@ -13,8 +13,21 @@ from numpy.typing import ArrayLike, DTypeLike
 from stochad._core import dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._ops import elementwise as each
-from stochad._ops.base import Array, Axes, Mixing, Op, Out, Shape, cast, chain, tangent_dtype
+from stochad._ops.base import (
+    Array,
+    Axes,
+    Elementwise,
+    Mixing,
+    Op,
+    Out,
+    Shape,
+    cast,
+    chain,
+    tangent_dtype,
+)
+from stochad._ops.derivative import inverse_or_zero
 from stochad._ops.dispatch import deliver, fresh
+from stochad._ops.points import NORM, ZERO, Points
 from stochad._ops.registry import Registry
 from stochad._ops.structural import (
     along,
@@ -28,7 +41,7 @@ from stochad._ops.structural import (
     with_shape,
 )
 from stochad._parallel import add_up
-from stochad._types import AxisLike, Plain, Reals
+from stochad._types import AxisLike, Plain, Reals, Tangents
 
 NUMPY = Registry()
 implements, method, ufunc_method = NUMPY.implements, NUMPY.method, NUMPY.ufunc_method
@@ -47,10 +60,17 @@ class Reduction(Mixing):
     """
 
     def __init__(
-        self, name: str, function: Callable[..., Any], slopes: Callable[..., Array] | None = None
+        self,
+        name: str,
+        function: Callable[..., Any],
+        slopes: Callable[..., Array] | None = None,
+        *,
+        curved: bool = False,
+        points: Points | None = None,
     ) -> None:
         super().__init__(name)
         self.function, self.slopes, self.discontinuous = function, slopes, slopes is None
+        self.curved, self.points = curved, points
 
     def impl(self, x: Plain, *, axes: Axes) -> Plain:
         return self.function(x, axes)
@@ -134,6 +154,14 @@ def _tie_shares(x: Array, out: Array, axes: Axes) -> Array:
     return ties / _total(ties, axes)
 
 
+def _tie_kink(args: Sequence[Reals], tangents: Tangents, out: Reals, axes: Axes) -> Reals | None:
+    ties = args[0] == np.expand_dims(out, axes)
+    if np.count_nonzero(ties) <= np.size(out):
+        return None
+    moves = np.where(ties, np.asarray(tangents[0]), np.nan)
+    return 0.5 * np.nan_to_num(np.fmax.reduce(moves, axes) - np.fmin.reduce(moves, axes))
+
+
 def _rows(x: Array, start: int, stop: int | None) -> Array:
     return getitem(x, key=(slice(start, stop),))
 
@@ -164,9 +192,9 @@ def _no_other(x: Array, axes: Axes) -> Array:
 
 summation = Sum()
 cumsum = CumulativeSum("cumsum")
-product = Reduction("prod", np.multiply.reduce, _product_slopes)
-largest = Reduction("max", np.maximum.reduce, _tie_shares)
-smallest = Reduction("min", np.minimum.reduce, _tie_shares)
+product = Reduction("prod", np.multiply.reduce, _product_slopes, curved=True, points=ZERO)
+largest = Reduction("max", np.maximum.reduce, _tie_shares, points=Points(kink=_tie_kink))
+smallest = Reduction("min", np.minimum.reduce, _tie_shares, points=Points(kink=_tie_kink))
 any_true = Reduction("any", np.logical_or.reduce, lambda x, out, axes: _no_other(x, axes))
 all_true = Reduction("all", np.logical_and.reduce, lambda x, out, axes: _no_other(~x, axes))
 argmax = Reduction("argmax", lambda x, axes: np.argmax(x, *axes))
@@ -341,6 +369,11 @@ _scan(each.minimum)
 
 # Statistics
 
+#: The root of a variance. Like a norm, it has a kink at 0, and is taken to be flat there.
+deviation = Elementwise(
+    np.sqrt, lambda x, out: 0.5 * out * inverse_or_zero(x), name="deviation", points=NORM
+)
+
 
 def _divide_by_count(total: Array, count: Array) -> Array:
     return each.divide(total, cast(count, tangent_dtype(total)))
@@ -400,7 +433,7 @@ def _std(
     *,
     where: ArrayLike = True,
 ) -> Array:
-    return deliver(each.sqrt(_var(a, axis, dtype, None, ddof, keepdims, where=where)), out)
+    return deliver(deviation(_var(a, axis, dtype, None, ddof, keepdims, where=where)), out)
 
 
 @implements(np.count_nonzero)

@@ -10,9 +10,12 @@ import numpy as np
 from scipy import special
 
 from stochad._errors import UnsupportedOperationError
+from stochad._kernels.elementwise import sizes_between
 from stochad._ops.base import Array, Elementwise, chain
-from stochad._ops.elementwise import ROOT_PI, digamma, expit, where
+from stochad._ops.elementwise import ROOT_PI, digamma, expit, not_negative, where
+from stochad._ops.points import CREST, POLE, ROOT, TROUGH, Points, beyond
 from stochad._ops.registry import Registry
+from stochad._types import Plain
 
 NUMPY = Registry()
 ufunc = NUMPY.ufunc
@@ -36,9 +39,9 @@ class Fixed(Elementwise):
         )
 
 
-def family(function: Any, slope: Any) -> Elementwise:
+def family(function: Any, slope: Any, points: Points | None = None) -> Elementwise:
     """Define a ufunc whose last operand alone has a slope. The others pick one of a family."""
-    op = Elementwise(function, *[None] * (function.nin - 1), slope)
+    op = Elementwise(function, *[None] * (function.nin - 1), slope, points=points)
     fixed = Fixed(lambda x: x, 1, name=f"scipy.special.{op.name}")
     NUMPY.ufuncs[function] = lambda *args: op(*map(fixed, args[:-1]), args[-1])
     return op
@@ -69,21 +72,25 @@ def _beta_density(x: Array, y: Array, z: Array) -> Array:
     return np.exp(xlogy(x - 1, z) + xlog1py(y - 1, -z) - betaln(x, y))
 
 
-gamma = ufunc(special.gamma, lambda x, out: out * digamma(x))
+gamma = ufunc(special.gamma, lambda x, out: out * digamma(x), points=POLE)
 rgamma = ufunc(special.rgamma, _rgamma_slope)
 beta = ufunc(
     special.beta,
     lambda x, y, out: out * (digamma(x) - digamma(x + y)),
     lambda x, y, out: out * (digamma(y) - digamma(x + y)),
+    points=POLE,
 )
 betaln = ufunc(
     special.betaln,
     lambda x, y: digamma(x) - digamma(x + y),
     lambda x, y: digamma(y) - digamma(x + y),
+    points=POLE,
 )
-gammainc = family(special.gammainc, _gamma_density)
-gammaincc = family(special.gammaincc, lambda x, y: -_gamma_density(x, y))
-betainc = family(special.betainc, _beta_density)
+# At the ends of its support, a density may be zero or infinite.
+_ENDS = Points(steep=(_at_ends := beyond(0, 1)), flat=_at_ends)
+gammainc = family(special.gammainc, _gamma_density, _ENDS)
+gammaincc = family(special.gammaincc, lambda x, y: -_gamma_density(x, y), _ENDS)
+betainc = family(special.betainc, _beta_density, _ENDS)
 
 # Error functions and log-probabilities
 
@@ -96,8 +103,8 @@ def _erfcx_slope(x: Array, out: Array) -> Array:
     return 2 / ROOT_PI * where(far, series, ROOT_PI * where(far, 0, x) * out - 1)
 
 
-erfinv = ufunc(special.erfinv, lambda out: ROOT_PI / 2 * np.exp(out * out))
-erfcinv = ufunc(special.erfcinv, lambda out: -ROOT_PI / 2 * np.exp(out * out))
+erfinv = ufunc(special.erfinv, lambda out: ROOT_PI / 2 * np.exp(out * out), points=POLE)
+erfcinv = ufunc(special.erfcinv, lambda out: -ROOT_PI / 2 * np.exp(out * out), points=POLE)
 erfcx = ufunc(special.erfcx, _erfcx_slope)
 # The density over the distribution function, in a form where neither underflows.
 log_ndtr = ufunc(special.log_ndtr, lambda x: math.sqrt(2 / math.pi) / erfcx(-math.sqrt(0.5) * x))
@@ -105,13 +112,27 @@ log_expit = ufunc(special.log_expit, lambda x: expit(-x))
 
 # Entropies. Where x is 0, the term is flat in y, even at y = 0.
 
-xlogy = ufunc(special.xlogy, lambda y: np.log(y), lambda x, y: _ratio(x, y))
-xlog1py = ufunc(special.xlog1py, lambda y: np.log1p(y), lambda x, y: _ratio(x, 1 + y))
-entr = ufunc(special.entr, lambda x: -1 - np.log(x))
-rel_entr = ufunc(
-    special.rel_entr, lambda x, y: 1 + np.log(_ratio(x, y)), lambda x, y: -_ratio(x, y)
+
+def _has_zero(args: Sequence[Plain], out: Plain) -> bool:
+    return not all(sizes_between(x, 0, np.inf) for x in (*args, out))
+
+
+xlogy = ufunc(
+    special.xlogy, lambda y: np.log(y), lambda x, y: _ratio(x, not_negative(y)), points=ROOT
 )
-kl_div = ufunc(special.kl_div, lambda x, y: np.log(_ratio(x, y)), lambda x, y: 1 - _ratio(x, y))
+xlog1py = ufunc(
+    special.xlog1py, lambda y: np.log1p(y), lambda x, y: _ratio(x, not_negative(1 + y)), points=ROOT
+)
+entr = ufunc(special.entr, lambda x: -1 - np.log(x), points=ROOT)
+rel_entr = ufunc(
+    special.rel_entr, lambda x, y: 1 + np.log(_ratio(x, y)), lambda x, y: -_ratio(x, y), points=ROOT
+)
+kl_div = ufunc(
+    special.kl_div,
+    lambda x, y: np.log(_ratio(x, y)),
+    lambda x, y: 1 - _ratio(x, y),
+    points=Points(steep=_has_zero, flat=beyond(0, np.inf)),
+)
 
 # The derivative of exprel of order x: the integral of t**x * exp(t * y) over [0, 1].
 exp_moment: Elementwise = Elementwise(
@@ -124,18 +145,21 @@ exprel = ufunc(special.exprel, lambda x: exp_moment(1.0, x))
 
 # Bessel functions. Recurrences in the order divide by nothing, so they hold at 0.
 
-iv: Elementwise = family(special.iv, lambda x, y: 0.5 * (iv(x - 1, y) + iv(x + 1, y)))
+_ORIGIN = Points(steep=_has_zero, flat=_has_zero)
+iv: Elementwise = family(special.iv, lambda x, y: 0.5 * (iv(x - 1, y) + iv(x + 1, y)), _ORIGIN)
 ive: Elementwise = family(
-    special.ive, lambda x, y, out: 0.5 * (ive(x - 1, y) + ive(x + 1, y)) - chain(np.sign(y), out)
+    special.ive,
+    lambda x, y, out: 0.5 * (ive(x - 1, y) + ive(x + 1, y)) - chain(np.sign(y), out),
+    _ORIGIN,
 )
-jv: Elementwise = family(special.jv, lambda x, y: 0.5 * (jv(x - 1, y) - jv(x + 1, y)))
-i0 = ufunc(special.i0, lambda x: i1(x))
+jv: Elementwise = family(special.jv, lambda x, y: 0.5 * (jv(x - 1, y) - jv(x + 1, y)), _ORIGIN)
+i0 = ufunc(special.i0, lambda x: i1(x), points=TROUGH)
 i1: Elementwise = ufunc(special.i1, lambda x: 0.5 * (i0(x) + iv(2.0, x)))
-i0e = ufunc(special.i0e, lambda x, out: i1e(x) - np.sign(x) * out)
+i0e = ufunc(special.i0e, lambda x, out: i1e(x) - np.sign(x) * out, points=CREST)
 i1e: Elementwise = ufunc(
     special.i1e, lambda x, out: 0.5 * (i0e(x) + ive(2.0, x)) - np.sign(x) * out
 )
-j0 = ufunc(special.j0, lambda x: -j1(x))
+j0 = ufunc(special.j0, lambda x: -j1(x), points=CREST)
 j1: Elementwise = ufunc(special.j1, lambda x: 0.5 * (j0(x) - jv(2.0, x)))
-y0 = ufunc(special.y0, lambda x: -y1(x))
-y1: Elementwise = ufunc(special.y1, lambda x, out: y0(x) - out / x)
+y0 = ufunc(special.y0, lambda x: -y1(x), points=POLE)
+y1: Elementwise = ufunc(special.y1, lambda x, out: y0(x) - out / x, points=POLE)

@@ -16,7 +16,7 @@ from stochad._ops.base import Array, Axes, Elementwise, Out, cast, chain, tangen
 from stochad._ops.dispatch import deliver, is_weak
 from stochad._ops.indexing import take_along_axis
 from stochad._ops.ordering import sort
-from stochad._ops.reductions import axes_of, kept_shape
+from stochad._ops.reductions import axes_of, deviation, kept_shape
 from stochad._ops.registry import Registry, unsupported_option
 from stochad._ops.shape import atleast_2d, join
 from stochad._ops.structural import flat, with_axes, with_shape
@@ -248,7 +248,7 @@ def _spread(function: Callable[..., object], finish: Callable[[Array], Array]) -
 
 
 _spread(np.nanvar, lambda variance: variance)
-_spread(np.nanstd, each.sqrt)
+_spread(np.nanstd, deviation)
 
 
 # Covariance

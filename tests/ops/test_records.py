@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import stochad as sa
 from stochad import _core, _ops
-from stochad._modes.forward import push_tangent
+from stochad._modes.tangents import push_tangent
 from stochad._ops.base import Elementwise, Mixing, Op, Structural
 from stochad._ops.special import Fixed
 from tests.ops.checks import (

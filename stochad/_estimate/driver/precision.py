@@ -57,9 +57,9 @@ class Judge:
         for column in chosen.tolist():
             outputs, escaped = self._reached(column)
             own = silent[:, column]
-            sure += np.count_nonzero(own & outputs)
+            sure += int(np.sum(own & outputs))
             # Past an `if`, an output that varies is taken to do so for other reasons.
-            perhaps += escaped * np.count_nonzero(own & ~outputs & (constant | own.all()))
+            perhaps += escaped * int(np.sum(own & ~outputs & (constant | own.all())))
         scale = np.count_nonzero(silent) / np.count_nonzero(silent[:, chosen])
         return sure * scale, perhaps * scale
 

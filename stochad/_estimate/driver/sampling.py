@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stochad._errors import BiasWarning
 from stochad._estimate.diagnostics import RAN_OUT, Notes, joined
 from stochad._estimate.driver.chunks import Chunk, Restart
 from stochad._estimate.driver.precision import Judge
@@ -57,7 +58,9 @@ def take_samples(
                     break
         plan, notes = total.plan, joined(notes, total.notes)
         if isinstance(total, Chunk):
-            notes = (*(note for note in notes if not note.until), *judge.notes(total))
+            biased = any(note.warning is BiasWarning for note in notes)  # No samples mend that.
+            doubts = () if biased else judge.notes(total)
+            notes = (*(note for note in notes if not note.until), *doubts)
             return dataclasses.replace(
                 total, notes=(*notes, RAN_OUT) if tolerances and not met else notes
             )

@@ -25,7 +25,7 @@ from stochad._estimate.problem import Output
 from stochad._estimate.regression import RegressionSummary
 from stochad._estimate.rows import Rows, stacked
 from stochad._modes.draw_rules import Outcome
-from stochad._modes.forward import has_any
+from stochad._modes.tangents import has_any
 from stochad._modes.triple import DrawRule, TripleTrace
 from stochad._obstacles import ScoreUndefined
 from stochad._ops.base import Shape

@@ -18,9 +18,9 @@ from stochad._estimate.run import Evaluate, Run
 from stochad._families import BOTH_SIDES, DiscreteFamily, Sides
 from stochad._graph import DIRECT
 from stochad._modes.draw_rules import Outcome
-from stochad._modes.forward import has_any
 from stochad._modes.neighbours import Side
 from stochad._modes.smoothing import SmoothingTrace
+from stochad._modes.tangents import has_any
 from stochad._modes.triple import DrawRule, TripleTrace
 from stochad._random.generator import Generator
 from stochad._trees import Structure

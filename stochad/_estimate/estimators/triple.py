@@ -31,9 +31,9 @@ from stochad._graph import RANDOM
 from stochad._kernels.elementwise import all_finite
 from stochad._kernels.jumps import Layer
 from stochad._modes.draw_rules import Outcome, add_births, inherit
-from stochad._modes.forward import has_any
 from stochad._modes.jumps import Jumps
 from stochad._modes.reverse import backward
+from stochad._modes.tangents import has_any
 from stochad._modes.triple import DrawRule, TripleTrace
 from stochad._ops.base import chain
 from stochad._random.scalar import FEW_BIRTHS, ScalarPolicy, ScalarStream
