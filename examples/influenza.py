@@ -63,8 +63,9 @@ def main(path: Path) -> Any:
                 f"step {step.nit:3}: beta {step.x[0]:.3f}  gamma {step.x[1]:.3f}  {step.fun:6.0f}"
             )
 
-    rates = sa.minimize(loss, np.array([1.0, 0.3]), rng=1978, callback=report).x
-    final = sa.derivative_estimate(loss, rates, samples=20_000, rng=0)
+    # A rare jump ends an outbreak at its start, which gives triples a heavy tail here.
+    rates = sa.minimize(loss, np.array([1.0, 0.3]), rng=1978, callback=report, method="score").x
+    final = sa.derivative_estimate(loss, rates, samples=20_000, rng=0, method="score")
     print(f"fit: beta = {rates[0]:.3f}, gamma = {rates[1]:.3f} per day")
     print(f"expected squared error: {final.value:.0f} ± {final.value_stderr:.0f}")
     print(f"gradient there: {final}")

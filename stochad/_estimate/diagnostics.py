@@ -132,24 +132,21 @@ def refusal(obstacle: obstacles.Obstacle) -> StochadError:
 
 
 def silent(count: int, entries: int, plan: Plan) -> Note:
-    return _untrusted(
-        count,
-        entries,
-        "0 ± 0 only says that no sample met the event through which a parameter moves the output",
-        plan,
-    )
+    cause = "0 ± 0 only says that no sample met an event by which a parameter moves the output"
+    return _untrusted(count, entries, cause, _or_triples(plan))
 
 
 def spiky(count: int, entries: int, plan: Plan) -> Note:
     cause = "a few samples carry the variance, as with a rare event or a heavy tail"
-    return _untrusted(count, entries, cause, plan)
+    other = ", or try method='score'" if plan.method == "triple" else _or_triples(plan)
+    return _untrusted(count, entries, cause, other)
 
 
-def _untrusted(count: int, entries: int, cause: str, plan: Plan) -> Note:
+def _untrusted(count: int, entries: int, cause: str, other_method: str) -> Note:
     which = "The standard error" if entries == 1 else f"About {count} of {entries} standard errors"
     return Note(
         f"{which} can't be trusted: {cause}. Take many more samples (with `rtol`, an estimate goes "
-        f"on until it has enough), or return a smoother or a bounded output{_or_triples(plan)}.",
+        f"on until it has enough), or return a smoother or a bounded output{other_method}.",
         PrecisionWarning,
     )
 

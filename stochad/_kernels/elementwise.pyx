@@ -90,6 +90,8 @@ cdef bint is_special(
     """Whether a finite scalar operation may be at one of its `Points`, for the general path."""
     if code == MAXIMUM or code == MINIMUM:
         return x == y and dx != dy
+    if code == ABSOLUTE and noisy and x < 0 and dx != 0:
+        return True
     if code == DIVIDE:
         return noisy and dy != 0 and (x < 0 or y < 0) and fabs(tangent * y) <= 1e-5 * fabs(dx)
     if tangent != 0 or dx == 0:

@@ -49,9 +49,11 @@ class Doubts:
     kink: Mark | None = None
     #: In an estimate: not a change but the whole value, had a decomposition chosen other signs.
     flipped: Mark | None = None
+    #: In an estimate: whether the value touches zero where noise changes sign, as `abs` makes it.
+    folded: bool = False
 
     def __bool__(self) -> bool:
-        return any((self.hidden, self.steep, self.lost, self.kink, self.flipped))
+        return any((self.hidden, self.steep, self.lost, self.kink, self.flipped, self.folded))
 
 
 NO_DOUBTS, NO_POINTS = Doubts(), Points()

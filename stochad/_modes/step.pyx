@@ -20,8 +20,8 @@ cdef object errstate = np.errstate, asarray = np.asarray
 cdef class Stepper(Trace):
     """The part of `TripleTrace` that every operation goes through."""
 
-    #: Whether an operation has made a NaN or an infinity of continuous noise that has a tangent.
-    cdef public bint left_domain
+    #: Whether continuous noise that has a tangent has become NaN or infinite; and passed a kink.
+    cdef public bint left_domain, clipped
 
     def process(self, op, list args not None, dict params not None):
         cdef list values = list(args), tangents = [None] * len(args), jumps = [None] * len(args)
@@ -78,10 +78,12 @@ cdef class Stepper(Trace):
                 result = None
         x = triple(self, out, tangent, result, noisy and dtype_of(out).kind == "f")
         x._uniform = tag
-        if moving and (doubts is not None or op.points is not None):
+        if moving and (doubts is not None or op.points is not None or self.left_domain):
             x._doubts = examine(op, values, tangents, doubts, out, tangent, params, True)
-            if noisy or self.noise_escaped:
-                x._doubts = examine_noisy(self, op, values, tangents, out, tangent, x._doubts)
+            if noisy or self.noise_escaped or self.left_domain:
+                x._doubts = examine_noisy(
+                    self, op, values, tangents, doubts, out, tangent, x._doubts
+                )
         return x
 
     cdef int before_draw(self, op, bint own, list values, list tangents, dict params) except -1:

@@ -162,10 +162,11 @@ def _eigensolver(
     def packed(a: Reals) -> Reals:
         return _packed_eigen(*function(a))
 
-    def signs(a: Reals, da: Reals, out: Reals) -> Reals | None:
-        w, v = _eigen_parts(out)
-        flips = spectra.flips(lambda near: function(near)[1].real, a, da, v)
-        return None if flips is None else _rows(w, v * flips)
+    def signs(out: Reals, near: Reals) -> Reals:
+        values, vectors = function(near)
+        order = spectra.order_like(out[..., :1, :], values.real[..., None, :])
+        w, v = _eigen_parts(np.take_along_axis(out, order, -1))
+        return _rows(w, v * spectra.signs_like(v, vectors.real))
 
     gap = Gap(lambda _, out: spectra.repeats(np.asarray(out)[..., 0, :]), errors, spectra.REPEATED)
     return MatrixFunction(name, packed, push, pull, points=Points(gap=gap, signs=signs))
@@ -291,10 +292,9 @@ def _svd_errors(a: Array, da: Array, out: Array) -> Array:
     return _rows(both[..., :m, :], where(s == 0, 0, values), both[..., m:, :])
 
 
-def _svd_signs(a: Reals, da: Reals, out: Reals) -> Reals | None:
-    u, s, v = _svd_parts(a, out)
-    flips = spectra.flips(lambda near: np.linalg.svd(near, full_matrices=False).U, a, da, u)
-    return None if flips is None else _rows(u * flips, s, v * flips)
+def _svd_signs(out: Reals, near: Reals) -> Reals:
+    (u, s, v), other = _svd_parts(near, out), np.linalg.svd(near, full_matrices=False)
+    return _rows(u * spectra.signs_like(u, other.U), s, v * spectra.signs_like(v, other.Vh.mT))
 
 
 def _svd_repeats(args: Sequence[Plain], out: Plain) -> bool:
@@ -429,10 +429,10 @@ def _pull_qr(a: Array, out: Array, g: Array) -> Array:
     return swap(solve(r, swap(gq + q @ _mirrored(r @ swap(gr) - swap(gq) @ q))))
 
 
-def _qr_signs(a: Reals, da: Reals, out: Reals) -> Reals | None:
-    q, r = _qr_parts(a, out)
-    flips = spectra.flips(lambda near: np.linalg.qr(near).Q, a, da, q)
-    return None if flips is None else _rows(q * flips, r * flips.mT)
+def _qr_signs(out: Reals, near: Reals) -> Reals:
+    q, r = _qr_parts(near, out)
+    signs = spectra.signs_like(q, np.linalg.qr(near).Q)
+    return _rows(q * signs, r * signs.mT)
 
 
 qr = MatrixFunction(

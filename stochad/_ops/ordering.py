@@ -19,6 +19,7 @@ from stochad._ops import alias
 from stochad._ops import elementwise as each
 from stochad._ops.base import Array, Axes, Elementwise, Mixing, Position, cast
 from stochad._ops.indexing import take, take_along_axis
+from stochad._ops.points import SIEVE
 from stochad._ops.registry import Registry
 from stochad._ops.structural import (
     flat,
@@ -58,6 +59,8 @@ class ArgSort(Position, AlongLastAxis):
 
 class Sort(AlongLastAxis):
     """Sorts each row. The tangents of tied elements stay in their order."""
+
+    points = SIEVE  # A NaN goes to the end.
 
     def impl(self, x: Plain) -> Plain:
         return np.sort(x)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from stochad._kernels.elementwise import sizes_between
-from stochad._types import Plain, Tangents
+from stochad._types import Plain, Reals, Tangents
 
 #: Takes the operands and the result.
 Test: TypeAlias = Callable[[Sequence[Plain], Plain], bool]
@@ -48,8 +48,8 @@ class Points:
     step: Callable[[Sequence[Plain], Tangents, Plain, Plain], bool] | None = None
     #: Whether the operation tells NaN or infinities from numbers, and so steps where they begin.
     sifts: bool = False
-    #: `(operand, tangent, out)` gives the result with the signs of a point close by, or None.
-    signs: Callable[[Any, Any, Any], Plain | None] | None = None
+    #: `(out, operand close by)` gives the result with the signs, and the order, that it has there.
+    signs: Callable[[Reals, Reals], Reals] | None = None
 
 
 def beyond(low: float, high: float) -> Test:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -17,7 +17,7 @@ REPEATED = (
     "function that treats the values alike, such as their sum, or differentiate close by."
 )
 #: How far a matrix is moved, as a share of its size, to see whether its vectors change sign.
-REACH = 0.03
+REACHES = (0.03, -0.003)
 
 
 def negligible(x: Array, scale: Array) -> Array:
@@ -59,13 +59,21 @@ def on_columns(chosen: Array, like: Array) -> Array:
     return chosen * pattern.astype(dtype_of(like))
 
 
-def flips(
-    vectors_of: Callable[[Reals], Reals], a: Reals, da: Reals, vectors: Reals
-) -> Reals | None:
-    """Return -1 for the columns that turn round a little way along da, else 1; or None if none do.
+def close_by(a: Reals, da: Reals) -> Iterator[Reals]:
+    """Yield matrices a little way along da.
 
-    LAPACK's signs follow from the course of its iterations, so only trying shows them.
+    LAPACK's signs and order follow from the course of its iterations, so only trying shows them.
     """
-    step = np.nan_to_num(REACH * size(a) / size(da) * da, nan=0, posinf=0, neginf=0)
-    turned = np.sum(vectors_of(a + step) * vectors, -2, keepdims=True) < -0.5
-    return np.where(turned, -1, 1).astype(vectors.dtype) if turned.any() else None
+    step = np.nan_to_num(size(a) / size(da) * da, nan=0, posinf=0, neginf=0)
+    return (a + reach * step for reach in REACHES)
+
+
+def signs_like(vectors: Reals, others: Reals) -> Reals:
+    """Return -1 for the columns that point against the others', and else 1."""
+    turned = np.sum(others * vectors, -2, keepdims=True) < -0.5
+    return np.where(turned, -1, 1).astype(vectors.dtype)
+
+
+def order_like(values: Reals, others: Reals) -> Reals:
+    """Return the positions that put each row of values in the order of the others."""
+    return np.take_along_axis(np.argsort(values), np.argsort(np.argsort(others)), -1)

@@ -72,6 +72,10 @@ def _empty_part(p: Plain) -> Reals:
     return np.where(NON_NEGATIVE.holds(p), 0.0, np.nan)[()]
 
 
+def _positive_or(x: Plain, y: float) -> Reals:
+    return np.where(np.greater(x, 0), x, y)[()]
+
+
 def multinomial(draw: Callable[..., Array], shape: Shape, n: Array, p: Array) -> Array:
     """Return counts of the shape `shape + (K,)`, from `draw(family, shape, *params)`.
 
@@ -84,11 +88,11 @@ def multinomial(draw: Callable[..., Array], shape: Shape, n: Array, p: Array) ->
     if stream_version() >= 2:
         p = implied_last(p, slack=slack)
     empty, total = empty_part(p), np.sum(p, axis=-1, keepdims=True)
-    chance = empty / np.where(total > 0, total, np.nan)
+    chance = empty / positive_or(total, np.nan)
     strays = draw(EMPTY_CLASSES, (*shape, classes), np.expand_dims(n, -1), chance)
     p, left = p - empty, cast(n, np.int64) - np.sum(strays, axis=-1)
     remaining = np.cumsum(p[..., ::-1], axis=-1)[..., ::-1]
-    shares = p / np.where(remaining > 0, remaining, 1.0)
+    shares = p / positive_or(remaining, 1.0)
     counts = []
     for k in range(classes - 1):
         counts.append(draw(BINOMIAL, shape, left, shares[..., k]))
@@ -97,6 +101,8 @@ def multinomial(draw: Callable[..., Array], shape: Shape, n: Array, p: Array) ->
 
 
 EMPTY_CLASSES = EmptyClasses()
+#: x where it is positive, and else y. Unlike a comparison, this is no step to an estimate.
+positive_or = Elementwise(_positive_or, lambda x: (x > 0) * 1.0, None, name="positive_or")
 implied_last = ImpliedLast("implied_last")
 #: Zero, with p's tangent where p is 0; and NaN where p can't be a class's weight.
 empty_part = Elementwise(_empty_part, lambda x: np.where(x == 0, 1.0, 0.0))

@@ -77,7 +77,16 @@ def with_noise(x):
 
 
 def eigenvector_sign(p, rng):
-    return linalg.eigh(with_noise(rng.normal(p, 0.1)))[1][0, 1]
+    return linalg.eigh(np.array([[1, 0.5], [0.5, 1]]) + rng.normal(p, 0.1) * np.diag([1, 0]))[1][
+        0, 1
+    ]
+
+
+def fails_below_zero(x):
+    try:
+        return 0 * linalg.cholesky(x * np.eye(1))[0, 0]
+    except linalg.LinAlgError:
+        return 1.0
 
 
 def sign_of(f):
@@ -109,7 +118,7 @@ STEPS = {
     "noise that leaves a domain": lost_to(lambda x: np.isnan(np.sqrt(x))),
     "isfinite": lost_to(lambda x: ~np.isfinite(np.log(x))),
     "isinf": lost_to(lambda x: np.isinf(np.log(np.maximum(x, 0)))),
-    "an overflow": lost_to(lambda x: np.isinf(np.exp(709.78 - 1000 * x))),
+    "a caught exception": lost_to(fails_below_zero),
     "nan_to_num": lost_to(lambda x: np.nan_to_num(0 * x**0.5, nan=1)),
     "nansum": lost_to(lambda x: -np.nansum(1 + 0 * np.sqrt(x))),
     "fmax": lost_to(lambda x: -np.fmax(1 + 0 * np.arccosh(1 + x), 0)),
@@ -133,7 +142,10 @@ def test_a_step_leads_to_the_score_function(way, program, p, truth):
 @every_way
 @pytest.mark.parametrize(
     "program",
-    [eigenvector_sign, lambda p, r: linalg.svd(r.normal(p, 1, (2, 1)), False).Vh[0, 0]],
+    [
+        eigenvector_sign,
+        lambda p, r: linalg.svd(r.normal(p, 0.1, (2, 2)) + np.array([[0, 1], [1, 2]])).U[0, 0],
+    ],
 )
 def test_the_signs_of_vectors_are_steps(way, program):
     with pytest.raises(sa.DerivativeLostError, match=r"test_edges\.py.*`(eigh|svd)`"):

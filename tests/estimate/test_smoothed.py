@@ -42,8 +42,10 @@ def changed_later(p, rng):
 EXACT = {
     "a coin in a table": lambda p, r: table(ROUGH, p)[r.bernoulli(p)],
     "a coin as a condition": lambda p, r: np.where(r.bernoulli(p), 3.0, 1.0),
-    "a uniform as a coin": lambda p, r: table(ROUGH, p)[(r.random() < p).astype(int)],
-    "truth tests": lambda p, r: np.stack([np.logical_not(k := r.bernoulli(p)), k.astype(bool)]),
+    "a uniform as a coin": lambda p, r: table(ROUGH, p)[1 * (r.random() < p)],
+    "truth tests": lambda p, r: np.stack(
+        [np.logical_not(k := r.bernoulli(p)), np.asarray(k, bool, like=p)]
+    ),
     "comparisons": lambda p, r: np.stack([(k := r.binomial(3, p)) > 0, k == 1, k <= 2, k != 3]),
     "a rare count": lambda p, r: r.poisson(p) > 0,
     "a geometric count": lambda p, r: r.geometric(p) == 2,
