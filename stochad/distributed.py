@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from stochad import _trees as trees
 from stochad._config import positive_integer
 from stochad._errors import InvalidTypeError, InvalidValueError, StochadError
 from stochad._estimate.driver.workers import Executor, Shared
@@ -23,7 +24,7 @@ from stochad._fit.rounds import STRATEGIES, Round, Tally, Update, shard_size
 from stochad._fit.rounds import local_steps as take_local_steps
 from stochad._random.source import Seed, seed_key
 from stochad._random.versions import on_stream
-from stochad._transforms.arguments import choose
+from stochad._transforms.arguments import choose, keeping_labels
 from stochad._types import Floats
 
 __all__ = ["Coordinator", "Round", "Update"]
@@ -119,6 +120,7 @@ class Coordinator:
         self._velocity = np.zeros(self._space.start.size)
         self.history: list[Round] = []
 
+        f = keeping_labels(f, trees.flatten(p0)[0])
         self._store, self._probe, stored = None, None, None
         if checkpoint is not None:
             self._store = Checkpoint(

@@ -128,7 +128,7 @@ def derivative_estimate(
     if method == "score" and control_variate is True and mode != "reverse":
         plan = dataclasses.replace(plan, mode="forward", controls="innovations")
     if not (executor is None or isinstance(executor, Shared)):
-        executor = Shared(executor, (f, args))
+        executor = Shared(executor, (problem.program, args))
     tolerances = None if rtol is None and atol is None else Tolerances(rtol or 0.0, atol or 0.0)
     if method == "auto" and tolerances is None:
         plan = sooner_method(problem, plan, key, samples)

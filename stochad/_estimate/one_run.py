@@ -61,14 +61,15 @@ def stochastic_triple(
     if type(alternatives) is not int or alternatives != 1:
         trace.limit = slot_limit(alternatives)
     if type(p) is float and direction is None:
+        program = f
         point: object = triple(trace, p, 1.0)
     else:
         problem = Problem.checked(f, p, direction=direction)
-        pairs = zip(problem.leaves, _direction(problem), strict=True)
+        program, pairs = problem.program, zip(problem.leaves, _direction(problem), strict=True)
         point = problem.structure.unflatten(triple(trace, copy(x), t) for x, t in pairs)
     try:
         with trace:
-            out = f(point, Generator._from_source(RunSource(trace.key, trace)), *args)
+            out = program(point, Generator._from_source(RunSource(trace.key, trace)), *args)
             if type(out) is TripleArray and out._trace is trace and out._alias is None:
                 return out
             leaves, structure = output_leaves(out)

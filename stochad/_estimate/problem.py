@@ -18,7 +18,7 @@ from stochad._estimate.surroundings import seeds_generators
 from stochad._modes.step import nested_error
 from stochad._modes.triple import NO_LIMIT
 from stochad._random.generator import Generator
-from stochad._transforms.arguments import tangents_like, unit_directions
+from stochad._transforms.arguments import keeping_labels, tangents_like, unit_directions
 from stochad._types import Plain, Tangents
 
 Program = Callable[..., object]
@@ -59,6 +59,7 @@ class Problem:
                 f"the program must be a function f(p, rng), not {type(program).__name__}"
             )
         leaves, structure = trees.flatten(p)
+        program = keeping_labels(program, leaves)
         leaves = [trees.parameter(leaf) for leaf in leaves]
         tangents = None
         if direction is not None:

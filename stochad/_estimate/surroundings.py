@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import types
 from collections.abc import Iterator
 
@@ -30,6 +31,9 @@ def within_reach(x: object, depth: int = 3) -> Iterator[object]:
                     near.append(cell.cell_contents)
     elif isinstance(x, types.MethodType):
         near += [x.__func__, x.__self__]
+    elif isinstance(x, functools.partial):
+        near += [x.func, *x.args, *x.keywords.values()]
+        depth += 1
     elif isinstance(x, (tuple, list, dict)):
         near += [] if len(x) > MOST_ITEMS else x.values() if isinstance(x, dict) else x
     elif isinstance(x, type):

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from stochad import _trees as trees
 from stochad._config import positive_integer
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._estimate.alarms import gathering
@@ -24,6 +25,7 @@ from stochad._fit.checkpoint import Checkpoint, Stored
 from stochad._fit.optimizers import Optimizer, Space, as_optimizer, relative_change
 from stochad._random.source import Seed, seed_key
 from stochad._random.versions import on_stream
+from stochad._transforms.arguments import keeping_labels
 from stochad._types import Floats
 
 if TYPE_CHECKING:
@@ -223,7 +225,7 @@ def minimize(
         raise InvalidTypeError(f"callback must be a function, not {type(callback).__name__}")
     if not (isinstance(tol, numbers.Real) and tol >= 0):
         raise InvalidValueError(f"tol must be a number of at least 0, not {tol!r}")
-    store = stored = None
+    f, store, stored = keeping_labels(f, trees.flatten(p0)[0]), None, None
     if checkpoint is not None:
         settings = {"samples": samples, "options": options}
         store = Checkpoint(checkpoint, "minimize", space, rule, args, rng, **settings)

@@ -56,12 +56,19 @@ class Labels:
         return lambda *args, **kwargs: _checked(name, method, (x, *args), kwargs)
 
     def read(self, x: Traced, key: object) -> Array:
-        # A witness would try one of a random key's values, where the labels may agree by chance.
-        key = concrete(key) if isinstance(key, Traced) and not has_labels(key) else key
-        return _checked("indexing", operator.getitem, (x, key), {})
+        if not isinstance(key, (str, int, list)):
+            return _by_position(x, key)
+        try:
+            places = self.on(np.arange(x.size).reshape(x.shape))[key]
+        except KeyError:
+            if isinstance(key, str):
+                raise
+            return _bare(x)[key]  # No label matches, so it can only mean positions.
+        out = _bare(x).reshape(-1)[_bare(places)]
+        return with_labels(out, places.axes) if has_labels(places) else out
 
     def write(self, x: Traced, key: object, value: Array) -> None:
-        part = self.read(x, key)
+        part = _by_position(x, key)
         if not isinstance(part, Traced) or not _aligned([part, value]):
             raise _refusal("assignment")
         _bare(x)[_bare(key)] = _bare(value)
@@ -85,19 +92,25 @@ def with_labels(x: Array, axes: Sequence[Any]) -> Array:
 def call(function: Call, args: Sequence[Array], kwargs: Mapping[str, object]) -> Array:
     """Call a ufunc, one of its methods or a NumPy function, on operands with labels."""
     if isinstance(function, np.ufunc) and not (function.signature or kwargs) and _aligned(args):
-        axes = max((_axes(x) for x in args if has_labels(x)), key=len)
+        axes = max((axes_of(x) for x in args if has_labels(x)), key=len)
         out = function(*map(_bare, args))
         return with_labels(out, axes) if np.shape(out) == tuple(map(len, axes)) else out
     return _checked(function.__name__, function, args, kwargs)
 
 
-def _axes(x: Array) -> Sequence[Any]:
+def _by_position(x: Traced, key: object) -> Array:
+    # A witness would try one of a random key's values, where the labels may agree by chance.
+    key = concrete(key) if isinstance(key, Traced) and not has_labels(key) else key
+    return _checked("indexing", operator.getitem, (x, key), {})
+
+
+def axes_of(x: Array) -> Sequence[Any]:
     return x._labels.axes if isinstance(x, Traced) else x.axes
 
 
 def _aligned(operands: Sequence[Array]) -> bool:
     """Say whether matching by label is matching by position."""
-    every = sorted((_axes(x)[::-1] for x in operands if has_labels(x)), key=len)
+    every = sorted((axes_of(x)[::-1] for x in operands if has_labels(x)), key=len)
     return all(a.equals(b) for axes in every for a, b in zip(axes, every[-1], strict=False))
 
 

@@ -39,6 +39,8 @@ _GROWING: dict[np.ufunc, tuple[Callable[[int, int], Plain], Callable[[float, flo
     np.floor_divide: (operator.floordiv, lambda x, y: _bits(max(x, y))),
     np.remainder: (operator.mod, lambda x, y: _bits(max(x, y))),
 }
+#: Those whose result may overflow under a jump, though it is small without it.
+_LEAPING = (np.multiply, np.power, np.left_shift)
 _DIVISIONS = (np.divide, np.floor_divide, np.remainder)
 _KEEPING_BOOLEANS = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 
@@ -51,15 +53,20 @@ def operate(ufunc: np.ufunc, *operands: Array) -> Array:
     if kinds == {"b"} and ufunc not in _KEEPING_BOOLEANS:
         operands = tuple([cast(x, np.int64) for x in operands])
     if "f" not in kinds and ufunc in _GROWING:
-        (x, y), (exact, bits) = operands, _GROWING[ufunc]
-        (_, x_size), (y_least, y_size) = _extent(x), _extent(y)
-        if bits(x_size, y_size) > MOST_BITS:
-            return exact(int(concrete(x)), int(concrete(y)))
-        if ufunc is np.power and y_least < 0:
+        x, y = operands
+        if _overflows(ufunc, x, y):
+            return _GROWING[ufunc][0](int(concrete(x)), int(concrete(y)))
+        if ufunc is np.power and _extent(y)[0] < 0:
             operands = cast(x, FLOAT64), y
+        elif ufunc in _LEAPING:
+            return as_python(_raising(ufunc)(x, y))
     if ufunc in _DIVISIONS and _may_raise(operands):
         return as_python(_raising(ufunc)(*operands))
     return as_python(UFUNCS[ufunc](*operands))
+
+
+def _overflows(ufunc: np.ufunc, x: Array, y: Array) -> bool:
+    return _GROWING[ufunc][1](_extent(x)[1], _extent(y)[1]) > MOST_BITS
 
 
 def _extent(x: Array) -> tuple[float, float]:
@@ -84,14 +91,19 @@ def _may_raise(operands: tuple[Array, ...]) -> bool:
 
 @functools.cache
 def _raising(ufunc: np.ufunc) -> Callable[[Array, Array], Array]:
-    """Return a division that raises at zero, on a jump's alternative too."""
+    """Return an operation that raises where it would differ from Python's.
 
-    def divide(x: Plain, y: Plain) -> Plain:
-        if not np.all(y):
+    If a jump's alternative makes it raise, the jump is left to a replay.
+    """
+
+    def checked(x: Plain, y: Plain) -> Plain:
+        if ufunc in _DIVISIONS and not np.all(y):
             raise ZeroDivisionError("division by zero")
+        if ufunc in _LEAPING and np.result_type(x, y).kind != "f" and _overflows(ufunc, x, y):
+            raise OverflowError("the result may not fit in 64 bits")
         return ufunc(x, y)
 
     op = copy.copy(UFUNCS[ufunc])
     assert isinstance(op, Elementwise)
-    op.impl = divide  # type: ignore[method-assign]
+    op.impl = checked  # type: ignore[method-assign]
     return op

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -10,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from stochad import _trees as trees
-from stochad._core import Traced, dtype_of, shape_of
+from stochad._core import Traced, dtype_of, has_labels, shape_of
 from stochad._errors import InvalidValueError
 from stochad._ops.alias import copy
 from stochad._ops.base import Array, cast, tangent_dtype
+from stochad._ops.labels import axes_of, with_labels
 
 
 def tangents_like(
@@ -62,6 +64,19 @@ def with_arguments(
         return f(*merged, **kwargs)
 
     return partial, args[chosen[0]] if single else tuple(args[i] for i in chosen)
+
+
+def keeping_labels(f: Callable[..., Any], leaves: Sequence[object]) -> Callable[..., Any]:
+    """Return f, made to get its first argument with the labels of these leaves, if any has some."""
+    if not any(map(has_labels, leaves)):
+        return f
+    return functools.partial(_relabelled, f, [axes_of(x) if has_labels(x) else () for x in leaves])
+
+
+def _relabelled(f: Callable[..., Any], labels: Sequence[Any], point: object, *args: object) -> Any:
+    leaves, structure = trees.flatten(point)
+    pairs = zip(leaves, labels, strict=True)
+    return f(structure.unflatten([with_labels(x, a) if a else x for x, a in pairs]), *args)
 
 
 def unit_directions(leaves: Sequence[Array]) -> Any:

@@ -10,16 +10,16 @@ from stochad._core import Traced, dtype_of, dual, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._modes.forward import DualTrace
 from stochad._ops.base import zeros
-from stochad._transforms.arguments import tangents_like
+from stochad._transforms.arguments import keeping_labels, tangents_like
 
 
 def push(
-    f: Callable[..., Any], structure: trees.Structure, leaves: Any, tangents: Any
+    f: Callable[[Any], Any], structure: trees.Structure, leaves: Any, tangents: Any
 ) -> tuple[Any, ...]:
     """Run f on dual arrays, and return its result's structure, values and tangents."""
     with DualTrace() as trace:
         inputs = [dual(trace, x, t) for x, t in zip(leaves, tangents, strict=True)]
-        outputs, out_structure = trees.flatten(f(*structure.unflatten(inputs)))
+        outputs, out_structure = trees.flatten(f(structure.unflatten(inputs)))
         pairs = [trace.split(trees.real(x, "the function's result")) for x in outputs]
     return out_structure, [x for x, _ in pairs], [zeros(x, x) if t is None else t for x, t in pairs]
 
@@ -42,9 +42,10 @@ def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) 
     if not (isinstance(primals, (tuple, list)) and isinstance(tangents, (tuple, list))):
         raise InvalidTypeError("primals and tangents must be tuples, as in jvp(f, (x,), (dx,))")
     leaves, structure = trees.flatten(tuple(primals))
+    of_all = keeping_labels(lambda arguments: f(*arguments), leaves)
     leaves = [trees.parameter(leaf) for leaf in leaves]
     seeds = tangents_like(leaves, structure, tuple(tangents), "the tangents")
-    out_structure, values, slopes = push(f, structure, leaves, seeds)
+    out_structure, values, slopes = push(of_all, structure, leaves, seeds)
     return tuple(out_structure.unflatten(map(trees.result, part)) for part in (values, slopes))
 
 

@@ -13,7 +13,7 @@ from stochad import _trees as trees
 from stochad._core import batch, shape_of
 from stochad._modes.batch import BatchTrace
 from stochad._ops.base import Array, tangent_dtype
-from stochad._transforms.arguments import choose, split_columns, with_arguments
+from stochad._transforms.arguments import choose, keeping_labels, split_columns, with_arguments
 from stochad._transforms.forward import jvp, push
 from stochad._transforms.recording import Recording
 from stochad._transforms.reverse import grad
@@ -46,7 +46,8 @@ def _over_basis(linear: Callable[[list[Any]], list[Array]], leaves: Sequence[Arr
 
 
 def _forward(f: Callable[[Any], Any], point: Any) -> Any:
-    leaves, structure = trees.flatten((point,))
+    leaves, structure = trees.flatten(point)
+    f = keeping_labels(f, leaves)
     leaves = [trees.parameter(leaf) for leaf in leaves]
     out_structure: Any = None
 
@@ -56,7 +57,7 @@ def _forward(f: Callable[[Any], Any], point: Any) -> Any:
         return tangents
 
     columns = [np.moveaxis(x, 0, -1) for x in _over_basis(linear, leaves)]
-    return out_structure.unflatten(split_columns(x, leaves, structure)[0] for x in columns)
+    return out_structure.unflatten(split_columns(x, leaves, structure) for x in columns)
 
 
 def _reverse(recording: Recording) -> Any:

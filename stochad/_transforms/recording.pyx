@@ -13,6 +13,7 @@ from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._graph import outline
 from stochad._modes.reverse import ReverseTrace, backward
 from stochad._ops.base import tangent_dtype
+from stochad._transforms.arguments import keeping_labels
 
 cnp.import_array()
 
@@ -30,6 +31,7 @@ cdef class Recording:
     def __init__(self, f, point, bint has_aux=False):
         cdef Trace trace = ReverseTrace()
         leaves, self.structure = trees.flatten(point)
+        f = keeping_labels(f, leaves)
         self.leaves = [trees.parameter(leaf) for leaf in leaves]
         self.values, self.roots = [], []
         trace.open()

@@ -35,6 +35,7 @@ class Judge:
         notes = tuple(note for note in total.notes if count < note.until)
         spiky, silent = total.summary.doubts()
         spiky = spiky & ~_rounding(total)
+        silent = silent & ~np.isnan(total.summary.values.a)[:, None]  # Those are reported as NaN.
         allowed = 0 if every_entry else TOLERATED
         if np.count_nonzero(spiky | silent) <= allowed * spiky.size:
             return notes
