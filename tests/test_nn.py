@@ -111,6 +111,7 @@ def mean_over_coins(function, p):
 
 @every_function
 @both_modes
+@pytest.mark.filterwarnings("ignore::stochad.PrecisionWarning")  # relu shuts two coins out.
 def test_jumps_pass_without_bias(function, mode):
     p = np.array([[0.2, 0.5, 0.7], [0.6, 0.3, 0.4]])
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from stochad._estimate.moments import FOLDS, Moments, fold_picks
-from stochad._estimate.rows import Rows, one_after_another
+from stochad._estimate.rows import Rows, one_after_another, widened
 from stochad._estimate.tails import Doubts, ScoreTails
 from stochad._kernels.blas import one_thread
 from stochad._types import Floats
@@ -19,13 +19,6 @@ from stochad._types import Floats
 MOST_ENTRIES = 1 << 19
 #: A fit takes this many samples for each control, and leaves out those that it can't afford.
 SAMPLES_PER_CONTROL = 6
-
-
-def widened(x: Floats, width: int, axes: int = 1) -> Floats:
-    """Pad the last axes with zeros. A sample that made fewer draws has zeros for the rest."""
-    if x.shape[-1] == width:
-        return x
-    return np.pad(x, [(0, 0)] * (x.ndim - axes) + [(0, width - x.shape[-1])] * axes)
 
 
 @dataclasses.dataclass

@@ -65,6 +65,13 @@ def one_after_another(tables: Sequence[Floats]) -> Floats:
     return tables[0] if len(tables) == 1 else np.concatenate(tables)
 
 
+def widened(x: Floats, width: int, axes: int = 1) -> Floats:
+    """Pad the last axes with zeros. A sample that made fewer draws has zeros for the rest."""
+    if x.shape[-1] == width:
+        return x
+    return np.pad(x, [(0, 0)] * (x.ndim - axes) + [(0, width - x.shape[-1])] * axes)
+
+
 def stacked(rows: Sequence[Rows]) -> Rows:
     """Join rows whose controls are equally many."""
     controls = [part.controls for part in rows if part.controls is not None]

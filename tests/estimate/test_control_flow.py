@@ -74,7 +74,7 @@ def test_scalar_draws_give_the_values_of_the_general_path():
         total = rng.poisson(3 * p) + rng.binomial(20, p) + rng.normal()
         return total + 10 if rng.random() < p and rng.bernoulli(p) else total
 
-    forward, reverse = (estimate(program, 0.4, mode, 50) for mode in ("forward", "reverse"))
+    forward, reverse = (estimate(program, 0.4, mode, 500) for mode in ("forward", "reverse"))
     assert forward.value == pytest.approx(reverse.value, rel=1e-12)
 
 
@@ -114,6 +114,7 @@ def test_a_branch_that_few_jumps_take_is_unbiased_in_small_batches(mode):
 
 
 @both_modes
+@pytest.mark.filterwarnings("ignore::stochad.PrecisionWarning")  # The branch is rare.
 def test_runs_leave_nothing_to_the_garbage_collector(mode):
     estimate(rare_branch, 0.3, mode, 20)
     gc.collect()
@@ -174,6 +175,9 @@ def test_a_threshold_on_uniforms_is_a_batched_draw(heads, mode):
 
 
 @pytest.mark.parametrize(("p", "truth"), [(-0.5, 0), (0.0, 1), (1.0, 1), (1.5, 0)])
+@pytest.mark.filterwarnings(
+    "ignore::stochad.PrecisionWarning"
+)  # Past it, no sample meets an event.
 def test_a_threshold_on_or_past_the_edge(p, truth):
     assert_unbiased(estimate(lambda p, rng: rng.random() < p, p), truth)
 

@@ -1,5 +1,6 @@
 """Estimates against exact derivatives."""
 
+import contextlib
 from dataclasses import replace
 
 import numpy as np
@@ -93,11 +94,13 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_kinds_of_program(name, options):
     program, p = CASES[name]
-    estimate = sa.derivative_estimate(program, p, samples=20_000, rng=0, **options)
+    rare = name == "nearly certain coin"
+    with pytest.warns(sa.PrecisionWarning) if rare else contextlib.nullcontext():
+        estimate = sa.derivative_estimate(program, p, samples=20_000, rng=0, **options)
     truth = exact_derivative(program, p)
     assert_unbiased(estimate, truth)
     assert np.max(estimate.stderr) < 0.1 * np.max(np.abs(truth))
-    assert not estimate.notes
+    assert len(estimate.notes) == rare
 
 
 @pytest.mark.parametrize("way", [way for way in WAYS if "alone" not in way])
@@ -155,10 +158,22 @@ def test_edge_of_the_domain(program, p, truth, sign, mode):
     ],
 )
 @pytest.mark.parametrize("mode", MODES)
+@pytest.mark.filterwarnings("ignore::stochad.PrecisionWarning")  # In the last, few samples differ.
 def test_continuous_and_huge_draws(program, p, truth, mode):
     estimate = sa.derivative_estimate(program, p, samples=10_000, rng=0, mode=mode)
     assert_unbiased(estimate, truth)
     assert estimate.stderr < 0.05 * truth
+
+
+@pytest.mark.parametrize("vectorize", [True, False])
+def test_controls_of_a_coin_that_one_parameter_moves(vectorize):
+    def program(p, rng):
+        return (rng.random() < p[0]) * rng.poisson(p[1])
+
+    options = {"method": "score", "control_variate": True, "vectorize": vectorize}
+    estimate = sa.derivative_estimate(program, (0.4, 2.0), rng=0, **options)
+    for found, error, truth in zip(estimate.derivative, estimate.stderr, (2, 0.4), strict=True):
+        assert abs(found - truth) < 4 * error < 0.5 * truth
 
 
 def test_an_accumulator_past_its_cap():

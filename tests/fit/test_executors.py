@@ -164,7 +164,7 @@ def test_findings_on_a_worker_reach_the_caller(remote, reuses_uniform):
     assert sum(w.category is sa.BiasWarning for w in caught) == reuses_uniform
 
 
-@pytest.mark.parametrize("error", [KeyboardInterrupt, ZeroDivisionError])
+@pytest.mark.parametrize("error", [KeyboardInterrupt, RuntimeError])
 @pytest.mark.parametrize("in_rounds", [False, True])
 def test_ctrl_c_or_an_error_cancels_outstanding_work(remote, error, in_rounds, tmp_path):
     home, futures, submit = os.getpid(), [], remote.submit

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from stochad._ops import base, elementwise
+from stochad._ops import base, derivative, elementwise
 from tests.ops.records_base import M, S, V, flags, joined, real, record, unit, whole
 
 for names, sample in [
@@ -65,5 +65,12 @@ record(
     lambda x: elementwise.hurwitz_zeta(2.0, x),
     unit(3),
     reference=lambda x: special.zeta(2.0, x),
+)
+record("not_negative", elementwise.not_negative, unit(3), reference=np.positive)
+record(
+    "inverse_or_zero",
+    derivative.inverse_or_zero,
+    unit(3),
+    reference=lambda x: np.where(x == 0, 0, 1 / x),
 )
 record("chain", base.chain, M, real(4), reference=np.multiply)

@@ -102,6 +102,7 @@ def test_tangents_and_scores_against_differences(name):
 
 @WAYS
 @pytest.mark.parametrize("name", [name for name in LAWS if LAWS[name][1]])
+@pytest.mark.filterwarnings("ignore::stochad.PrecisionWarning")  # F's square has a heavy tail.
 def test_derivatives_of_moments(name, options):
     law, p = LAWS[name]
 
