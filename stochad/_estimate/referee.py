@@ -22,7 +22,7 @@ from stochad._random.scalar import ScalarPolicy, ScalarStream
 from stochad._types import Floats, Reals
 
 #: The first samples are checked, and then one in so many: of batches, and of single samples.
-FIRST, BATCHED_STRIDE, SINGLE_STRIDE = 12, 8192, 128
+FIRST, BATCHED_STRIDE, SINGLE_STRIDE = 12, 32768, 128
 #: More are checked while the outputs are all alike, as when all took one wrong branch.
 FIRST_IF_ALIKE = 64
 #: A relative difference that is rounding, even in single precision.

@@ -42,7 +42,8 @@ class Tails:
 
     @staticmethod
     def of(x: Floats) -> Tails:
-        return Tails(len(x), len(x) - 1, x.shape[1:], describe(x.reshape(len(x), x[0].size)))
+        table = describe(np.ascontiguousarray(x).reshape(len(x), x[0].size))
+        return Tails(len(x), len(x) - 1, x.shape[1:], table)
 
     def __add__(self, other: Tails) -> Tails:
         table = pool(self.table, self.count, other.table, other.count)

@@ -89,3 +89,9 @@ typedef struct { const void *data; double number; } input_t;
 
 LOOPS(float, int32_t)
 LOOPS(double, int64_t)
+
+SIMD void extent_int64(const int64_t *x, ptrdiff_t n, int64_t *ends) {
+    int64_t least = x[0], most = x[0];
+    EACH(i, n) least = x[i] < least ? x[i] : least, most = x[i] > most ? x[i] : most;
+    ends[0] = least, ends[1] = most;
+}

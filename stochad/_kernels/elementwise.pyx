@@ -8,6 +8,7 @@ cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.float cimport DBL_MAX, FLT_MAX
 from libc.math cimport INFINITY, cos, exp, fabs, isfinite, log, pow, sin, sqrt, tanh
+from libc.stdint cimport int64_t
 
 from stochad._kernels.threads cimport threads_for
 
@@ -29,6 +30,7 @@ cdef extern from "elementwise.h" nogil:
     bint within_double(const double*, Py_ssize_t, double, double)
     bint sizes_float(const float*, Py_ssize_t, float, float)
     bint sizes_double(const double*, Py_ssize_t, double, double)
+    void extent_int64(const int64_t*, Py_ssize_t, int64_t*)
 
 cdef enum:
     TASK = 16384  # elements that a thread takes at a time
@@ -285,6 +287,18 @@ def sizes_between(x, double low, double high):
     if cnp.PyArray_TYPE(x) == cnp.NPY_DOUBLE:
         return sizes_double(<double*>cnp.PyArray_DATA(x), cnp.PyArray_SIZE(x), low, high)
     return sizes_float(<float*>cnp.PyArray_DATA(x), cnp.PyArray_SIZE(x), low, high)
+
+
+def extent(x):
+    """Return the least and the greatest of some integers, or zeros if there are none."""
+    cdef int64_t ends[2]
+    if not cnp.PyArray_Check(x):
+        return int(x), int(x)
+    if not cnp.PyArray_SIZE(x):
+        return 0, 0
+    x = cnp.PyArray_FROM_OTF(x, cnp.NPY_INT64, cnp.NPY_ARRAY_IN_ARRAY)
+    extent_int64(<int64_t*>cnp.PyArray_DATA(x), cnp.PyArray_SIZE(x), ends)
+    return ends[0], ends[1]
 
 
 def all_finite(x):

@@ -5,37 +5,24 @@ fourth powers of the deviations, and the sum of the distances between successive
 """
 
 cimport cython
-from libc.math cimport fabs
 
 import numpy as np
 
-cdef enum:
-    MEAN, SECOND, THIRD, FOURTH, STEPS, ROWS
+cdef extern from "tails.h":
+    enum:
+        MEAN, SECOND, THIRD, FOURTH, STEPS, ROWS
+    void describe_column(const double*, Py_ssize_t, Py_ssize_t, double*)
 
 
 @cython.boundscheck(False)
 @cython.wraparound(False)
-def describe(const double[:, :] x not None):
+def describe(const double[:, ::1] x not None):
     """Return the table of samples x quantities."""
     table = np.zeros((ROWS, x.shape[1]))
     cdef double[:, ::1] t = table
-    cdef Py_ssize_t i, j, count = x.shape[0]
-    cdef double d, square, mean, second, third, fourth, steps
-    # One column at a time keeps the sums in registers, and a table of samples fits the cache.
-    for j in range(x.shape[1] if count else 0):
-        mean = second = third = fourth = steps = 0
-        for i in range(count):
-            mean += x[i, j] - x[0, j]
-        mean = x[0, j] + mean / count
-        for i in range(count):
-            d = x[i, j] - mean
-            square = d * d
-            second += square
-            third += square * d
-            fourth += square * square
-            steps += fabs(x[i, j] - x[i - 1 if i else 0, j])
-        t[MEAN, j], t[SECOND, j], t[THIRD, j] = mean, second, third
-        t[FOURTH, j], t[STEPS, j] = fourth, steps
+    cdef Py_ssize_t j
+    for j in range(x.shape[1] if x.shape[0] else 0):
+        describe_column(&x[0, j], x.shape[0], x.shape[1], &t[0, j])
     return table
 
 

@@ -16,7 +16,7 @@ from stochad._kernels.elementwise import sizes_between, within
 from stochad._ops import points
 from stochad._ops.base import Array, Elementwise, Out, Slope, cast, chain
 from stochad._ops.dispatch import deliver, fresh, is_weak
-from stochad._ops.points import CREST, POLE, PRODUCT, ROOT, SIEVE, TROUGH, ZERO, Points, beyond
+from stochad._ops.points import CREST, FACTORS, POLE, ROOT, SIEVE, TROUGH, ZERO, Points, beyond
 from stochad._ops.registry import Registry
 from stochad._types import Plain, Reals, Tangents
 
@@ -62,7 +62,7 @@ subtract = ufunc(np.subtract, 1, -1, linear="sum")
 negative = ufunc(np.negative, -1, linear="sum")
 positive = ufunc(np.positive, 1, linear="sum")
 conjugate = ufunc(np.conjugate, 1)
-multiply = ufunc(np.multiply, lambda y: y, lambda x: x, linear="product", points=PRODUCT)
+multiply = ufunc(np.multiply, lambda y: y, lambda x: x, linear="product", points=FACTORS)
 divide = ufunc(
     np.divide,
     lambda y: 1 / y,

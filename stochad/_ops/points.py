@@ -60,6 +60,11 @@ def beyond(low: float, high: float) -> Test:
 zero_or_infinite = beyond(0, np.inf)
 infinite = beyond(-1, np.inf)
 
+
+def _both_may_vanish(args: Sequence[Plain], out: Plain) -> bool:
+    return zero_or_infinite(args, out) and all(zero_or_infinite(args, x) for x in args)
+
+
 #: The slope is infinite where the result is.
 POLE = Points(steep=infinite)
 #: The slope is infinite there, and perhaps where the result is zero.
@@ -67,6 +72,8 @@ ROOT = Points(steep=zero_or_infinite)
 #: The slope may vanish where the result does.
 ZERO = Points(flat=zero_or_infinite)
 PRODUCT = Points(flat=zero_or_infinite, product=True)
+#: A product of two numbers is flat only where both vanish.
+FACTORS = Points(flat=_both_may_vanish, product=True)
 #: The slope vanishes where the result reaches 1 or -1.
 CREST = Points(flat=beyond(-1, 1))
 #: The slope vanishes where the result comes down to 1.

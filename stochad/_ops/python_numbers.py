@@ -18,6 +18,7 @@ import numpy as np
 
 from stochad._core import UFUNCS, Traced, as_python, concrete, dtype_of, primal
 from stochad._errors import is_users
+from stochad._kernels.elementwise import extent, sizes_between
 from stochad._ops.base import FLOAT64, Array, Elementwise, cast
 from stochad._types import Plain
 
@@ -39,7 +40,8 @@ _GROWING: dict[np.ufunc, tuple[Callable[[int, int], Plain], Callable[[float, flo
     np.floor_divide: (operator.floordiv, lambda x, y: _bits(max(x, y))),
     np.remainder: (operator.mod, lambda x, y: _bits(max(x, y))),
 }
-#: Those whose result may overflow under a jump, though it is small without it.
+#: Those whose result may overflow under a jump, though it is small without it. A constant factor
+#: is safe, since it scales a jump's change, which is a float.
 _LEAPING = (np.multiply, np.power, np.left_shift)
 _DIVISIONS = (np.divide, np.floor_divide, np.remainder)
 _KEEPING_BOOLEANS = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
@@ -56,9 +58,9 @@ def operate(ufunc: np.ufunc, *operands: Array) -> Array:
         x, y = operands
         if _overflows(ufunc, x, y):
             return _GROWING[ufunc][0](int(concrete(x)), int(concrete(y)))
-        if ufunc is np.power and _extent(y)[0] < 0:
+        if ufunc is np.power and extent(primal(y))[0] < 0:
             operands = cast(x, FLOAT64), y
-        elif ufunc in _LEAPING:
+        elif ufunc in _LEAPING and not (ufunc is np.multiply and int in (type(x), type(y))):
             return as_python(_raising(ufunc)(x, y))
     if ufunc in _DIVISIONS and _may_raise(operands):
         return as_python(_raising(ufunc)(*operands))
@@ -66,17 +68,13 @@ def operate(ufunc: np.ufunc, *operands: Array) -> Array:
 
 
 def _overflows(ufunc: np.ufunc, x: Array, y: Array) -> bool:
-    return _GROWING[ufunc][1](_extent(x)[1], _extent(y)[1]) > MOST_BITS
+    return _GROWING[ufunc][1](_size(x), _size(y)) > MOST_BITS
 
 
-def _extent(x: Array) -> tuple[float, float]:
-    """Return the least of an integer's values in all samples, and their greatest magnitude."""
-    values = primal(x)
-    if type(values) is np.ndarray:
-        least, most = (int(values.min()), int(values.max())) if values.size else (0, 0)
-    else:
-        least = most = int(values)
-    return least, min(max(-least, most), 1e300)
+def _size(x: Array) -> float:
+    """Return an integer's greatest magnitude in all samples."""
+    least, most = extent(primal(x))
+    return min(max(-least, most), 1e300)
 
 
 def _may_raise(operands: tuple[Array, ...]) -> bool:
@@ -97,7 +95,7 @@ def _raising(ufunc: np.ufunc) -> Callable[[Array, Array], Array]:
     """
 
     def checked(x: Plain, y: Plain) -> Plain:
-        if ufunc in _DIVISIONS and not np.all(y):
+        if ufunc in _DIVISIONS and not (sizes_between(y, 0, math.inf) or np.all(y)):
             raise ZeroDivisionError("division by zero")
         if ufunc in _LEAPING and np.result_type(x, y).kind != "f" and _overflows(ufunc, x, y):
             raise OverflowError("the result may not fit in 64 bits")

@@ -1,0 +1,37 @@
+/* The moments of one quantity, summed in a fixed order whatever the instruction set. */
+#include "simd.h"
+
+enum { MEAN, SECOND, THIRD, FOURTH, STEPS, ROWS };
+
+#define SUMS 8
+
+/* Runs BODY for each sample i but the first, with the number k of the partial sum that it joins. */
+#define LATER_SAMPLES(BODY)                                                                    \
+    for (start = 1; start + SUMS <= n; start += SUMS) {                                        \
+        _Pragma("omp simd") EACH(k, SUMS) { ptrdiff_t i = start + k; BODY }                    \
+    }                                                                                          \
+    EACH(k, n - start) { ptrdiff_t i = start + k; BODY }
+
+INLINE void describe_strided(const double *x, ptrdiff_t n, ptrdiff_t stride, double *out) {
+    double sums[ROWS][SUMS] = {{0}}, mean = 0;
+    ptrdiff_t start;
+    LATER_SAMPLES(sums[MEAN][k] += x[i * stride] - x[0];)
+    EACH(k, SUMS) mean += sums[MEAN][k];
+    mean = x[0] + mean / n;
+    LATER_SAMPLES(
+        double d = x[i * stride] - mean;
+        sums[SECOND][k] += d * d;
+        sums[THIRD][k] += d * d * d;
+        sums[FOURTH][k] += (d * d) * (d * d);
+        sums[STEPS][k] += fabs(x[i * stride] - x[(i - 1) * stride]);
+    )
+    double d = x[0] - mean, totals[ROWS] = {mean, d * d, d * d * d, (d * d) * (d * d), 0};
+    for (int row = SECOND; row < ROWS; row++) EACH(k, SUMS) totals[row] += sums[row][k];
+    EACH(row, ROWS) out[row * stride] = totals[row];
+}
+
+/* Fills one column of a table from that of n samples. Both have `width` columns. */
+SIMD void describe_column(const double *x, ptrdiff_t n, ptrdiff_t width, double *out) {
+    if (width == 1) describe_strided(x, n, 1, out);
+    else describe_strided(x, n, width, out);
+}
