@@ -69,11 +69,13 @@ cdef class Stepper(Trace):
             self.stepped(values, tangents)
         tangent = push_tangent(op, values, tangents, out, params) if moving else None
         if jumping:
-            try:
-                with errstate(all="ignore"):
-                    result = rule_of(op)(self, op, values, jumps, asarray(out), params)
-            except AlternativeFails:
-                self.let_escape(values, jumps)
+            rule = rule_of(op)
+            with errstate(all="ignore"):
+                try:
+                    result = rule(self, op, values, jumps, asarray(out), params)
+                except AlternativeFails:
+                    self.let_escape(values, jumps)
+                    result = rule(self, op, values, jumps, asarray(out), params)
             if result is not None and not result.layers and result.running is None:
                 result = None
         x = triple(self, out, tangent, result, noisy and dtype_of(out).kind == "f")

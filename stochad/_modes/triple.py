@@ -164,7 +164,6 @@ class TripleTrace(Stepper):
             return self.rule.draw(self, outcome)
         except AlternativeFails:
             self.let_escape(values, jumps)
-        outcome.jumps = [None] * len(jumps)
         return self.rule.draw(self, outcome)
 
     def edit(
@@ -261,13 +260,17 @@ class TripleTrace(Stepper):
             self.defer(lambda: self.meet(step) if caught_by_user(error) else None)
 
     def let_escape(self, values: Operands, jumps: AllJumps) -> None:
-        """Leave all that would change these values to replays."""
+        """Leave all that would change these values to replays.
+
+        They keep their residuals, which have a mean of zero only if no jump decides their fate.
+        """
         for value, held in zip(values, jumps, strict=True):
             if held is not None:
                 self.settled([value], [held])
                 merge(self.table, value, held)
                 if held.layers:
                     self.escape(held.layers[0].ids)
+        self.settled(values, jumps)
 
     def contribution(self, x: TripleArray, jump_total: Floats | None = None) -> Floats:
         """Return tangent + Σ weight * change, whose mean is the derivative of x's mean."""

@@ -176,6 +176,25 @@ def test_controls_of_a_coin_that_one_parameter_moves(vectorize):
         assert abs(found - truth) < 4 * error < 0.5 * truth
 
 
+def fails_on_an_alternative(p, rng):
+    j, k = rng.binomial(1, p), rng.binomial(2, p)
+    return 2 ** -(j * k) * (k + p)
+
+
+def invalid_on_an_alternative(p, rng):
+    k = rng.bernoulli(p) * rng.bernoulli(p) + rng.bernoulli(p)
+    try:
+        return rng.binomial(1, 0.6 * k) + 3 * k
+    except ValueError:
+        return 7
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("program", [fails_on_an_alternative, invalid_on_an_alternative])
+def test_a_jump_that_makes_an_operation_raise_leaves_the_control_unbiased(program, way):
+    assert_exact(program, 0.4, exact_derivative(program, 0.4, 1e-6), **WAYS[way])
+
+
 def test_an_accumulator_past_its_cap():
     def squared_count(p, rng):
         total = 0
