@@ -135,7 +135,7 @@ def expectation(program, p):
 
 
 def slopes(function, p, step):
-    """Return central differences, with p's axes last. Python's floats stay Python's."""
+    """Return differences of the fourth order, with p's axes last. Python's floats stay Python's."""
 
     def at(x):
         return function(type(p)(x.tolist()) if type(p) in (float, tuple) else x[()])
@@ -144,7 +144,8 @@ def slopes(function, p, step):
     for index in np.ndindex(np.shape(p)):
         shift = np.zeros(np.shape(p))
         shift[index] = step
-        columns.append((at(p + shift) - at(p - shift)) / (2 * step))
+        near, far = (at(p + k * shift) - at(p - k * shift) for k in (1, 2))
+        columns.append((8 * near - far) / (12 * step))
     return np.stack(columns, axis=-1).reshape(np.shape(columns[0]) + np.shape(p))
 
 

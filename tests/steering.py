@@ -111,7 +111,14 @@ class SteeredTable(Table):
 
         name = "pruning", self.prunings
         self.steering.settle(name, shape, choose)
-        return super().align(operands, shape, limit, absolute, self.steering.uniforms(name, shape))
+        uniforms = self.steering.uniforms(name, shape)
+        ids, changes = super().align(operands, shape, limit, absolute, uniforms)
+        if changes is None and limit > 1:
+            # Whether a dead jump keeps its slot depends on a sample's place in the batch. That
+            # orders later choices, whose steps must be the same in all the parts of a box.
+            dead = self.weights[ids] == 0
+            ids[...] = np.take_along_axis(ids * ~dead, np.argsort(dead, 0, kind="stable"), 0)
+        return ids, changes
 
 
 class Proxy:

@@ -40,7 +40,7 @@ class Summary(Protocol):
     def derivative(self) -> tuple[Floats, Floats]:
         """Return the estimate and its standard error, as outputs x directions."""
 
-    def doubts(self) -> Doubts:
+    def doubts(self, caution: float = 1) -> Doubts:
         """Return what speaks against those standard errors."""
 
 

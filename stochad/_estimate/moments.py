@@ -127,12 +127,17 @@ class ResidualSummary:
         """Return the mean and standard error of estimate + β * residual."""
         return self._fitted[0].mean_and_error()
 
-    def doubts(self) -> Doubts:
-        return self._fitted[1]
+    @np.errstate(all="ignore")
+    def doubts(self, caution: float = 1) -> Doubts:
+        _, tails, spare = self._fitted
+        mended = (spare > 0) & (tails.squares / tails.carriers <= 100 * spare)
+        silent = tails.silent & self.tails[0].silent & (spare == 0)
+        return Doubts(tails.spiky(caution) & ~mended, silent)
 
     @functools.cached_property
-    def _fitted(self) -> tuple[Moments, Doubts]:
-        total, mean_beta = Moments(0), ZERO
+    def _fitted(self) -> tuple[Moments, Tails, Floats]:
+        """The estimate's moments and tails, and what was added to its sums of squares."""
+        total, mean_beta, spare = Moments(0), ZERO, np.zeros(())
         with np.errstate(all="ignore"):
             for fold in self.folds:
                 others = sum((other for other in self.folds if other is not fold), Moments(0))
@@ -140,14 +145,12 @@ class ResidualSummary:
                 total, mean_beta = total + fold.combined(beta - 1), mean_beta + beta / FOLDS
             first, last = self.tails[0], self.tails[-1]
             tails = dataclasses.replace(first, table=first.either(mean_beta > 0.5, last))
-            spiky, silent = tails.spiky, tails.silent & first.silent
             if self.overall is not None:
                 spare = _one_more_jump(tails, self.overall)
+                silent = tails.silent & first.silent
                 exact = (total.aa <= 1e-20 * total.count * total.a**2) & ~silent
                 total.aa = total.aa + np.where(exact, 0, spare)
-                mended = tails.squares / tails.carriers <= 100 * spare
-                spiky, silent = spiky & ~mended, silent & (spare == 0)
-        return total, Doubts(spiky, silent)
+        return total, tails, spare
 
 
 @dataclasses.dataclass
@@ -177,8 +180,8 @@ class ScoreSummary:
                 self.tails + other.tails,
             )
 
-    def doubts(self) -> Doubts:
-        return self.tails.doubts()
+    def doubts(self, caution: float = 1) -> Doubts:
+        return self.tails.doubts(caution)
 
     def derivative(self) -> tuple[Floats, Floats]:
         """Return the mean of t + (f - the other samples' mean of f)·s, and its standard error."""
@@ -221,7 +224,7 @@ def _one_more_jump(tails: Tails, overall: Tails) -> Floats:
     count of survivors. An output that itself rests on a few samples is not mended so.
     """
     spare = np.zeros(overall.shape)
-    outlying = (tails.carriers < min(OUTLYING, tails.count / 16)) & ~overall.spiky
+    outlying = (tails.carriers < min(OUTLYING, tails.count / 16)) & ~overall.spiky()
     for output in np.flatnonzero(outlying.sum(axis=-1) >= FEWEST_OUTLYING):
         spare[output] = np.median((tails.squares / tails.carriers)[output, outlying[output]])
     return spare

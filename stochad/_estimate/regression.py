@@ -100,8 +100,8 @@ class RegressionSummary:
             folds = [a + b for a, b in zip(self.folds, other.folds, strict=True)]
             return RegressionSummary(self.values + other.values, folds, self.tails + other.tails)
 
-    def doubts(self) -> Doubts:
-        return self.tails.doubts()
+    def doubts(self, caution: float = 1) -> Doubts:
+        return self.tails.doubts(caution)
 
     def derivative(self) -> tuple[Floats, Floats]:
         return self._fitted

@@ -70,10 +70,11 @@ class Tails:
         """The number of equal deviations that would have these second and fourth moments."""
         return self.squares**2 / self._row(3)
 
-    @property
-    def spiky(self) -> Bools:
-        even = (self._row(4) / self.steps) ** 2 * self.count >= EVEN * self.squares
-        return (self.carriers < min(FEWEST_CARRIERS, self.count / 6)) & ~even
+    def spiky(self, caution: float = 1) -> Bools:
+        """Return where too few samples carry the variance. `caution` multiplies those needed."""
+        typical = (self._row(4) / self.steps) ** 2 * self.count
+        even = typical >= EVEN * caution**0.5 * self.squares
+        return (self.carriers < min(FEWEST_CARRIERS * caution, self.count / 6)) & ~even
 
     @property
     def silent(self) -> Bools:
@@ -102,9 +103,9 @@ class ScoreTails:
         )
 
     @np.errstate(all="ignore")
-    def doubts(self) -> Doubts:
+    def doubts(self, caution: float) -> Doubts:
         f, t, s = self.values, self.tangents, self.scores
         scored = f.squares * s.squares / s.count  # about the product's sum of squares
-        spiky = (f.spiky | s.spiky) & (scored > t.squares) | t.spiky & (t.squares > scored)
+        spiky = np.where(scored > t.squares, f.spiky(caution) | s.spiky(caution), t.spiky(caution))
         missed = (s.mean * s.count) ** 2 > MISSED**2 * s.squares
         return Doubts(spiky | missed, t.silent & (scored == 0))

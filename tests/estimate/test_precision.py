@@ -108,6 +108,17 @@ def test_a_tolerance_waits_for_an_interval_that_holds(tolerance):
     assert held.mean() >= least_share(50)
 
 
+def test_a_tolerance_does_not_stop_where_a_heavy_tail_looks_light():
+    with warnings.catch_warnings(action="ignore", category=sa.PrecisionWarning):
+        options = {"samples": 2000, "rtol": 0.2}
+        found = [
+            sa.derivative_estimate(lambda m, r: r.lognormal(m, 2.2), 0.0, rng=seed, **options)
+            for seed in range(100)
+        ]
+    # One in six looks fit for no warning after the first batch, and most of those are far off.
+    assert sum(estimate.samples < 2000 for estimate in found) <= 2
+
+
 def test_a_tolerance_stops_at_once_on_a_true_zero():
     found = sa.derivative_estimate(lambda p, r: r.poisson(2), 1.0, samples=10**6, rtol=0.1, rng=0)
     assert (found.derivative, found.stderr, found.notes) == (0, 0, ())

@@ -10,8 +10,12 @@ from scipy import stats
 COMMON = "common"
 #: The interval must hold, or else come with a `PrecisionWarning`.
 RARE = "rare"
+#: What the manual says can go unnoticed. The interval must hold, or be warned of, as often as the
+#: manual says.
+LIMIT = "limit"
 
-EVERY_WAY = ("forward", "reverse", "score")
+TRIPLES = ("forward", "reverse")
+EVERY_WAY = (*TRIPLES, "score")
 
 
 class Case(NamedTuple):
@@ -21,6 +25,7 @@ class Case(NamedTuple):
     truth: object
     ways: tuple  # keys of `coverage.WAYS`
     options: dict  # of `derivative_estimate`
+    share: float = 0.95  # of the intervals, which hold or are warned of
 
 
 def common(program, p, truth, ways=EVERY_WAY, **options):
@@ -29,6 +34,10 @@ def common(program, p, truth, ways=EVERY_WAY, **options):
 
 def rare(program, p, truth, ways=EVERY_WAY, **options):
     return Case(RARE, program, p, truth, ways, options)
+
+
+def limit(share, program, p, truth, ways=EVERY_WAY, **options):
+    return Case(LIMIT, program, p, truth, ways, options, share)
 
 
 DAYS, MACHINES, REPORTS = 60, 8, np.array([1, 2, 10, 60])
@@ -53,7 +62,7 @@ def tries(p, rng):
     count = 1
     while rng.random() >= p:
         count += 1
-    return count**2
+    return count
 
 
 def best_of_five(p, rng):
@@ -72,8 +81,14 @@ def rare_branch(p, rng):
     return rng.poisson(p)
 
 
+def windfall(p, rng):
+    k = rng.poisson(p)
+    return k**2 + 1e4 * (k > 10)
+
+
 RATES = np.linspace(0.5, 1.5, 100)
 poisson, normal = stats.poisson.pmf, stats.norm.pdf
+WINDFALL = 7 + 1e4 * poisson(10, 3)
 
 CASES = {
     "a count, squared": common(
@@ -123,7 +138,7 @@ CASES = {
     "a loop that stops at random": common(
         best_of_five, 0.55, 30 * (0.55 * 0.45) ** 2, ("forward", "score"), samples=400
     ),
-    "a geometric loop": common(tries, 0.6, 1 / 0.6**2 - 4 / 0.6**3, ("forward",), samples=600),
+    "a geometric loop": common(tries, 0.6, -1 / 0.6**2, ("forward", "score")),
     "a count, to a tolerance": common(
         lambda p, rng: rng.poisson(p) > 3, 3.0, poisson(3, 3), rtol=0.03, samples=10**6
     ),
@@ -134,19 +149,35 @@ CASES = {
     "a tail that is seen a few times": rare(lambda p, rng: rng.poisson(p) > 9, 3.0, poisson(9, 3)),
     "a rare coin": rare(lambda p, rng: rng.bernoulli(p) * rng.exponential(), 3e-4, 1),
     "three failures at once": rare(lambda p, rng: rng.binomial(3, p) == 3, 0.02, 3 * 0.02**2),
-    "a rare windfall on a common count": rare(
-        lambda p, rng: (k := rng.poisson(p)) ** 2 + 1e4 * (k > 10), 3.0, 7 + 1e4 * poisson(10, 3)
-    ),
-    "a rare branch": rare(rare_branch, 2.0, 1.999, ("forward",), samples=1000),
     "a far threshold on noise": rare(
         lambda p, rng: 1.0 * (rng.normal(p) > 3.3), 0.0, normal(3.3), ("auto",)
     ),
     "a lognormal tail": rare(lambda s, rng: rng.lognormal(0, s), 2.2, 2.2 * math.exp(2.2**2 / 2)),
-    "a lognormal tail, to a tolerance": rare(
-        lambda m, rng: rng.lognormal(m, 2.2), 0.0, math.exp(2.2**2 / 2), rtol=0.2, samples=10**5
-    ),
-    "an infinite variance": rare(lambda a, rng: rng.pareto(a), 1.6, -1 / 0.6**2),
+    "an infinite variance": rare(lambda a, rng: rng.pareto(a), 1.6, -1 / 0.6**2, TRIPLES),
     "a power of a count": rare(lambda p, rng: 3.0 ** rng.poisson(p), 2.0, 2 * math.exp(4)),
-    "a tiny gamma shape": rare(lambda a, rng: rng.gamma(a, 2.0), 3e-4, 2, ("forward", "reverse")),
+    "a tiny gamma shape": rare(lambda a, rng: rng.gamma(a, 2.0), 3e-4, 2, TRIPLES),
     "a tiny beta shape": rare(lambda a, rng: rng.beta(a, 1.0), 1e-3, 1.001**-2, ("forward",)),
+    "a geometric loop, squared": limit(
+        0.9,
+        lambda p, rng: tries(p, rng) ** 2,
+        0.6,
+        1 / 0.6**2 - 4 / 0.6**3,
+        ("forward",),
+        samples=600,
+    ),
+    "a lognormal tail, to a tolerance": limit(
+        0.9,
+        lambda m, rng: rng.lognormal(m, 2.2),
+        0.0,
+        math.exp(2.2**2 / 2),
+        rtol=0.2,
+        samples=10**5,
+    ),
+    "an infinite variance, by its score": limit(
+        0.7, lambda a, rng: rng.pareto(a), 1.6, -1 / 0.6**2, ("score",)
+    ),
+    # In these, the share is the chance that one of 1,000 samples meets the event.
+    "a rare windfall on a common count": limit(0.55, windfall, 3.0, WINDFALL, TRIPLES),
+    "a rare windfall, by its score": limit(0.25, windfall, 3.0, WINDFALL, ("score",)),
+    "a rare branch": limit(0.63, rare_branch, 2.0, 1.999, ("forward",)),
 }

@@ -33,10 +33,10 @@ class Coverage(NamedTuple):
     noisy: np.ndarray  # the outputs whose intervals ever had a width
     seeds: int
 
-    def fault(self, kind):
+    def fault(self, kind, share=LEVEL):
         """Say what is wrong, allowing for three standard errors of the study's own."""
-        allowed = SLACK + 3 * math.sqrt(LEVEL * (1 - LEVEL) / self.seeds)
-        if self.covered_or_warned.min() < LEVEL - allowed:
+        allowed = SLACK + 3 * math.sqrt(share * (1 - share) / self.seeds)
+        if self.covered_or_warned.min() < share - allowed:
             return "too narrow"
         if kind == COMMON and self.warned > FALSE_ALARMS + 3 * math.sqrt(FALSE_ALARMS / self.seeds):
             return "false alarms"
@@ -76,7 +76,7 @@ def row(seed, seeds, name_and_way):
         return f"{label} FAILED\n{traceback.format_exc(-3)}", True
     shares = found.covered.min(), found.warned, found.covered_or_warned.min()
     line = f"{label} {case.kind:7}" + "".join(f"{share:9.1%}" for share in shares)
-    fault = found.fault(case.kind)
+    fault = found.fault(case.kind, case.share)
     return f"{line}  FAILED: {fault}" if fault else line, bool(fault)
 
 

@@ -18,6 +18,9 @@ FEWEST_JUDGED = 20
 #: A Jacobian is judged as a whole: up to this share of its entries may look doubtful, as some do
 #: by chance.
 TOLERATED = 0.2
+#: To stop, an estimate needs this many times the evidence that spares it a warning. It stops when
+#: its variance looks small, which is just when a heavy tail has not shown itself.
+CAUTION = 4
 #: The most directions whose reach is found. They stand for the others.
 MOST_TRACED = 4
 
@@ -27,16 +30,16 @@ class Judge:
         self.problem, self.key = problem, key
         self._reach: dict[int, tuple[Bools | np.bool_, bool]] = {}
 
-    def notes(self, total: Chunk, *, every_entry: bool = False) -> Notes:
-        """Return what speaks against the standard errors: as a whole, or against any one."""
+    def notes(self, total: Chunk, *, stopping: bool = False) -> Notes:
+        """Return what speaks against the standard errors: as a whole, or any one if `stopping`."""
         count = total.summary.values.count
         if count < FEWEST_JUDGED:
             return ()
         notes = tuple(note for note in total.notes if count < note.until)
-        spiky, silent = total.summary.doubts()
+        spiky, silent = total.summary.doubts(CAUTION if stopping else 1)
         spiky = spiky & ~_rounding(total)
         silent = silent & ~np.isnan(total.summary.values.a)[:, None]  # Those are reported as NaN.
-        allowed = 0 if every_entry else TOLERATED
+        allowed = 0 if stopping else TOLERATED
         if np.count_nonzero(spiky | silent) <= allowed * spiky.size:
             return notes
         few, (missed, guessed) = np.count_nonzero(spiky & ~silent), self._missed(total, silent)

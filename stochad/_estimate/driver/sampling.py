@@ -53,7 +53,7 @@ def take_samples(
                 progress(count := total.summary.values.count)
                 if tolerances and count >= min(FEWEST_TO_STOP, samples):
                     met = tolerances.met_by(total.summary)
-                    met = met and not judge.notes(total, every_entry=True)
+                    met = met and not judge.notes(total, stopping=count < samples)
                 if met:
                     break
         plan, notes = total.plan, joined(notes, total.notes)
