@@ -17,7 +17,7 @@ from stochad._types import Bools, Floats
 FEWEST_CARRIERS = 12
 #: Unless the typical distance of two samples, squared, is this share of the variance. That is 1.27
 #: for a normal law, and in 1,000 samples about 0.7 for lognormal(0, 1) and 0.15 for (0, 2).
-EVEN = 0.3
+EVEN = 0.32
 #: A mean that must be zero, and is this many standard errors from it, has missed some outcome.
 MISSED = 6
 #: The fourth power of a smaller number underflows.
@@ -70,10 +70,15 @@ class Tails:
         """The number of equal deviations that would have these second and fourth moments."""
         return self.squares**2 / self._row(3)
 
-    def spiky(self, caution: float = 1) -> Bools:
-        """Return where too few samples carry the variance. `caution` multiplies those needed."""
+    def spiky(self, caution: float = 1, *, factor: bool = False) -> Bools:
+        """Return where too few samples carry the variance. `caution` multiplies those needed.
+
+        One outlier makes any law look uneven, so less evenness is asked where there are few
+        carriers. Not so of a `factor`, whose product has a heavier tail than it shows itself.
+        """
         typical = (self._row(4) / self.steps) ** 2 * self.count
-        even = typical >= EVEN * caution**0.5 * self.squares
+        share = 1 if factor else np.minimum(self.carriers / FEWEST_CARRIERS, 1)
+        even = typical >= EVEN * np.sqrt(caution * share) * self.squares
         return (self.carriers < min(FEWEST_CARRIERS * caution, self.count / 6)) & ~even
 
     @property
@@ -106,6 +111,7 @@ class ScoreTails:
     def doubts(self, caution: float) -> Doubts:
         f, t, s = self.values, self.tangents, self.scores
         scored = f.squares * s.squares / s.count  # about the product's sum of squares
-        spiky = np.where(scored > t.squares, f.spiky(caution) | s.spiky(caution), t.spiky(caution))
+        factors = f.spiky(caution, factor=True) | s.spiky(caution, factor=True)
+        spiky = np.where(scored > t.squares, factors, t.spiky(caution))
         missed = (s.mean * s.count) ** 2 > MISSED**2 * s.squares
         return Doubts(spiky | missed, t.silent & (scored == 0))

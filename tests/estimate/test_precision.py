@@ -9,6 +9,7 @@ from scipy import stats
 
 import stochad as sa
 from stochad._estimate.tails import Tails
+from tests.soak.cases import tries
 
 pmf = stats.poisson.pmf
 
@@ -54,6 +55,7 @@ COMMON = {
     "a count": (lambda p, r: r.poisson(p) ** 2, 2.0, 5, 200),
     "no parameter": (lambda p, r: np.stack([r.poisson(2), r.poisson(p)]), 2.0, [0, 1], 20),
     "a parameter that cancels": (lambda p, r: (k := r.poisson(p)) + r.poisson(2) - k, 2.0, 0, 20),
+    "a waiting time": (tries, 0.6, -1 / 0.6**2, 20),
     "an exponential": (lambda p, r: r.exponential(p), 2.0, 1, 200),
 }
 
