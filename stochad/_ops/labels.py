@@ -58,8 +58,9 @@ class Labels:
     def read(self, x: Traced, key: object) -> Array:
         if not isinstance(key, (str, int, list)):
             return _by_position(x, key)
+        table = self.on(np.arange(x.size).reshape(x.shape))
         try:
-            places = self.on(np.arange(x.size).reshape(x.shape))[key]
+            places = table.loc[key] if x.ndim == 1 else table[key]
         except KeyError:
             if isinstance(key, str):
                 raise
