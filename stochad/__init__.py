@@ -1,7 +1,7 @@
 """Automatic differentiation of NumPy programs, discrete randomness included."""
 
 try:
-    from stochad._core import DualArray, TripleArray
+    from stochad._duals import DualArray, TripleArray
 except ModuleNotFoundError as _error:
     if not (_error.name or "").startswith("stochad."):
         raise

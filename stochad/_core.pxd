@@ -24,42 +24,18 @@ cdef class Traced:
     cdef object part(self, key)
 
 
-cdef class Forward(Traced):
-    cdef object boxed_tangent
-    cdef double tangent_number
-    cdef bint has_tangent
-    cdef readonly object _jumps
-    cdef readonly bint _noisy
-    cdef public object _uniform
-    cdef public object _doubts
-    cdef int hold_tangent(self, tangent) except -1
-    cdef object held_tangent(self)
-    cdef object bare_tangent(self)
-    cdef Forward blank(self)
-
-
-cdef class DualArray(Forward):
-    pass
-
-
-cdef class TripleArray(Forward):
-    pass
-
-
 cdef class BatchArray(Traced):
     cdef readonly bint _mapped
 
 
-cpdef Forward triple(Trace trace, value, tangent=*, jumps=*, bint noisy=*)
 cpdef BatchArray batch(Trace trace, value, bint mapped=*)
 cpdef object bind(op, tuple args, dict params)
 cdef object read_only(x)
 cdef bint as_number(x, double* number, bint* weak) except -1
+cpdef bint is_python(x) noexcept
 cpdef object current(x)
 cpdef tuple shape_of(x)
 cpdef object dtype_of(x)
 cdef object decided(Trace trace, bint value, bint weak)
 cdef bint compare(int code, double a, double b) noexcept
-cdef bint is_moving(x) noexcept
-cdef bint as_dual(Forward owner, x, double* value, double* tangent) except -1
 cdef object current_profiler()

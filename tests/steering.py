@@ -10,7 +10,8 @@ from unittest import mock
 
 import numpy as np
 
-from stochad._core import primal, shape_of, triple
+from stochad._core import primal, shape_of
+from stochad._duals import triple
 from stochad._estimate.engines import single
 from stochad._estimate.run import ScalarGenerator
 from stochad._kernels.jumps import Table

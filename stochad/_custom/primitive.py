@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from stochad import _trees as trees
-from stochad._core import FUNCTIONS, UFUNCS, DualArray, Trace, Traced, dual, operand, shape_of
+from stochad._core import FUNCTIONS, UFUNCS, Trace, Traced, operand, shape_of
 from stochad._custom.call import Call, is_real
 from stochad._custom.opaque import Opaque
 from stochad._custom.rules import UserRules
+from stochad._duals import DualArray, dual
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._ops.base import Array
 from stochad._ops.structural import with_shape

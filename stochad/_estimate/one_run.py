@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from stochad import _trees as trees
-from stochad._core import TripleArray, current, shape_of, triple
+from stochad._core import current, shape_of
+from stochad._duals import TripleArray, triple
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._estimate.engines.single import Sample
 from stochad._estimate.estimators.replay import with_escaped_jumps

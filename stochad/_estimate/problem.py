@@ -12,7 +12,8 @@ import numpy as np
 
 from stochad import _trees as trees
 from stochad._config import positive_integer
-from stochad._core import Traced, TripleArray
+from stochad._core import Traced
+from stochad._duals import TripleArray
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._estimate.surroundings import seeds_generators
 from stochad._modes.step import nested_error

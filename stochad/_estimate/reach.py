@@ -13,7 +13,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stochad._core import Trace, Traced, TripleArray, shape_of, triple
+from stochad._core import Trace, Traced, shape_of
+from stochad._duals import TripleArray, triple
 from stochad._estimate.problem import Problem
 from stochad._estimate.rows import side_by_side
 from stochad._modes.tangents import has_any, push_tangent

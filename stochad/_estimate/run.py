@@ -9,7 +9,8 @@ from typing import NoReturn, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from stochad._core import Traced, TripleArray, triple
+from stochad._core import Traced
+from stochad._duals import TripleArray, triple
 from stochad._errors import StochadError, TraceError, UnsupportedOperationError, line_of
 from stochad._estimate.plan import Plan
 from stochad._estimate.problem import Output, Problem

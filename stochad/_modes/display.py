@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from stochad._core import TripleArray
+from stochad._duals import TripleArray
 from stochad._kernels.jumps import Table
 from stochad._modes.jumps import merge
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from stochad import _trees as trees
-from stochad._core import BatchArray, DualArray, Trace, Traced, concrete, dtype_of, dual
+from stochad._core import BatchArray, Trace, Traced, concrete, dtype_of
+from stochad._duals import DualArray, dual
 from stochad._errors import DerivativeLostError
 from stochad._modes.doubts import anywhere, examine, warn
 from stochad._modes.tangents import has_any, push_tangent

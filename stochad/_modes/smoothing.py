@@ -10,7 +10,8 @@ import functools
 
 import numpy as np
 
-from stochad._core import Trace, Traced, TripleArray, dtype_of, primal, shape_of
+from stochad._core import Trace, Traced, dtype_of, primal, shape_of
+from stochad._duals import TripleArray
 from stochad._errors import InvalidIndexError, user_line
 from stochad._modes import neighbours
 from stochad._modes.neighbours import UNKNOWN, Steps, bare

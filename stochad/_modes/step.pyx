@@ -1,6 +1,7 @@
 """One operation on triples: unwrapping its operands, and handing them to the rule of its kind."""
 
-from stochad._core cimport Forward, Trace, Traced, TripleArray, dtype_of, triple
+from stochad._core cimport Trace, Traced, dtype_of
+from stochad._duals cimport Forward, TripleArray, triple
 from stochad._modes.jumps cimport Jumps
 
 import numpy as np

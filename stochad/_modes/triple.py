@@ -10,7 +10,8 @@ from typing import NoReturn, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from stochad._core import Traced, TripleArray, active_trace, dtype_of, shape_of, triple
+from stochad._core import Traced, active_trace, dtype_of, shape_of
+from stochad._duals import TripleArray, triple
 from stochad._errors import TracingError, caught_by_user, swallowed, user_line
 from stochad._families import DiscreteFamily, DrawNumber, Family
 from stochad._kernels.jumps import Table

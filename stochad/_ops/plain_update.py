@@ -20,7 +20,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stochad._core import UFUNCS, Trace, Traced, dual
+from stochad._core import UFUNCS, Trace, Traced
+from stochad._duals import dual
 from stochad._errors import DerivativeLostError
 from stochad._ops import alias
 from stochad._ops.base import Array, cast

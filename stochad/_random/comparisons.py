@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stochad._core import Traced, TripleArray, operand, primal, shape_of
+from stochad._core import Traced, operand, primal, shape_of
+from stochad._duals import TripleArray
 from stochad._errors import user_line
 from stochad._modes.triple import TripleTrace
 from stochad._modes.uniforms import FRESH, chance, consume

@@ -1,6 +1,6 @@
 import enum
 
-from stochad._core import TripleArray
+from stochad._duals import TripleArray
 
 FEW_BIRTHS: int
 

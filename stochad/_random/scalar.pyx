@@ -13,7 +13,8 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free, realloc
 from scipy.special.cython_special cimport ndtri
 
-from stochad._core cimport Forward, TripleArray, as_dual, as_number, decided, is_moving
+from stochad._core cimport as_number, decided
+from stochad._duals cimport Forward, TripleArray, as_dual, is_moving
 from stochad._kernels cimport elementwise as kernel
 from stochad._kernels.sampling cimport count_one, birth_one
 

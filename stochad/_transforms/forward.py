@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from stochad import _trees as trees
-from stochad._core import Traced, dtype_of, dual, shape_of
+from stochad._core import Traced, dtype_of, shape_of
+from stochad._duals import dual
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._modes.forward import DualTrace
 from stochad._ops.base import zeros

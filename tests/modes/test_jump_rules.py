@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import stochad as sa
-from stochad._core import triple
+from stochad._duals import triple
 from stochad._kernels.jumps import Layer
 from stochad._modes.jumps import Jumps, merge
 from stochad._modes.triple import NO_LIMIT, TripleTrace

@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 import math
 
-from stochad._core import BatchArray, Traced, batch, concrete, primal, triple
+from stochad._core import BatchArray, Traced, batch, concrete, primal
+from stochad._duals import triple
 from stochad._errors import line_of, user_line
 from stochad._estimate.engines.single import Sample
 from stochad._estimate.interfaces import Estimator, Job

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from stochad._core import triple
+from stochad._duals import triple
 from stochad._estimate.interfaces import Estimator, Job
 from stochad._estimate.rows import Rows
 from stochad._estimate.run import CountedSource, Run, RunSource, ScalarGenerator, new_trace

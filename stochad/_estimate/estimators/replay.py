@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stochad._core import TripleArray, triple
+from stochad._duals import TripleArray, triple
 from stochad._estimate.interfaces import Runner
 from stochad._estimate.problem import Output
 from stochad._estimate.rows import Layout

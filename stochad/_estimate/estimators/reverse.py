@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stochad._core import Traced, TripleArray, dtype_of, shape_of
+from stochad._core import Traced, dtype_of, shape_of
+from stochad._duals import TripleArray
 from stochad._estimate.estimators.tape import DrawOp, Tape, TapedRule
 from stochad._estimate.interfaces import Job, Runner
 from stochad._estimate.problem import Output, Problem

@@ -14,7 +14,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stochad._core import TripleArray, shape_of, triple
+from stochad._core import shape_of
+from stochad._duals import TripleArray, triple
 from stochad._errors import InvalidValueError, StochadError
 from stochad._estimate.estimators.forward import Column, contributions, forward_rows
 from stochad._estimate.estimators.reverse import Gradients, TapedRun

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stochad._core import Traced, TripleArray, triple
+from stochad._core import Traced
+from stochad._duals import TripleArray, triple
 from stochad._estimate.estimators.forward import Column, contributions, forward_rows
 from stochad._estimate.estimators.reverse import TapedRun
 from stochad._estimate.estimators.tape import Drawn, TapedRule

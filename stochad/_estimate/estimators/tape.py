@@ -8,7 +8,8 @@ from typing import Protocol
 
 import numpy as np
 
-from stochad._core import BatchArray, Traced, TripleArray, batch, shape_of
+from stochad._core import BatchArray, Traced, batch, shape_of
+from stochad._duals import TripleArray
 from stochad._families import CoreSlope, DiscreteFamily, Factors
 from stochad._graph import Node, Variable, outline, variable
 from stochad._modes.batch import BatchTrace

@@ -17,7 +17,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from stochad._core import TripleArray, triple
+from stochad._duals import TripleArray, triple
 from stochad._estimate.estimators.forward import Column, forward_rows
 from stochad._estimate.estimators.replay import with_escaped_jumps
 from stochad._estimate.estimators.reverse import Gradients, TapedRun
