@@ -22,6 +22,8 @@ cdef class Traced:
     cdef object shortcut(self, int code, x, y, bint weak)
     cdef object total(self)
     cdef object part(self, key)
+    cdef object directly(self, function, tuple args, dict kwargs)
+    cdef bint adopt(self, result) except -1
 
 
 cdef class BatchArray(Traced):

@@ -41,6 +41,7 @@ class Trace:
     refusals: list[Exception] | None
     inspectable: bool
     text_escapes: bool
+    constructs: bool
     probing: bool
     checks: list[Callable[[], None]] | None
     def __enter__(self) -> Self: ...

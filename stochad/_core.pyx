@@ -85,6 +85,7 @@ cdef class Trace:
 
     inspectable = False  # whether its arrays can still be indexed when it has ended
     text_escapes = False  # whether the text of an array is a use of its plain value
+    constructs = False  # whether it has `directly`, which `stochad.numpy`'s constructors try first
     probing = False  # whether tangents only mark what depends on the parameters
 
     cdef int open(self) except -1:
@@ -428,6 +429,14 @@ cdef class Traced:
         """Return the elements at an integer or a slice of integers by a fused path, or None."""
         return None
 
+    cdef object directly(self, function, tuple args, dict kwargs):
+        """Return the result of one of NumPy's functions without its wrapper, or None."""
+        return None
+
+    cdef bint adopt(self, result) except -1:
+        """Take on the result of an augmented assignment, if no buffer is needed for that."""
+        return False
+
     @property
     def _value(self):
         return self.held()
@@ -461,6 +470,8 @@ cdef class Traced:
         code = CODES.get(ufunc)
         if code is not None:
             return apply(code, inputs[0], inputs[1] if len(inputs) > 1 else 0.0, False)
+        if (result := direct(self, ufunc, inputs, kwargs)) is not None:
+            return result
         if ufunc not in ufuncs:
             return hooks.fallback(ufunc, inputs, {})
         return ufuncs[ufunc](*inputs)
@@ -472,6 +483,8 @@ cdef class Traced:
             result = (<Traced>current(self)).total() if self._trace.alive else None
             if result is not None:
                 return result
+        if (result := direct(self, function, args, kwargs)) is not None:
+            return result
         if function not in functions:
             return hooks.fallback(function, args, kwargs)
         return functions[function](self, args, kwargs)
@@ -613,7 +626,7 @@ cdef class Traced:
     def __floordiv__(self, y): return uncoded(np.floor_divide, (self, y))
     def __mod__(self, y): return uncoded(np.remainder, (self, y))
     def __divmod__(self, y): return self // y, self % y
-    def __matmul__(self, y): return product(self, y)
+    def __matmul__(self, y): return product(self, self, y)
     def __and__(self, y): return uncoded(np.bitwise_and, (self, y))
     def __or__(self, y): return uncoded(np.bitwise_or, (self, y))
     def __xor__(self, y): return uncoded(np.bitwise_xor, (self, y))
@@ -628,7 +641,7 @@ cdef class Traced:
     def __rfloordiv__(self, x): return uncoded(np.floor_divide, (x, self))
     def __rmod__(self, x): return uncoded(np.remainder, (x, self))
     def __rdivmod__(self, x): return x // self, x % self
-    def __rmatmul__(self, x): return product(x, self)
+    def __rmatmul__(self, x): return product(self, x, self)
     def __rand__(self, x): return uncoded(np.bitwise_and, (x, self))
     def __ror__(self, x): return uncoded(np.bitwise_or, (x, self))
     def __rxor__(self, x): return uncoded(np.bitwise_xor, (x, self))
@@ -655,7 +668,13 @@ cdef object whole(x):
     return x if shape_of(x) else as_python(x)
 
 
-cdef object product(x, y):
+cdef inline object direct(Traced owner, function, tuple args, dict kwargs):
+    return owner.directly(function, args, kwargs) if owner._trace.alive and profiler is None else None
+
+
+cdef object product(Traced owner, x, y):
+    if (result := direct(owner, np.matmul, (x, y), {})) is not None:
+        return result
     return np.matmul(x, y) if has_labels(x) or has_labels(y) else ufuncs[np.matmul](x, y)
 
 
@@ -672,7 +691,7 @@ cdef inline bint is_simple(key) except -1:
 cdef object update(Traced target, result):
     """Finish an augmented assignment: a scalar is rebound, and an array is written to."""
     if shape_of(target):
-        return hooks.update(target, result)
+        return target if target.adopt(result) else hooks.update(target, result)
     if target._alias is not None and not shape_of(result):  # a 0-d array, if the result fits it
         if np.can_cast(dtype_of(result), dtype_of(target), "same_kind"):
             return hooks.update(target, result)

@@ -24,6 +24,9 @@ class Listener(Protocol):
 ACTIVE_TRACE: ContextVar[Listener | None] = ContextVar("stochad.trace", default=None)
 
 
+BLACK_BOX = "Failing that, method='difference' runs on any program, at the price of a small bias."
+
+
 class StochadError(Exception):
     """Base class of every error that stochad raises."""
 

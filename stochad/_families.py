@@ -67,12 +67,20 @@ class ContinuousFamily(Family, Protocol):
     def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         """Return ∂ log density in each parameter; NaN where that moves the support."""
 
+    def mean(self, *params: Array) -> Array | None:
+        """Return the mean, by operations: NaN where the variance is not finite."""
+        return None
+
 
 class DiscreteFamily(Family, Protocol):
     """Distributions on the integers."""
 
     #: Which parameters must be whole numbers. These give birth to no jumps.
     counts: tuple[bool, ...]
+    #: Whether a draw's distance from its mean may serve as a control.
+    innovates: bool = True
+    #: The site that its controls belong to, if that is not where the draw is made.
+    site: int | None = None
 
     def sample(self, u: Floats, *params: Plain) -> tuple[Reals, object]:
         """Return the draws as int64, and whatever `couple` needs."""
@@ -86,7 +94,15 @@ class DiscreteFamily(Family, Protocol):
         """
 
     def mean(self, *params: Plain) -> Reals | None:
-        """Return the mean of a count, or None for a family whose draws are no counts."""
+        """Return the mean: NaN where there is no finite variance, and None if it is unknown."""
+
+    def spread(self, *params: Plain) -> Plain | None:
+        """Return the size of a typical draw's distance from the mean, or None for a count."""
+        return None
+
+    def outcome(self, x: Reals, *params: Plain) -> tuple[Plain, Plain]:
+        """Return the value that a sample x stands for, and what it adds to its site's total."""
+        return x, x
 
     def mean_slopes(self, *params: Plain) -> Slopes:
         """Return the mean's derivative in each parameter."""

@@ -97,6 +97,21 @@ class UniformReused(Obstacle):
     """A uniform was used again after its comparison had been read as a Bernoulli draw."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class NoiseReused(Obstacle):
+    """Noise was used again after the score had taken over its tangent, or its comparison."""
+
+    #: Where that could have been left undone.
+    site: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuickRunFails(Obstacle):
+    """A sample needs more than the score function's compiled path has."""
+
+    reason: str
+
+
 class DerivativeEdited(Obstacle):
     """The program called `smooth` or `stop_gradient`."""
 
@@ -110,10 +125,6 @@ class ScoreUndefined(Obstacle):
     """A draw has no score at its parameters."""
 
     error: StochadError
-
-
-class SmallDraw(Obstacle):
-    """A draw has so few elements that a pilot would cost as much as a whole batch."""
 
 
 class ForwardIsCheaper(Obstacle):

@@ -17,6 +17,7 @@ from stochad import _trees as trees
 from stochad._config import positive_integer
 from stochad._errors import InvalidTypeError, InvalidValueError, StochadError
 from stochad._estimate.driver.workers import Executor, Shared
+from stochad._estimate.options import Series
 from stochad._fit.checkpoint import Checkpoint, Stored
 from stochad._fit.minimize import gradient_at
 from stochad._fit.optimizers import Optimizer, Space, as_optimizer, relative_change
@@ -248,8 +249,9 @@ class Coordinator:
     def _first_values(self, path: list[Floats]) -> Any:
         """Return the first shard's loss before and after round 1, by which `f` is recognized."""
         f, _, _, shard, _, options = next(iter(self._data.values()))
+        series = Series(1, (self._space.low, self._space.high))
         return [
-            float(gradient_at(f, self._space, x, 0, args=(shard,), **options)[0].value)
+            float(gradient_at(f, self._space, series, x, 0, args=(shard,), **options)[0].value)
             for x in path[:2]
         ]
 

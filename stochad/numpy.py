@@ -79,6 +79,10 @@ def _constructor(function: Callable[..., object]) -> Callable[..., Any]:
             return function(*args, **kwargs)
         if function is _numpy.fromiter:
             return _fromiter(trace, *args, **kwargs)
+        if trace.constructs:
+            made = trace.directly(_ZEROED.get(function, function), args, kwargs)
+            if made is not None:
+                return made
         return _construct(trace, function, args, kwargs)
 
     construct.__module__ = __name__  # so that pickle finds it

@@ -58,9 +58,9 @@ class Steering:
             trace.spares += 1
             return self.uniforms(("spare", trace.spares), shape)
 
-        def steered_draw(trace, u, values, tangents, jumps, family, number):
+        def steered_draw(trace, u, values, tangents, jumps, own, family, number):
             family = SteeredFamily(self, trace, family, number)
-            return draw(trace, u, values, tangents, jumps, family, number)
+            return draw(trace, u, values, tangents, jumps, own, family, number)
 
         def steered_toss(u, tagged, p):
             if (heads := toss(u, tagged, p)) is None:

@@ -22,7 +22,7 @@ def announce(notes: Notes) -> None:
         gathered.append(next((n.text for n in notes if n.warning is PrecisionWarning), ""))
     for note in notes:
         if note.warning is not None and (gathered is None or note.warning is not PrecisionWarning):
-            warnings.warn(note.text, note.warning, stacklevel=3)
+            warnings.warn(note.text, note.warning, stacklevel=4)
 
 
 @contextlib.contextmanager

@@ -4,34 +4,27 @@ from __future__ import annotations
 
 import dataclasses
 import math
-import numbers
 from collections.abc import Iterator, Sequence
-from typing import cast
 
 import numpy as np
 
-from stochad._config import positive_integer, settings
 from stochad._core import dtype_of
-from stochad._errors import InvalidTypeError, InvalidValueError
+from stochad._errors import InvalidValueError
 from stochad._estimate import diagnostics
 from stochad._estimate.alarms import announce
 from stochad._estimate.driver.chunks import Chunk
-from stochad._estimate.driver.pilot import sooner_method
+from stochad._estimate.driver.pilot import Choice, sooner_method
 from stochad._estimate.driver.progress import progress_bar
-from stochad._estimate.driver.sampling import Tolerances, take_samples
+from stochad._estimate.driver.sampling import Sampling, expected
+from stochad._estimate.driver.steps import stencil_for
 from stochad._estimate.driver.workers import Executor, Shared
-from stochad._estimate.estimators import ESTIMATORS
-from stochad._estimate.estimators.reverse import reverse_is_sooner
-from stochad._estimate.plan import Choice, Method, Mode, Plan
+from stochad._estimate.estimators.difference import DifferenceSummary
+from stochad._estimate.options import Options, Series
 from stochad._estimate.problem import Problem, Program
 from stochad._estimate.result import Estimate
-from stochad._estimate.rows import MOST_HELD
 from stochad._random.source import Seed, seed_key
-from stochad._transforms.arguments import choose, split_columns
+from stochad._transforms.arguments import split_columns
 from stochad._types import Floats
-
-#: The first batch is small, since nothing is known yet of the program's size or speed.
-TRIAL_SIZE = 256
 
 
 def derivative_estimate(
@@ -44,6 +37,7 @@ def derivative_estimate(
     direction: object = None,
     mode: str = "auto",
     method: str = "auto",
+    step: object = None,
     alternatives: float | None = 1,
     control_variate: bool | str = "auto",
     vectorize: bool | str = "auto",
@@ -72,18 +66,20 @@ def derivative_estimate(
     mode : {"auto", "forward", "reverse"}
         Forward mode's cost grows with the parameters, and reverse mode's with the outputs.
         "auto" chooses by those counts.
-    method : {"auto", "triple", "score", "smoothed"}
-        Stochastic triples and the score function are unbiased. "auto" uses triples, unless the
-        program puts a threshold on continuous noise, or a short pilot shows that the score
-        function is sooner. "smoothed" folds each jump into the tangent:
-        it has less variance, and is biased.
+    method : {"auto", "triple", "score", "smoothed", "difference"}
+        Stochastic triples and the score function are unbiased. "auto" takes the one that a short
+        pilot shows to be sooner, or the score function if the program puts a threshold on
+        continuous noise. "smoothed" folds each jump into the tangent: it has less variance, and is
+        biased. "difference" takes central differences of plain runs on common random numbers. It
+        works on any program, and `notes` gives its step and its bias.
+    step : float, or like `p`, optional
+        For "difference". By default a pilot chooses it.
     alternatives : int or None
         The jumps that each element follows through a nonlinear operation. More cost time and
         lower the variance; None follows all.
     control_variate : bool or "auto"
-        Whether to subtract the linear part of the noise of pruning. It adds no bias. For the score
-        function in forward mode, it is the part of the output that is linear in the draws; there
-        "auto" subtracts it only if a pilot chose the method.
+        Whether to subtract the part of the noise that the draws foretell. It adds no bias, and
+        "auto" does so.
     vectorize : bool or "auto"
         Whether to run samples in batches. "auto" does so if the program allows it.
     executor : Dask Client or concurrent.futures.Executor, optional
@@ -108,51 +104,46 @@ def derivative_estimate(
     >>> bool(abs(estimate.derivative - 100) < 4 * estimate.stderr)
     True
     """
-    samples = positive_integer(samples, "samples")
-    choose(mode, "mode", "auto", "forward", "reverse")
-    choose(method, "method", "auto", *ESTIMATORS)
-    for name, flag in [
-        ("control_variate", control_variate), ("vectorize", vectorize), ("progress", progress)
-    ]:  # fmt: skip
-        choose(flag, name, "auto", True, False)
-    if not isinstance(args, (tuple, list)):
-        raise InvalidTypeError(f"args must be a tuple, as in args=(data,), not {type(args)}")
-    for name, tolerance in [("rtol", rtol), ("atol", atol)]:
-        if tolerance is not None and not (isinstance(tolerance, numbers.Real) and tolerance >= 0):
-            raise InvalidValueError(f"{name} must be a number of at least 0, not {tolerance!r}")
-    problem = Problem.checked(f, p, args, direction, alternatives, bool(control_variate))
-    key = seed_key(rng)
+    options = Options(
+        args=args, samples=samples, rng=rng, direction=direction, mode=mode, method=method,
+        step=step, alternatives=alternatives, control_variate=control_variate, vectorize=vectorize,
+        executor=executor, progress=progress, rtol=rtol, atol=atol,
+    )  # fmt: skip
+    return estimate(f, p, options, Series())
+
+
+def estimate(f: Program, p: object, options: Options, series: Series) -> Estimate:
+    """Make one of a series of estimates."""
+    problem = Problem.checked(
+        f, p, options.args, options.direction, options.alternatives, bool(options.control_variate)
+    )
+    key, shared = seed_key(options.rng), options.executor
     if not problem.size:
         raise InvalidValueError("p holds no numbers, so there is nothing to differentiate in")
-    plan = _first_plan(problem, mode, method, vectorize)
-    if method == "score" and control_variate is True and mode != "reverse":
-        plan = dataclasses.replace(plan, mode="forward", controls="innovations")
-    if not (executor is None or isinstance(executor, Shared)):
-        executor = Shared(executor, (problem.program, args))
-    tolerances = None if rtol is None and atol is None else Tolerances(rtol or 0.0, atol or 0.0)
-    if method == "auto" and tolerances is None:
-        plan = sooner_method(problem, plan, key, samples)
-    with progress_bar(progress, samples, "sample") as bar:
-        total = take_samples(problem, plan, key, samples, executor, tolerances, bar)
+    if not (shared is None or isinstance(shared, Shared)):
+        shared = Shared(shared, (problem.program, options.args))
+    choice = _choice(problem, key, options, series)
+    with progress_bar(options.progress, options.samples, "sample") as bar:
+        total = Sampling(problem, key, options.samples, shared, options.tolerances, bar).of(choice)
     announce(total.notes)
-    return _estimate(problem, total)
+    return _estimate(problem, total, "triple+score" if choice.second else total.plan.method)
 
 
-def _first_plan(problem: Problem, mode: str, method: str, vectorize: bool | str) -> Plan:
-    given: dict[Choice, bool | str] = {"mode": mode, "method": method, "engine": vectorize}
-    if mode == "auto":  # The output's size is not known yet, so a reverse run may yet hand over.
-        mode = "reverse" if reverse_is_sooner(problem, outputs=1) else "forward"
-    return Plan(
-        mode=cast(Mode, mode),
-        method=cast(Method, "triple" if method == "auto" else method),
-        engine="batched" if vectorize else "single",
-        fixed=frozenset(choice for choice, value in given.items() if value != "auto"),
-        batch_size=settings.chunk_size,
-        trial_size=max(min(TRIAL_SIZE, MOST_HELD // problem.columns), 1),
-    )
+def _choice(problem: Problem, key: int, options: Options, series: Series) -> Choice:
+    plan, samples = options.first_plan(problem), expected(options.samples, options.tolerances)
+    if options.method == "difference":
+        stencil = stencil_for(problem, key, samples, options.step_sizes(problem), series.bounds)
+        return Choice(dataclasses.replace(plan, stencil=stencil))
+    if options.method != "auto":
+        return Choice(plan)
+    if series.choice is not None:
+        return series.choice
+    choice = sooner_method(problem, plan, key, samples, series.length)
+    series.choice = choice.for_later()
+    return choice
 
 
-def _estimate(problem: Problem, total: Chunk) -> Estimate:
+def _estimate(problem: Problem, total: Chunk, method: str) -> Estimate:
     layout, plan = total.layout, total.plan
     ends = np.cumsum([math.prod(shape) for shape in layout.shapes])[:-1]
     precision = np.result_type(*map(dtype_of, problem.leaves))
@@ -180,8 +171,8 @@ def _estimate(problem: Problem, total: Chunk) -> Estimate:
     mean, error = (np.where(np.isnan(values)[:, None], np.nan, x) for x in (mean, error))
     notes = [
         *[diagnostics.SMOOTHED] * (plan.method == "smoothed"),
-        *total.notes,
-        *[diagnostics.PILOTED] * (plan.pilot == "chose"),
+        *_on_differences(total),
+        *(note for note in total.notes if plan.method == "score" or not note.of_the_score),
         *[diagnostics.NOT_FINITE] * (not (np.isfinite(mean).all() and np.isfinite(values).all())),
     ]
     value, value_error = map(value_tree, total.summary.values.mean_and_error())
@@ -192,7 +183,13 @@ def _estimate(problem: Problem, total: Chunk) -> Estimate:
         value_error,
         total.summary.values.count,
         plan.mode,
-        plan.method,
+        method,
         tuple(note.text for note in notes),
         plan.engine,
     )
+
+
+def _on_differences(total: Chunk) -> diagnostics.Notes:
+    if not isinstance(total.summary, DifferenceSummary) or total.plan.stencil is None:
+        return ()
+    return diagnostics.on_differences(total.plan.stencil, *total.summary.bias.mean_and_error())

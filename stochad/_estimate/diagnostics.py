@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
 from stochad import _obstacles as obstacles
 from stochad._errors import (
+    BLACK_BOX,
     BiasWarning,
     DerivativeLostError,
     InvalidValueError,
@@ -14,8 +17,10 @@ from stochad._errors import (
     UnsupportedOperationError,
 )
 from stochad._estimate.plan import Plan
+from stochad._estimate.stencil import Stencil
 from stochad._estimate.tails import FEWEST_CARRIERS
 from stochad._modes.forward import derivative_lost
+from stochad._types import Floats
 
 
 class Note(NamedTuple):
@@ -24,18 +29,22 @@ class Note(NamedTuple):
     warning: type[Warning] | None = None
     #: If it is about too few samples: how many would be enough.
     until: float = 0
+    #: Whether it holds only of the score function.
+    of_the_score: bool = False
 
 
 Notes = tuple[Note, ...]
 
 SMOOTHED = Note("method='smoothed' is biased in general. Compare it with method='triple'.")
-PILOTED = Note("A pilot found the score function to be sooner than triples.")
+PILOTED = Note("A pilot found the score function to be sooner than triples.", None, 0, True)
+MIXED = Note("A pilot chose triples for some outputs, and the score function for the others.")
 RAN_OUT = Note("The samples ran out before rtol and atol were met.")
 NOT_FINITE = Note(
     "The estimate is not finite: some outcome makes the output inf or NaN, or a slope is infinite "
     "or undefined here, as when zero meets infinity in `sqrt(x) ** 2` at 0."
 )
 
+_SHORT = {"all": "{:.3g}".format}
 _NO_REVERSE = "mode can't follow smooth() on a random value."
 _SCORE_USED = "The score function was used."
 
@@ -75,17 +84,22 @@ def notes_on(plan: Plan, obstacle: obstacles.Obstacle) -> Notes:
             )
         case obstacles.ReplaysDiverge():
             text = f"Replays ran one at a time: {_needs_plain(line)}"
-        case obstacles.UniformReused():
-            text = f"{line} uses a uniform that has met a threshold, so that is no Bernoulli draw."
         case obstacles.ThresholdOnNoise() if plan.method == "triple":
             text = f"{_threshold(obstacle)} {_SCORE_USED}"
+        case obstacles.ThresholdOnNoise() | obstacles.NeedsPlainNoise() if (
+            plan.method == "score" and not plan.absorbs
+        ):
+            return ()
+        case obstacles.QuickRunFails():
+            text = f"Samples ran without the compiled path: {line} {obstacle.reason}."
+            return (Note(text, of_the_score=True),)
         case obstacles.ThresholdOnNoise():
             warning = BiasWarning
             text = (
-                f"{_threshold(obstacle)} The estimate leaves that out, and is biased. Put the "
-                "parameter inside a draw: `rng.normal(mu, sigma)` for `mu + sigma * rng.normal()`, "
-                "`rng.exponential` for a logarithm of a uniform, `rng.bernoulli` or `rng.choice` "
-                "for an event."
+                f"{_threshold(obstacle)} The estimate leaves that out, and is biased. Use each "
+                "draw once, put the parameter inside the draw (`rng.gamma(k, theta)` for "
+                "`theta * rng.gamma(k)`), or draw the event with `rng.bernoulli`. "
+                f"{BLACK_BOX}"
             )
         case obstacles.DoubtfulSlope():
             text, warning = f"{line}: {obstacle.reason}", BiasWarning
@@ -110,7 +124,8 @@ def refusal(obstacle: obstacles.Obstacle) -> StochadError:
                 f"tracing changed the program: {_differs(obstacle)} Look for what tells a traced "
                 "value from a plain one: `is`, `type` or `isinstance` (use `==` and `np.ndim`), a "
                 "`try` around a library's call, or two names for one array. Or the program has "
-                "state or randomness that does not come from its `rng`."
+                "state or randomness that does not come from its `rng`. "
+                f"{BLACK_BOX}"
             )
         case obstacles.ThresholdOnNoise():
             return DerivativeLostError(
@@ -129,6 +144,22 @@ def refusal(obstacle: obstacles.Obstacle) -> StochadError:
         case obstacles.ScoreUndefined():
             return obstacle.error
     return UnsupportedOperationError(f"no way of running this program gets past {obstacle}")
+
+
+def on_differences(stencil: Stencil, bias: Floats, error: Floats) -> Notes:
+    sizes = np.array([step.size for step in stencil.steps]).squeeze()
+    at = np.unravel_index(np.nan_to_num(np.abs(bias)).argmax(), bias.shape) if bias.size else None
+    text = (
+        f"method='difference' is biased. The step was {np.array2string(sizes, threshold=12, formatter=_SHORT)}"
+        + ", to one side only where there was no room" * any(step.side for step in stencil.steps)
+        + "."
+    )
+    if at is not None:
+        which = "the bias" if bias.size == 1 else "the largest bias"
+        text += f" A second step of twice that puts {which} at {bias[at]:.3g} ± {error[at]:.2g}."
+    native = "The program needs a generator of NumPy's, whose draws keep two runs less alike."
+    reseeds = "`np.random` and `random` were seeded for each sample, and then put back."
+    return (Note(text), *[Note(native)] * stencil.native, *[Note(reseeds)] * stencil.reseeds)
 
 
 def silent(count: int, entries: int, plan: Plan) -> Note:
@@ -160,7 +191,8 @@ def foreign_randomness() -> InvalidValueError:
     return InvalidValueError(
         "the program has randomness, or state, that does not come from its `rng` argument: "
         "`np.random`, `random`, another generator, or something that it changes between calls. "
-        "Draw everything from `rng`; make fixed random data beforehand, and pass it in `args`."
+        "Draw everything from `rng`; make fixed random data beforehand, and pass it in `args`. "
+        f"{BLACK_BOX}"
     )
 
 

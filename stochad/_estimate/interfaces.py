@@ -10,7 +10,7 @@ from stochad._estimate.moments import Moments
 from stochad._estimate.plan import Plan
 from stochad._estimate.problem import Problem
 from stochad._estimate.rows import Rows
-from stochad._estimate.run import Run
+from stochad._estimate.run import Meter, Run
 from stochad._estimate.tails import Doubts
 from stochad._obstacles import Obstacle
 from stochad._random.scalar import ScalarPolicy
@@ -25,6 +25,7 @@ class Job:
     plan: Plan
     #: Says whether a run may go on past an obstacle, and raises if no plan would get past it.
     passes: Callable[[Obstacle], bool]
+    meter: Meter = dataclasses.field(default_factory=Meter)
 
 
 class Summary(Protocol):
@@ -48,6 +49,9 @@ class Runner(Protocol):
     """Some samples, on which an estimator can run the program as often as it needs to."""
 
     @property
+    def key(self) -> int: ...
+
+    @property
     def start(self) -> int: ...
 
     @property
@@ -57,11 +61,12 @@ class Runner(Protocol):
     def batched(self) -> bool:
         """Whether a run's arrays have a first axis over the samples."""
 
-    def new_run(self, scalars: ScalarPolicy = ..., *, keeps_jumps: bool = False) -> Run:
+    def new_run(self, scalars: ScalarPolicy | None = ..., *, keeps_jumps: bool = False) -> Run:
         """Set up one call of the program. Every call draws the same uniforms.
 
-        `scalars` says what becomes of a scalar draw with a tangent, where that has a compiled path.
-        A run that `keeps_jumps` never reuses their ids, so its memory grows with its length.
+        `scalars` says what becomes of a scalar draw with a tangent, where that has a compiled path;
+        with None, no draw takes that path. A run that `keeps_jumps` never reuses their ids, so its
+        memory grows with its length.
         """
 
     def alone(self, index: int) -> Runner:

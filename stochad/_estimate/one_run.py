@@ -71,9 +71,13 @@ def stochastic_triple(
     try:
         with trace:
             out = program(point, Generator._from_source(RunSource(trace.key, trace)), *args)
-            if type(out) is TripleArray and out._trace is trace and out._alias is None:
+            whole = type(out) is TripleArray and out._trace is trace and out._alias is None
+            if whole and out._doubts is None:
                 return out
             leaves, structure = output_leaves(out)
+            for x in leaves:
+                if type(x) is TripleArray and x._doubts and x._doubts.crossed:
+                    trace.meet(x._doubts.crossed)
             return structure.unflatten(held_by(trace, copy(x)) for x in leaves)
     except Abandoned:
         pass

@@ -7,11 +7,16 @@ from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from stochad import _obstacles as obstacles
+from stochad._estimate.controls.settings import Controls
+from stochad._estimate.stencil import Stencil
 
 Mode: TypeAlias = Literal["forward", "reverse"]
-Method: TypeAlias = Literal["triple", "score", "smoothed"]
+Method: TypeAlias = Literal["triple", "score", "smoothed", "difference"]
 EngineName: TypeAlias = Literal["batched", "single"]
 Choice: TypeAlias = Literal["mode", "method", "engine"]
+
+#: Single samples that share their set-up take about this much work together, up to so many.
+STRIDE_WORK, MOST_IN_STRIDE = 2e7, 512
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,10 +37,21 @@ class Plan:
     #: Whether a scalar draw is a Python number, as from NumPy's generator, or has NumPy's methods
     #: and divides by zero without raising.
     scalars: Literal["python", "numpy"] = "python"
-    #: Whether these samples are a pilot's, or use the method that a pilot chose for its speed.
-    pilot: Literal["none", "running", "chose"] = "none"
-    #: The score function's controls: the score alone, or the draws' innovations too.
-    controls: Literal["baseline", "innovations"] = "baseline"
+    #: Whether these samples are a pilot's; and whether a pilot chose the score function for them.
+    piloting: bool = False
+    piloted: bool = False
+    #: The counted work of a sample, once some have shown it.
+    work: float = 0
+    #: The score function's controls, once a survey has laid them out.
+    controls: Controls | None = None
+    #: Whether continuous noise gives the tangents of its location and scale to the score.
+    absorbs: bool = False
+    #: The sites at which noise is neither narrowed nor followed.
+    spared: frozenset[str] = frozenset()
+    #: Whether the score function may take its compiled path, where samples run one at a time.
+    quick: bool = True
+    #: Of central differences: the step in each direction.
+    stencil: Stencil | None = None
 
     @property
     def batched(self) -> bool:
@@ -43,8 +59,21 @@ class Plan:
         return self.engine != "single"
 
     @property
+    def runs_quickly(self) -> bool:
+        return self.quick and self.method == "score" and not self.batched
+
+    @property
+    def strides(self) -> bool:
+        """Whether the estimator calls the program itself, for several single samples in turn."""
+        return self.runs_quickly or self.method == "difference"
+
+    @property
     def samples_at_once(self) -> int:
-        return (self.batch_size or self.trial_size) if self.batched else 1
+        if self.batched:
+            return self.batch_size or self.trial_size
+        if not (self.work and self.strides):
+            return 1
+        return min(max(int(STRIDE_WORK / self.work), 1), MOST_IN_STRIDE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,16 +91,16 @@ class Transition:
 def next_plan(plan: Plan, obstacle: obstacles.Obstacle) -> Transition | None:
     """Return what follows from an obstacle, or None if no plan gets past it."""
     go_on = Transition(plan, "nothing changes")
-    piloted = plan.pilot != "none"
-    without_pilot = Transition(replace(plan, method="triple", pilot="none", controls="baseline"))
+    without_pilot = Transition(replace(plan, method="triple", piloted=False, work=0))
+    scoring = plan.method == "score"
     match obstacle:
         case obstacles.NeedsPlainValue() if "engine" not in plan.fixed:
             reason = "it depends on the draws alone, and every engine gives birth by the same law"
-            return Transition(replace(plan, engine="single"), reason)
+            return Transition(replace(plan, engine="single", work=0), reason)
         case obstacles.PlainRunDiffers(repeatable=True) if (
             plan.batched and "engine" not in plan.fixed
         ):
-            return Transition(replace(plan, engine="single"))
+            return Transition(replace(plan, engine="single", work=0))
         case obstacles.NeedsNumpyScalars() if plan.scalars == "python":
             return Transition(replace(plan, scalars="numpy"))
         case obstacles.BatchTooLarge(preferred_size=size):
@@ -83,20 +112,29 @@ def next_plan(plan: Plan, obstacle: obstacles.Obstacle) -> Transition | None:
             return Transition(replace(plan, escapes="general"))
         case obstacles.UniformReused() if plan.uniforms == "coins":
             return Transition(replace(plan, uniforms="noise"))
+        case obstacles.QuickRunFails() if plan.quick:
+            return Transition(replace(plan, quick=False, work=0))
+        case obstacles.NoiseReused(site=site) if site not in plan.spared:
+            return Transition(replace(plan, spared=plan.spared | {site}))
+        case obstacles.ThresholdOnNoise() | obstacles.NeedsPlainNoise() if (
+            scoring and not plan.absorbs
+        ):
+            return Transition(replace(plan, absorbs=True))
         case obstacles.ThresholdOnNoise() if plan.method != "triple":
             return go_on
         case obstacles.ThresholdOnNoise() | obstacles.NeedsPlainNoise() if (
             plan.method == "triple" and "method" not in plan.fixed
         ):
             # Under the score function, noise carries no tangent, and may go anywhere.
-            return Transition(replace(plan, method="score", escapes="never"))
-        case obstacles.DerivativeEdited() | obstacles.SmallDraw():
+            return Transition(scored(plan))
+        case obstacles.DerivativeEdited():
             # The score function has no jumps to drop or to smooth.
-            return without_pilot if piloted else go_on
-        case obstacles.ScoreUndefined() if piloted:
+            return without_pilot if plan.piloted else go_on
+        case obstacles.ScoreUndefined() if plan.piloted:
             return without_pilot
         case obstacles.JumpsSmoothed() | obstacles.ForwardIsCheaper() if "mode" not in plan.fixed:
-            return go_on if plan.mode == "forward" else Transition(replace(plan, mode="forward"))
+            forward = Transition(replace(plan, mode="forward", work=0))
+            return go_on if plan.mode == "forward" else forward
         case obstacles.JumpsSmoothed() if plan.mode == "forward":
             return go_on
         case obstacles.ReplaysDiverge() | obstacles.ForwardIsCheaper():
@@ -104,6 +142,11 @@ def next_plan(plan: Plan, obstacle: obstacles.Obstacle) -> Transition | None:
         case obstacles.DoubtfulSlope() | obstacles.ForeignNoise() | obstacles.RareOutcomes():
             return go_on
     return None
+
+
+def scored(plan: Plan) -> Plan:
+    """Return the first plan for the score function, in place of one for triples."""
+    return replace(plan, method="score", escapes="never", uniforms="coins", work=0)
 
 
 def tuned(plan: Plan, preferred_size: int) -> Plan:

@@ -11,15 +11,13 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from stochad._core import active_trace
 from stochad._estimate.plan import Plan
 from stochad._estimate.problem import Problem, output_leaves
 from stochad._estimate.rows import side_by_side
-from stochad._estimate.run import CountedSource, ScalarGenerator
+from stochad._estimate.run import PlainSource, QuickGenerator
 from stochad._obstacles import PlainRunDiffers
 from stochad._ops.alias import copy
-from stochad._random.scalar import ScalarPolicy, ScalarStream
-from stochad._types import Floats, Reals
+from stochad._types import Floats
 
 #: The first samples are checked, and then one in so many: of batches, and of single samples.
 FIRST, BATCHED_STRIDE, SINGLE_STRIDE = 12, 32768, 128
@@ -31,17 +29,6 @@ ROUNDING = 1e-6
 NUDGES = 128
 #: How often a plain run that differs is repeated, to see if it even agrees with itself.
 REPEATS = 8
-
-
-class _PlainSource(CountedSource):
-    def __init__(self, key: int, sample: int, nudge: float) -> None:
-        self.scalars = ScalarStream(None, key, sample, True, ScalarPolicy.GENERAL_PATH)
-        self.scalars.nudge = nudge
-        super().__init__(key, active_trace(), sample)
-
-    def enter(self, numbers: Reals) -> Reals:
-        nudge = self.scalars.nudge
-        return numbers[0] * nudge if nudge != 1 and numbers.dtype.kind == "f" else numbers[0]
 
 
 class _Prototype(float):
@@ -68,7 +55,7 @@ class Referee:
 
     def objection(self, start: int, values: Floats, plan: Plan) -> PlainRunDiffers | None:
         """Check those of the samples from `start` on whose turn it is."""
-        for sample in () if plan.pilot == "running" else _turns(start, values, plan.batched):
+        for sample in () if plan.piloting else _turns(start, values, plan.batched):
             traced, plain = values[sample - start], self.plain(sample)
             if plain is None and self.scalar is float:
                 self.scalar = _Prototype
@@ -97,7 +84,7 @@ class Referee:
 
     def plain(self, sample: int, nudge: float = 1, factor: float = 1) -> Floats | None:
         """Return a sample's output, with its uniforms and the parameters scaled by these."""
-        problem, rng = self.problem, ScalarGenerator(_PlainSource(self.key, sample, nudge))
+        problem, rng = self.problem, QuickGenerator(PlainSource(self.key, sample, nudge))
         leaves = [copy(x) if factor == 1 else x * factor for x in problem.leaves]
         leaves = [self.scalar(x) if type(x) is float else x for x in leaves]
         try:

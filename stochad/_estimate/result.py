@@ -14,6 +14,8 @@ from stochad import _trees as trees
 from stochad._errors import InvalidValueError
 from stochad._types import Reals
 
+BIASED = ("smoothed", "difference")
+
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
@@ -29,7 +31,8 @@ class Estimate:
     samples : int
         With one sample, the standard errors are NaN.
     mode, method : str
-        What was used, whether it was asked for or chosen.
+        What was used, whether it was asked for or chosen. The method is "triple+score" if a pilot
+        chose for each output.
     notes : tuple of str
         Anything that slowed the estimate down, or that may bias it.
     engine : str
@@ -59,7 +62,7 @@ class Estimate:
 
     def __repr__(self) -> str:
         text = repr(self._map(_Shown))
-        return f"{text} (smoothed: biased)" if self.method == "smoothed" else text
+        return f"{text} ({self.method}: biased)" if self.method in BIASED else text
 
 
 class _Shown:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from stochad._errors import InvalidValueError
+from stochad._estimate.controls.basis import Log
 from stochad._estimate.problem import Output
 from stochad._ops.base import Shape
 from stochad._trees import Structure
@@ -41,13 +42,19 @@ class Layout:
 
 @dataclasses.dataclass(slots=True)
 class Rows:
-    """One row for each sample. What the last two tables mean is up to their estimator."""
+    """One row for each sample. What the later tables mean is up to their estimator."""
 
     layout: Layout
     values: Floats  # samples x outputs
     estimates: Floats  # samples x outputs x directions
     controls: Floats | None  # samples x controls x directions
+    foreseen: Floats | None = None  # samples x outputs: what the controls make of them
+    log: Log | None = None
     preferred_size: int = 1  # the samples that the engine would like to run at once
+
+    def picked(self, some: slice) -> Rows:
+        controls = None if self.controls is None else self.controls[some]
+        return Rows(self.layout, self.values[some], self.estimates[some], controls)
 
 
 def value_table(output: Output, count: int) -> Floats:
@@ -65,19 +72,15 @@ def one_after_another(tables: Sequence[Floats]) -> Floats:
     return tables[0] if len(tables) == 1 else np.concatenate(tables)
 
 
-def widened(x: Floats, width: int, axes: int = 1) -> Floats:
-    """Pad the last axes with zeros. A sample that made fewer draws has zeros for the rest."""
-    if x.shape[-1] == width:
-        return x
-    return np.pad(x, [(0, 0)] * (x.ndim - axes) + [(0, width - x.shape[-1])] * axes)
-
-
 def stacked(rows: Sequence[Rows]) -> Rows:
-    """Join rows whose controls are equally many."""
     controls = [part.controls for part in rows if part.controls is not None]
+    foreseen = [part.foreseen for part in rows if part.foreseen is not None]
+    logs = [part.log for part in rows if part.log is not None]
     return Rows(
         rows[0].layout,
         one_after_another([part.values for part in rows]),
         one_after_another([part.estimates for part in rows]),
         one_after_another(controls) if controls else None,
+        one_after_another(foreseen) if foreseen else None,
+        Log.joined(logs) if logs else None,
     )

@@ -9,7 +9,7 @@ from typing import NoReturn, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from stochad._core import Traced
+from stochad._core import Traced, active_trace
 from stochad._duals import TripleArray, triple
 from stochad._errors import StochadError, TraceError, UnsupportedOperationError, line_of
 from stochad._estimate.plan import Plan
@@ -22,12 +22,15 @@ from stochad._modes.rare import RareDraws
 from stochad._modes.seeds import SeedSigns
 from stochad._modes.step import nested_error
 from stochad._modes.triple import DrawRule, TripleTrace
+from stochad._noise.trace import NoiseTrace
 from stochad._obstacles import ForeignNoise, NeedsNumpyScalars, Obstacle
 from stochad._ops.base import Array, Shape
-from stochad._random.continuous import Scored
+from stochad._quick.book import Book
+from stochad._quick.draws import QuickDraws, Stream
+from stochad._random.continuous import UNIT, Scored, Uniform
 from stochad._random.generator import Generator
 from stochad._random.legacy import note_library_draw
-from stochad._random.scalar import ScalarDraws, ScalarPolicy, ScalarStream
+from stochad._random.scalar import ScalarDraws, ScalarStream
 from stochad._random.source import Source
 from stochad._trees import Structure
 from stochad._types import Plain, Reals, Tangents
@@ -38,10 +41,13 @@ Evaluate: TypeAlias = Callable[
 
 
 Copied = TypeVar("Copied", bound=Source)
+Fresh = TypeVar("Fresh", bound=TripleTrace)
 #: What a program written for NumPy's scalars may raise on Python's numbers.
 PYTHON_ERRORS = (AttributeError, TypeError, ZeroDivisionError, OverflowError)
 #: The samples whose step functions are all looked at, for signs of a seeded generator.
 WATCHED = 8
+#: The work of a call, and of a scalar draw together with the program's own steps up to the next.
+CALL_WORK, DRAW_WORK = 30_000, 700
 
 
 def _twin(source: Copied) -> Copied:
@@ -53,7 +59,7 @@ def _twin(source: Copied) -> Copied:
 class CountedSource(Source):
     """Counts its draws together with the scalar ones, which take a compiled path."""
 
-    scalars: ScalarStream
+    scalars: ScalarStream | Stream
 
     @property
     def draws(self) -> int:
@@ -65,7 +71,7 @@ class CountedSource(Source):
 
     def __copy__(self) -> Self:
         twin = _twin(self)
-        twin.scalars = ScalarStream(None, 0, 0, False, ScalarPolicy.GENERAL_PATH)  # only to count
+        twin.scalars = Stream()  # only to count
         twin.draws = self.draws
         return twin
 
@@ -74,6 +80,23 @@ class ScalarGenerator(ScalarDraws, Generator):
     def __init__(self, source: CountedSource) -> None:
         self._source = source
         self._use(source.scalars)
+
+
+class QuickGenerator(QuickDraws, Generator):
+    def __init__(self, source: CountedSource, book: Book | None = None) -> None:
+        self._source = source
+        self._use(source.scalars, book)
+
+
+class PlainSource(CountedSource):
+    """The stream of one sample, for a run on plain values. `nudge` multiplies its uniforms."""
+
+    def __init__(self, key: int, sample: int, nudge: float = 1) -> None:
+        self.scalars, self.nudge = Stream(key, sample, nudge), nudge
+        super().__init__(key, active_trace(), sample)
+
+    def enter(self, numbers: Reals) -> Reals:
+        return numbers[0] * self.nudge if numbers.dtype.kind == "f" else numbers[0]
 
 
 class RunSource(Source):
@@ -92,9 +115,21 @@ class RunSource(Source):
         return Source.take(self, shape, ranked=ranked)
 
     def continuous(self, family: ContinuousFamily, shape: Shape, *params: Array) -> Array:
-        if not (self.triples.rule.scores_noise and params):
+        if not self.triples.rule.scores_noise:
+            return super().continuous(family, shape, *params)
+        if (followed := self.followed(family, shape, *params)) is not None:
+            return followed
+        if isinstance(family, Uniform):  # It has no score, and keeps its tangent.
             return super().continuous(family, shape, *params)
         return self.discrete(Scored(family, len(params)), shape, *params)
+
+    def uniform(self, shape: Shape) -> Array:
+        followed = self.followed(UNIT, shape)
+        return super().uniform(shape) if followed is None else followed
+
+    def followed(self, family: ContinuousFamily, shape: Shape, *params: Array) -> Array | None:
+        trace = active_trace()
+        return trace.draw(self, family, shape, *params) if type(trace) is NoiseTrace else None
 
     def enter(self, numbers: Reals) -> Traced:
         return triple(self.triples, numbers[0])
@@ -113,15 +148,16 @@ class RunSource(Source):
         )
 
 
-def new_trace(
+def prepared(
     problem: Problem,
     plan: Plan,
     passes: Callable[[Obstacle], bool],
     key: int,
     start: int,
     keeps_jumps: bool,
-) -> TripleTrace:
-    trace = TripleTrace()
+    trace: Fresh,
+) -> Fresh:
+    """Set up a new trace for the samples from `start` on."""
     trace.passes, trace.key, trace.limit = passes, (key + start) % (1 << 64), problem.limit
     trace.python_numbers, trace.watches_steps = plan.scalars == "python", start < WATCHED
     trace.seeds = SeedSigns(lambda: problem.seeds_generators)
@@ -131,6 +167,28 @@ def new_trace(
     return trace
 
 
+def conclude(trace: TripleTrace, draws: int) -> None:
+    """Report what only the end of a run shows."""
+    if trace.seeds is not None and trace.seeds.first_step and not draws:
+        trace.meet(ForeignNoise(trace.seeds.first_step))
+    for obstacle in () if trace.rare is None else trace.rare.obstacles():
+        trace.meet(obstacle)
+
+
+@dataclasses.dataclass(slots=True)
+class Meter:
+    """Counts the work of some runs, in about nanoseconds, so that no choice needs a clock."""
+
+    overhead: float = 0  # what a batch shares
+    bulk: float = 0
+    saw_noise: bool = False
+
+    def add(self, trace: TripleTrace, scalar_draws: int) -> None:
+        self.overhead += CALL_WORK + trace.overhead
+        self.bulk += trace.bulk + DRAW_WORK * scalar_draws
+        self.saw_noise |= trace.saw_noise
+
+
 @dataclasses.dataclass(slots=True)
 class Run:
     """The traces and the generator of one call."""
@@ -138,6 +196,7 @@ class Run:
     problem: Problem
     trace: TripleTrace
     rng: Generator
+    meter: Meter
     samples: BatchTrace | None = None  # maps the program over a batch
     scalars: ScalarStream | None = None  # makes scalar draws on a compiled path
 
@@ -153,10 +212,8 @@ class Run:
             if trace.python_numbers and not isinstance(error, StochadError):
                 NeedsNumpyScalars(line_of(error), error=type(error).__name__).throw()
             raise
-        if trace.seeds is not None and trace.seeds.first_step and not source.draws:
-            trace.meet(ForeignNoise(trace.seeds.first_step))
-        for obstacle in () if trace.rare is None else trace.rare.obstacles():
-            trace.meet(obstacle)
+        self.meter.add(trace, source.draws if self.scalars else 0)
+        conclude(trace, source.draws)
         return output
 
     def _call(self, tangents: Tangents, evaluate: Evaluate | None) -> Output:

@@ -16,10 +16,11 @@ import numpy as np
 from stochad import _trees as trees
 from stochad._config import positive_integer
 from stochad._errors import InvalidTypeError, InvalidValueError
+from stochad._estimate import api
 from stochad._estimate.alarms import gathering
-from stochad._estimate.api import derivative_estimate
 from stochad._estimate.driver.progress import Progress, progress_bar
 from stochad._estimate.driver.workers import Executor, Shared
+from stochad._estimate.options import Options, Series
 from stochad._estimate.result import Estimate
 from stochad._fit.checkpoint import Checkpoint, Stored
 from stochad._fit.optimizers import Optimizer, Space, as_optimizer, relative_change
@@ -52,13 +53,17 @@ class State:
 
 
 def gradient_at(
-    f: Callable[..., object], space: Space, x: Floats, seed: int | list[int], **options: Any
+    f: Callable[..., object],
+    space: Space,
+    series: Series,
+    x: Floats,
+    seed: int | list[int],
+    **options: Any,
 ) -> tuple[Estimate, Floats]:
     """Return an estimate at the flat parameters x, and its gradient as a flat vector."""
+    checked = Options(rng=np.random.SeedSequence(seed), progress=False, **options)
     try:
-        estimate = derivative_estimate(
-            f, space.tree(x), rng=np.random.SeedSequence(seed), progress=False, **options
-        )
+        estimate = api.estimate(f, space.tree(x), checked, series)
     except InvalidValueError as error:
         if x is not space.start:
             error.add_note(f"The parameters had moved to {space.tree(x)}. Set `bounds` for them.")
@@ -192,12 +197,12 @@ def minimize(
     Parameters
     ----------
     f, p0, args, samples, rng, executor, progress, **options
-        As for `derivative_estimate`, which each step calls once.
+        As for `derivative_estimate`, which each step calls once. Its pilot runs at `p0` alone.
     steps : int
         The most steps to take, counting those in a checkpoint.
     optimizer : {"adam", "sgd"}, or `stochad.optimize.Adam` or `SGD`
     bounds : (low, high), optional
-        Each is a number, a tree like `p0`, or None.
+        Each is a number, a tree like `p0`, or None. Differences stay within them too.
     checkpoint : path, optional
         The run is saved there as it goes, and resumes from there if the file exists.
     callback : callable, optional
@@ -233,8 +238,9 @@ def minimize(
         f = on_stream(f, store.version)
     # One `Shared` serves all the steps, so that the args travel once.
     shared = None if executor is None else Shared(executor, (f, args))
+    series = Series(steps, (space.low, space.high))
     estimate_at = functools.partial(
-        gradient_at, f, space, args=args, samples=samples, executor=shared, **options
+        gradient_at, f, space, series, args=args, samples=samples, executor=shared, **options
     )
     descent = Descent(estimate_at, space, rule, seed_key(rng))
     with gathering():

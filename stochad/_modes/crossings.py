@@ -38,8 +38,22 @@ def examine_result(trace: Watcher, doubts: Doubts | None) -> None:
         return
     if doubts.lost is not None:
         trace.meet(DoubtfulSlope(doubts.lost.line, reason=doubts.lost.cause))
+    if doubts.crossed is not None:
+        trace.meet(doubts.crossed)
     if doubts.flipped is not None:
         trace.meet(ThresholdOnNoise(doubts.flipped.line, operation=doubts.flipped.cause))
+
+
+def crossing(op: Op, steps: bool, given: Sequence[Doubts | None] | None) -> ThresholdOnNoise | None:
+    """Return a threshold that an operation's result comes from. It matters once that is used."""
+    for doubts in given or ():
+        if doubts is not None and doubts.crossed is not None:
+            return doubts.crossed
+    return ThresholdOnNoise(user_line(), operation=op.name) if steps else None
+
+
+def with_crossing(doubts: Doubts | None, crossed: ThresholdOnNoise) -> Doubts:
+    return dataclasses.replace(doubts or NO_DOUBTS, crossed=crossed)
 
 
 def examine_draw(

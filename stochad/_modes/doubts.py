@@ -21,6 +21,7 @@ from stochad._core import Traced, dtype_of, primal, shape_of
 from stochad._errors import BiasWarning, user_line
 from stochad._kernels.sampling import sample_keys, uniforms
 from stochad._modes.tangents import has_any, push_tangent
+from stochad._obstacles import ThresholdOnNoise
 from stochad._ops.base import Array, Elementwise, Op, Params, Shape, cast, tangent_dtype
 from stochad._ops.points import Points
 
@@ -51,9 +52,12 @@ class Doubts:
     flipped: Mark | None = None
     #: In an estimate: whether the value touches zero where noise changes sign, as `abs` makes it.
     folded: bool = False
+    #: In an estimate: a threshold on noise that the value comes from, with or without a tangent.
+    crossed: ThresholdOnNoise | None = None
 
     def __bool__(self) -> bool:
-        return any((self.hidden, self.steep, self.lost, self.kink, self.flipped, self.folded))
+        marks = self.hidden, self.steep, self.lost, self.kink, self.flipped
+        return any((*marks, self.folded, self.crossed))
 
 
 NO_DOUBTS, NO_POINTS = Doubts(), Points()

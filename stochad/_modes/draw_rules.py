@@ -28,6 +28,7 @@ class Outcome:
     values: Operands
     tangents: list[Plain | None]
     jumps: AllJumps
+    own: bool = True  # whether the uniforms are the run's, and not a fixed generator's
 
     def require_fixed_counts(self) -> None:
         """Raise if a count has a tangent, and otherwise forget the tangents of counts."""

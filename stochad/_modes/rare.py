@@ -35,7 +35,10 @@ class RareDraws:
         moves = sum(np.not_equal(t, 0) for t in tangents if t is not None)
         if size:
             each = float(np.mean(np.where(moves, rarity, 0)))
-            self.expected[line] = self.expected.get(line, 0) + each * size / self.samples
+            self.add(line, each * size)
+
+    def add(self, line: str, outcomes: float) -> None:
+        self.expected[line] = self.expected.get(line, 0) + outcomes / self.samples
 
     def obstacles(self) -> Iterator[RareOutcomes]:
         for line, expected in self.expected.items():

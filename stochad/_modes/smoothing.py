@@ -15,7 +15,7 @@ from stochad._duals import TripleArray
 from stochad._errors import InvalidIndexError, user_line
 from stochad._modes import neighbours
 from stochad._modes.neighbours import UNKNOWN, Steps, bare
-from stochad._modes.smoothed_array import SmoothedArray, smoothed_array
+from stochad._modes.annotated import Annotated, annotated
 from stochad._modes.triple import TripleTrace
 from stochad._obstacles import DoubtfulSlope
 from stochad._ops import elementwise as each
@@ -62,11 +62,11 @@ class SmoothingTrace(Trace):
 
     def lift(self, value: Array) -> Traced:
         plain = not isinstance(value, Traced)
-        return smoothed_array(self, self.triples.lift(value) if plain else value)
+        return annotated(self, self.triples.lift(value) if plain else value)
 
     def split(self, x: Array) -> tuple[Array, Steps | None]:
-        if type(x) is SmoothedArray and x._trace is self:
-            return x._value, x._steps
+        if type(x) is Annotated and x._trace is self:
+            return x._value, x._note
         return x, None
 
     def process(self, op: Op, args: list[Array], params: Params) -> Traced:
@@ -74,7 +74,7 @@ class SmoothingTrace(Trace):
         if op is draw:
             out, found = self._draw(values, params)
         elif not any(steps) or isinstance(op, Draw):
-            return smoothed_array(self, op(*values, **params))
+            return annotated(self, op(*values, **params))
         elif isinstance(op, Elementwise):
             out, found = self._elementwise(op, values, steps, params)
         elif op is gather and steps[1] is not None:
@@ -82,8 +82,8 @@ class SmoothingTrace(Trace):
         else:
             out, found = self._other(op, values, steps, params)
         if _tangent(out) is None:
-            return smoothed_array(self, out)
-        return smoothed_array(self, out, found.bounded() if _is_whole(out) else UNKNOWN)
+            return annotated(self, out)
+        return annotated(self, out, found.bounded() if _is_whole(out) else UNKNOWN)
 
     def _draw(self, values: list[Array], params: Params) -> tuple[Array, Steps]:
         out, parameters = draw(*values, **params), values[1:]
@@ -189,16 +189,16 @@ class SmoothingTrace(Trace):
             reason = f"under method='smoothed', {words} method='triple'."
             self.triples.meet(DoubtfulSlope(user_line(), reason=reason))
 
-    def is_constant(self, x: SmoothedArray) -> bool:
+    def is_constant(self, x: Annotated) -> bool:
         return True
 
-    def release(self, x: SmoothedArray) -> Array:
-        if x._steps is None or not _is_whole(x):
+    def release(self, x: Annotated) -> Array:
+        if x._note is None or not _is_whole(x):
             return x._value
         self._warn(f"{PLAIN} or", x._value)
         return bare(x._value)
 
-    def describe(self, x: SmoothedArray) -> str:
+    def describe(self, x: Annotated) -> str:
         return repr(primal(x))
 
 

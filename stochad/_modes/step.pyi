@@ -2,6 +2,9 @@ from stochad._core import Trace
 from stochad._errors import TraceError
 
 class Stepper(Trace):
+    saw_noise: bool
+    overhead: float
+    bulk: float
     left_domain: bool
     clipped: bool
 

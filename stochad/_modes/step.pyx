@@ -1,13 +1,15 @@
 """One operation on triples: unwrapping its operands, and handing them to the rule of its kind."""
 
+cimport numpy as cnp
+
 from stochad._core cimport Trace, Traced, dtype_of
-from stochad._duals cimport Forward, TripleArray, triple
+from stochad._duals cimport Forward, triple
 from stochad._modes.jumps cimport Jumps
 
 import numpy as np
 
 from stochad._errors import TraceError
-from stochad._modes.crossings import examine_draw, examine_noisy
+from stochad._modes.crossings import crossing, examine_draw, examine_noisy, with_crossing
 from stochad._modes.doubts import examine
 from stochad._modes.jump_rules import AlternativeFails, rule_of
 from stochad._modes.neighbours import Side
@@ -15,7 +17,15 @@ from stochad._modes.tangents import push_tangent
 from stochad._ops.base import Elementwise
 from stochad._ops.derivative import Draw, Edit, Noise
 
+cnp.import_array()
+
 cdef object errstate = np.errstate, asarray = np.asarray
+cdef enum:
+    DRAW = 6  # the work of an element of a draw, against that of a sum
+
+
+cdef inline Py_ssize_t size_of(x) noexcept:
+    return cnp.PyArray_SIZE(x) if cnp.PyArray_Check(x) else 1
 
 
 cdef class Stepper(Trace):
@@ -23,16 +33,21 @@ cdef class Stepper(Trace):
 
     #: Whether continuous noise that has a tangent has become NaN or infinite; and passed a kink.
     cdef public bint left_domain, clipped
+    #: Whether there was any continuous noise.
+    cdef public bint saw_noise
+    #: The work so far, in about nanoseconds: of Python, and of the loops over elements.
+    cdef public double overhead, bulk
 
     def process(self, op, list args not None, dict params not None):
         cdef list values = list(args), tangents = [None] * len(args), jumps = [None] * len(args)
-        cdef bint noisy = False, jumping = False, moving = False, tagged = False
+        cdef bint noisy = False, jumping = False, moving = False, tagged = False, steps = False
+        cdef bint own = isinstance(args[0], Forward) if args else False
         cdef list doubts = None
         cdef Py_ssize_t i
         cdef Forward x
         cdef Jumps result = None
         for i in range(len(args)):
-            if type(args[i]) is TripleArray and (<Traced>args[i])._trace is self:
+            if isinstance(args[i], Forward) and (<Traced>args[i])._trace is self:
                 x = <Forward>args[i]
                 values[i], tangents[i], jumps[i] = x.held(), x.held_tangent(), x._jumps
                 noisy, moving = noisy or x._noisy, moving or x.has_tangent
@@ -47,24 +62,29 @@ cdef class Stepper(Trace):
             self.settled(values, jumps)
         try:
             if isinstance(op, Draw):
+                self.count(values[0], DRAW, moving, jumping)
+                self.saw_noise |= type(op) is Noise
                 if moving or jumping:
-                    self.before_draw(op, type(args[0]) is TripleArray, values, tangents, params)
+                    self.before_draw(op, own, values, tangents, params)
                 if doubts is not None:
                     examine_draw(self, params["family"], values[1:], doubts[1:])
                 if type(op) is Noise:
                     return self.noise(op.impl(*values, **params), **params)
-                return self.draw(values[0], values[1:], tangents[1:], jumps[1:], **params)
+                return self.draw(values[0], values[1:], tangents[1:], jumps[1:], own, **params)
             out = op.impl(*values, **params)
         except Exception as error:
+            for found in doubts or ():
+                if found is not None and found.crossed is not None:
+                    self.meet(found.crossed)
             self.failed(error, op, values, tangents if noisy else (), jumps)
             raise
+        self.count(values[0] if size_of(values[0]) > size_of(out) else out, 1, moving, jumping)
         if type(op) is Edit:
             x = self.edit(op, out, values[0], tangents[0], jumps[0], noisy)
             x._doubts = doubts[0] if doubts is not None and x.has_tangent else None
             return x
         if (noisy or self.noise_escaped) and op.discontinuous:
-            if any([t is not None and np.any(t) for t in tangents]):
-                self.threshold(op)
+            steps = any([t is not None and np.any(t) for t in tangents])
             noisy = noisy and isinstance(op, Elementwise) and any(op.slopes)
         elif moving and self.watches_steps and op.discontinuous:
             self.stepped(values, tangents)
@@ -87,7 +107,13 @@ cdef class Stepper(Trace):
                 x._doubts = examine_noisy(
                     self, op, values, tangents, doubts, out, tangent, x._doubts
                 )
+        if (steps or doubts is not None) and (crossed := crossing(op, steps, doubts)):
+            x._doubts = with_crossing(x._doubts, crossed)
         return x
+
+    cdef inline void count(self, x, double weight, bint moving, bint jumping) noexcept:
+        self.overhead += (6000 + 8000 * moving + 30000 * jumping) * (1 + (weight > 1))
+        self.bulk += size_of(x) * (weight * (1 + 0.7 * moving + 1.5 * jumping) + 3 * jumping)
 
     cdef int before_draw(self, op, bint own, list values, list tangents, dict params) except -1:
         """Look at a draw whose parameters change. Its uniforms may not be the run's `own`."""

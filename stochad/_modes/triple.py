@@ -152,6 +152,7 @@ class TripleTrace(Stepper):
         values: Operands,
         tangents: list[Plain | None],
         jumps: AllJumps,
+        own: bool,
         family: DiscreteFamily,
         number: DrawNumber,
     ) -> Traced:
@@ -160,7 +161,8 @@ class TripleTrace(Stepper):
         x, state = family.sample(u, *values)
         if self.seeds is not None and family.name == "integers":
             self.seeds.note_range(*values)
-        outcome = Outcome(family, number, u, x, state, values, tangents, jumps)
+        outcome = Outcome(family, number, u, x, state, values, tangents, jumps, own)
+        self.saw_noise |= x.dtype.kind == "f"
         try:
             return self.rule.draw(self, outcome)
         except AlternativeFails:
@@ -232,7 +234,7 @@ class TripleTrace(Stepper):
         return jumps.running - self.table.weighted(jumps.layers, shape_of(value), True)
 
     def is_constant(self, x: TripleArray) -> bool:
-        return x._tangent is None and x._jumps is None and not x._noisy
+        return x._tangent is None and x._jumps is None and not x._noisy and x._doubts is None
 
     def release(self, x: TripleArray) -> Plain:
         if x._noisy and x._tangent is not None and np.any(x._tangent):

@@ -60,6 +60,13 @@ class Categorical(Discrete):
         moves = live != 0
         return np.where(moves, cdf.search(u) - x, 0.0), np.where(moves, mean - x, 0.0)
 
+    def mean(self, *params: Plain) -> Reals:
+        p = compact(params[0])
+        return p @ np.arange(p.shape[-1]) / _total(p)
+
+    def rarity(self, *params: Plain) -> None:
+        return None
+
     def mean_slopes(self, *params: Plain) -> Slopes:
         p = compact(params[0])
         classes, total = np.arange(p.shape[-1]), p.sum(axis=-1, keepdims=True)

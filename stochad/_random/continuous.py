@@ -10,8 +10,12 @@ import numpy as np
 from scipy import special
 
 from stochad._core import primal
+from stochad._duals import dual
 from stochad._errors import InvalidValueError
 from stochad._families import ContinuousFamily, Slopes
+from stochad._kernels import laws
+from stochad._kernels.laws import Law
+from stochad._modes.forward import DualTrace
 from stochad._ops.base import Array, Elementwise, cast
 from stochad._random.discrete import Discrete
 from stochad._random.domain import (
@@ -75,12 +79,60 @@ class Scored(Discrete):
     def couple(self, u: Floats, x: Reals, state: object, live: Floats, *params: Plain) -> NoReturn:
         raise AssertionError("the score function has no jumps")
 
+    def mean(self, *params: Plain) -> Reals | None:
+        return self.family.mean(*map(floats, params))
+
+    def spread(self, *params: Plain) -> Plain | None:
+        if isinstance(self.family, LocationScale):
+            return self.family.placement(*params)[1]
+        return None if (mean := self.mean(*params)) is None else np.abs(mean)
+
     def mean_slopes(self, *params: Plain) -> Slopes:
-        return (None,) * len(params)
+        values = list(map(floats, params))
+
+        def slope(i: int) -> Plain:
+            with DualTrace() as trace:
+                moved = dual(trace, values[i][()], np.ones_like(values[i])[()])
+                return trace.slope(self.family.mean(*values[:i], moved, *values[i + 1 :]))
+
+        return tuple(map(slope, range(len(params))))
 
 
-class Uniform(Continuous):
-    name = "uniform"
+class LocationScale(Continuous):
+    """loc + scale · z, where z has one of the laws of `stochad._kernels.laws`."""
+
+    domains: ClassVar = {"loc": FINITE, "scale": NON_NEGATIVE}
+    law: int
+
+    def standard(self, u: Array) -> Array:
+        """Return z's quantile."""
+        raise NotImplementedError
+
+    def placement(self, *params: Array) -> tuple[Array, Array]:
+        """Return the location and the scale."""
+        return params or (0, 1)
+
+    @staticmethod
+    def placed(z: Array, loc: Array, scale: Array) -> Array:
+        z = z if type(scale) is int and scale == 1 else scale * z
+        return z if type(loc) is int and loc == 0 else loc + z
+
+    def transform(self, u: Array, *params: Array) -> Array:
+        return self.placed(self.standard(u), *self.placement(*params))
+
+    def mean(self, *params: Array) -> Array:
+        return self.placed(laws.mean_of(self.law), *self.placement(*params))
+
+    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
+        loc, scale = self.placement(*params)
+        scale = positive(scale)
+        z = (x - floats(loc)) / scale
+        decay = laws.decay(self.law, z)
+        return (decay / scale, (z * decay - 1) / scale)[2 - len(params) :]
+
+
+class Uniform(LocationScale):
+    name, law = "uniform", Law.UNIFORM
     domains: ClassVar = {"low": FINITE, "high": FINITE}
 
     def check(self, *params: Plain) -> None:
@@ -89,37 +141,36 @@ class Uniform(Continuous):
         holds = (low <= high) & (high / 2 - low / 2 <= LARGEST / 2)
         require(holds, "uniform: low must be at most high, at a finite distance", low, high)
 
-    def transform(self, u: Array, *params: Array) -> Array:
-        low, high = params
-        return low + (cast(high, np.float64) - low) * u
+    def standard(self, u: Array) -> Array:
+        return u
+
+    def placement(self, *params: Array) -> tuple[Array, Array]:
+        low, high = params or (0, 1)
+        return low, cast(high, np.float64) - low if params else high
 
     def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         return np.full(np.shape(x), np.nan), np.full(np.shape(x), np.nan)
 
 
-class Normal(Continuous):
-    name = "normal"
-    domains: ClassVar = {"loc": FINITE, "scale": NON_NEGATIVE}
+class Unit(Uniform):
+    """The uniforms of `random()`, where the score function follows them."""
 
-    def transform(self, u: Array, *params: Array) -> Array:
-        loc, scale = params
-        return loc + scale * special.ndtri(u)
+    name = "unit"
 
-    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
-        loc, scale = params[0], positive(params[1])
-        z = (x - floats(loc)) / scale
-        return z / scale, (z * z - 1) / scale
+    def check(self, *params: Plain) -> None:
+        pass
 
 
-class StandardNormal(Continuous):
-    name = "standard_normal"
-    domains: ClassVar = {}
+class Normal(LocationScale):
+    name, law = "normal", Law.NORMAL
 
-    def transform(self, u: Array, *params: Array) -> Array:
+    def standard(self, u: Array) -> Array:
         return special.ndtri(u)
 
-    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
-        return ()
+
+class StandardNormal(Normal):
+    name = "standard_normal"
+    domains: ClassVar = {}
 
 
 class Lognormal(Continuous):
@@ -129,21 +180,22 @@ class Lognormal(Continuous):
     def transform(self, u: Array, *params: Array) -> Array:
         return np.exp(NORMAL.transform(u, *params))
 
+    def mean(self, *params: Array) -> Array:
+        return np.exp(params[0] + params[1] ** 2 / 2)
+
     def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         return NORMAL.score(np.log(positive(x)), *params)
 
 
-class Exponential(Continuous):
-    name = "exponential"
+class Exponential(LocationScale):
+    name, law = "exponential", Law.EXPONENTIAL
     domains: ClassVar = {"scale": NON_NEGATIVE}
 
-    def transform(self, u: Array, *params: Array) -> Array:
-        # 1 - u is exact for the generator's uniforms.
-        return params[0] * -np.log(1 - u)
+    def standard(self, u: Array) -> Array:
+        return -np.log(1 - u)  # 1 - u is exact for the generator's uniforms.
 
-    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
-        scale = positive(params[0])
-        return ((x / scale - 1) / scale,)
+    def placement(self, *params: Array) -> tuple[Array, Array]:
+        return 0, params[0]
 
 
 class Gamma(Continuous):
@@ -154,6 +206,9 @@ class Gamma(Continuous):
     def transform(self, u: Array, *params: Array) -> Array:
         shape, scale = params
         return scale * np.exp(log_gamma_quantile(inner_shape(shape), u))
+
+    def mean(self, *params: Array) -> Array:
+        return params[0] * params[1]
 
     def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         shape, scale = map(positive, params)
@@ -167,6 +222,9 @@ class Beta(Continuous):
 
     def transform(self, u: Array, *params: Array) -> Array:
         return special.expit(logit_beta_quantile(*params, u))
+
+    def mean(self, *params: Array) -> Array:
+        return params[0] / (params[0] + params[1])
 
     def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         a, b = map(floats, params)
@@ -243,6 +301,7 @@ logit_beta_quantile: Elementwise = Elementwise(
 )
 
 UNIFORM = Uniform()
+UNIT = Unit()
 NORMAL = Normal()
 STANDARD_NORMAL = StandardNormal()
 LOGNORMAL = Lognormal()

@@ -10,10 +10,12 @@ from typing import ClassVar
 import numpy as np
 from scipy import special
 
+from stochad._kernels.laws import Law
 from stochad._ops.base import Array, Elementwise, cast
 from stochad._random.continuous import (
     GAMMA,
     Continuous,
+    LocationScale,
     log_gamma_quantile,
     logit_beta_quantile,
     positive,
@@ -25,58 +27,25 @@ from stochad._types import Plain, Reals
 ROOT_TAU = float(np.sqrt(2 * np.pi))
 
 
-class LocationScale(Continuous):
-    """loc + scale · z, where z has a fixed density on the whole line."""
-
-    domains: ClassVar = {"loc": FINITE, "scale": NON_NEGATIVE}
-
-    def standard(self, u: Array) -> Array:
-        """Return z's quantile."""
-        raise NotImplementedError
-
-    def decay(self, z: Reals) -> Reals:
-        """Return minus the slope of z's log density."""
-        raise NotImplementedError
-
-    def transform(self, u: Array, *params: Array) -> Array:
-        loc, scale = params
-        return loc + scale * self.standard(u)
-
-    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
-        scale = positive(params[1])
-        z = (x - floats(params[0])) / scale
-        decay = self.decay(z)
-        return decay / scale, (z * decay - 1) / scale
-
-
 class Logistic(LocationScale):
-    name = "logistic"
+    name, law = "logistic", Law.LOGISTIC
 
     def standard(self, u: Array) -> Array:
         return special.logit(u)
 
-    def decay(self, z: Reals) -> Reals:
-        return np.tanh(z / 2)
-
 
 class Gumbel(LocationScale):
-    name = "gumbel"
+    name, law = "gumbel", Law.GUMBEL
 
     def standard(self, u: Array) -> Array:
         return -np.log(-np.log(u))
 
-    def decay(self, z: Reals) -> Reals:
-        return -np.expm1(-z)
-
 
 class Laplace(LocationScale):
-    name = "laplace"
+    name, law = "laplace", Law.LAPLACE
 
     def standard(self, u: Array) -> Array:
         return np.log(np.minimum(u, 0.5) / np.minimum(1 - u, 0.5))
-
-    def decay(self, z: Reals) -> Reals:
-        return np.sign(z)
 
 
 class StandardCauchy(Continuous):
@@ -98,6 +67,9 @@ class Weibull(Continuous):
     def transform(self, u: Array, *params: Array) -> Array:
         return np.exp(np.log(-np.log1p(-u)) / params[0])
 
+    def mean(self, *params: Array) -> Array:
+        return np.exp(special.gammaln(1 + 1 / params[0]))
+
     def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         a = floats(params[0])
         return (1 / a + np.log(positive(x)) * (1 - x**a),)
@@ -109,6 +81,9 @@ class Pareto(Continuous):
 
     def transform(self, u: Array, *params: Array) -> Array:
         return np.expm1(-np.log1p(-u) / params[0])
+
+    def mean(self, *params: Array) -> Array:
+        return np.where(params[0] > 2, 1 / (params[0] - 1), np.nan)
 
     def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         return (1 / floats(params[0]) - np.log1p(x),)
@@ -122,6 +97,9 @@ class Power(Continuous):
     def transform(self, u: Array, *params: Array) -> Array:
         return np.exp(np.log(u) / params[0])
 
+    def mean(self, *params: Array) -> Array:
+        return params[0] / (params[0] + 1)
+
     def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         return (1 / floats(params[0]) + np.log(positive(x)),)
 
@@ -132,6 +110,9 @@ class Rayleigh(Continuous):
 
     def transform(self, u: Array, *params: Array) -> Array:
         return params[0] * np.sqrt(-2 * np.log1p(-u))
+
+    def mean(self, *params: Array) -> Array:
+        return params[0] * ROOT_TAU / 2
 
     def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         scale = positive(params[0])
@@ -146,6 +127,9 @@ class ChiSquare(Continuous):
     def transform(self, u: Array, *params: Array) -> Array:
         return GAMMA.transform(u, params[0] / 2, 2.0)
 
+    def mean(self, *params: Array) -> Array:
+        return params[0]
+
     def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         return (GAMMA.score(x, floats(params[0]) / 2, 2.0)[0] / 2,)
 
@@ -159,6 +143,9 @@ class LogGamma(Continuous):
 
     def transform(self, u: Array, *params: Array) -> Array:
         return log_gamma_quantile(params[0], u)
+
+    def mean(self, *params: Array) -> Array:
+        return special.digamma(params[0])
 
     def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         return (x - special.digamma(positive(params[0])),)
@@ -180,6 +167,9 @@ class StandardT(Continuous):
         log_odds = logit_beta_quantile(0.5, df / 2, np.abs(side))
         return np.sign(side) * np.exp((np.log(df) + log_odds) / 2)
 
+    def mean(self, *params: Array) -> Array:
+        return np.where(params[0] > 2, 0 * params[0], np.nan)
+
     def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         df = floats(params[0])
         return (FISHER.score(x * x, 1.0, df)[1],)
@@ -192,6 +182,9 @@ class Fisher(Continuous):
     def transform(self, u: Array, *params: Array) -> Array:
         m, n = params
         return np.exp(logit_beta_quantile(m / 2, n / 2, u)) * n / m
+
+    def mean(self, *params: Array) -> Array:
+        return np.where(params[1] > 4, params[1] / (params[1] - 2), np.nan)
 
     def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         m, n = map(floats, params)
@@ -217,6 +210,9 @@ class Triangular(Continuous):
         width = right - left
         return left + width * triangular_quantile((mode - left) / width, u)
 
+    def mean(self, *params: Array) -> Array:
+        return (params[0] + params[1] + params[2]) / 3
+
     def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         left, mode, right = map(floats, params)
         rise, fall = positive(mode - left), positive(right - mode)
@@ -231,6 +227,9 @@ class Wald(Continuous):
     def transform(self, u: Array, *params: Array) -> Array:
         mean, scale = params
         return mean * np.exp(log_wald_quantile(cast(scale, np.float64) / mean, u))
+
+    def mean(self, *params: Array) -> Array:
+        return params[0]
 
     def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
         mean, scale = map(floats, params)

@@ -407,6 +407,12 @@ class Integers(Discrete):
         moves = live != 0
         return np.where(moves, low + np.floor(u * span) - x, 0), np.where(moves, low + mean - x, 0)
 
+    def mean(self, *params: Plain) -> Reals:
+        return (floats(params[0]) + floats(params[1]) - 1) / 2
+
+    def spread(self, *params: Plain) -> Plain:
+        return floats(params[1]) - floats(params[0])
+
     def mean_slopes(self, *params: Plain) -> Slopes:
         return 0.5, 0.5
 

@@ -62,6 +62,10 @@ class Hypergeometric(Discrete):
         change = np.where(live != 0, self.sample(u, *params)[0] - x, 0.0)
         return change, change.copy()
 
+    def mean(self, *params: Plain) -> Reals:
+        good, bad, n = map(floats, params)
+        return divide(n * good, good + bad)
+
     def mean_slopes(self, *params: Plain) -> Slopes:
         good, bad, n = map(floats, params)
         total = good + bad

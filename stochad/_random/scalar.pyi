@@ -7,18 +7,15 @@ FEW_BIRTHS: int
 class ScalarPolicy(enum.IntEnum):
     GENERAL_PATH = 0
     ESCAPE = 1
-    SCORE = 2
 
 class ScalarStream:
     key: int
     spare_key: int
     draws: int
     births: int
-    score: float
-    nudge: float
     def __init__(
         self,
-        model: TripleArray | None,
+        model: TripleArray,
         key: int,
         sample: int,
         coins_allowed: bool,

@@ -1,9 +1,8 @@
 """Single draws at the speed of plain Python, for programs that run one sample at a time.
 
 Such a program branches on its draws, so their jumps escape sooner or later. Here they can escape
-at birth: a draw is a plain integer, and its jump is noted for a replay. Or its score is added up.
-The values and the jumps' laws are those of the general path, which gets every other draw. Without
-a model of the run's triples, a stream serves a plain run.
+at birth: a draw is a plain integer, and its jump is noted for a replay.
+The values and the jumps' laws are those of the general path, which gets every other draw.
 """
 
 cimport cython
@@ -13,7 +12,7 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free, realloc
 from scipy.special.cython_special cimport ndtri
 
-from stochad._core cimport as_number, decided
+from stochad._core cimport decided
 from stochad._duals cimport Forward, TripleArray, as_dual, is_moving
 from stochad._kernels cimport elementwise as kernel
 from stochad._kernels.sampling cimport count_one, birth_one
@@ -40,7 +39,7 @@ cdef struct Birth:
 
 cpdef enum ScalarPolicy:
     # What becomes of a discrete draw whose parameter has a tangent.
-    GENERAL_PATH, ESCAPE, SCORE
+    GENERAL_PATH, ESCAPE
 
 cpdef enum:
     # Up to this many jumps in a sample, the noise of their weights matters more than pruning's.
@@ -58,10 +57,8 @@ cdef class ScalarStream:
     """One run's stream of scalar draws: the jumps that they made, or the one that is forced."""
 
     cdef public Py_ssize_t draws, births
-    cdef readonly double score
-    cdef public double nudge  # multiplies the uniforms
     cdef Forward model
-    cdef bint plain, python_numbers
+    cdef bint python_numbers
     cdef public uint64_t key, spare_key  # A test sets them to choose the next uniform.
     cdef bint coins_allowed
     cdef ScalarPolicy policy
@@ -71,7 +68,7 @@ cdef class ScalarStream:
 
     def __cinit__(
         self,
-        Forward model,
+        Forward model not None,
         uint64_t key,
         uint64_t sample,
         bint coins_allowed,
@@ -79,8 +76,7 @@ cdef class ScalarStream:
     ):
         self.model, self.key, self.coins_allowed = model, hash_at(key, sample), coins_allowed
         self.spare_key, self.policy = hash_at(~key, sample), policy
-        self.plain, self.nudge = model is None, 1
-        self.python_numbers = self.plain or model._trace.python_numbers
+        self.python_numbers = model._trace.python_numbers
 
     def __dealloc__(self):
         free(self.jumps)
@@ -94,13 +90,10 @@ cdef class ScalarStream:
 
     cdef inline double next_uniform(self) noexcept:
         self.draws += 1
-        return uniform_at(self.key, self.draws - 1) * self.nudge
+        return uniform_at(self.key, self.draws - 1)
 
-    cdef inline bint takes(self, bint moves, double tangent, bint inside) noexcept:
-        """Whether to make a discrete draw. On the domain's edge, the score must raise."""
-        if not moves or self.policy == ESCAPE:
-            return True
-        return self.policy == SCORE and (inside or tangent == 0)
+    cdef inline bint takes(self, bint moves) noexcept:
+        return not moves or self.policy == ESCAPE
 
     cdef int64_t settle(self, Py_ssize_t number, int64_t x, int step, double weight) except? -1:
         """Note a draw's jump, and return its outcome."""
@@ -123,8 +116,6 @@ cdef class ScalarStream:
         self.births += moves
         if tangent == 0:
             pass
-        elif self.policy == SCORE:
-            self.score += tangent * (x - n * p) / (p * (1 - p))
         elif self.births > FEW_BIRTHS:
             weight = birth_one(x, n, p, tangent, &step)
         else:
@@ -136,12 +127,10 @@ cdef class ScalarStream:
         return x if self.python_numbers else PyArray_Scalar(&x, INT64, NULL)
 
     cdef object noise(self, double x, double tangent, bint moves):
-        if self.plain:
-            return x
         cdef TripleArray out = TripleArray.__new__(TripleArray)
         out._trace, out._noisy = self.model._trace, True
         out.number, out.is_number, out.is_weak = x, True, True
-        if moves and self.policy != SCORE:
+        if moves:
             out.tangent_number, out.has_tangent = tangent, True
         return out
 
@@ -199,7 +188,7 @@ cdef class OneUniform:
         if code == kernel.EQUAL or code == kernel.NOT_EQUAL or stream.model is None:
             return None
         tangent = tangent if 0 <= p <= 1 else 0
-        if not stream.takes(moves, tangent, 0 < p < 1):
+        if not stream.takes(moves):
             return None
         self.comparisons += 1
         self.state = COIN if moves or -self.number == stream.forced.number else USED
@@ -223,7 +212,7 @@ cdef class ScalarDraws:
             return None
         if not (self.reads(p, &chance, &tangent) and 0 <= chance <= 1):
             return None
-        if not stream.takes(is_moving(p), tangent, 0 < chance < 1):
+        if not stream.takes(is_moving(p)):
             return None
         count, u = n, stream.next_uniform()
         x = 1 - u < chance if count == 1 else count_one(BINOMIAL, u, count, chance)
@@ -231,9 +220,6 @@ cdef class ScalarDraws:
         return stream.integer(x)
 
     cdef bint reads(self, x, double* value, double* tangent) except -1:
-        cdef bint weak = False
-        if self.stream is not None and self.stream.plain:
-            return active_trace() is None and as_number(x, value, &weak)
         if self.stream is None or self.stream.model is None:
             return False
         if active_trace() is not self.stream.model._trace:
@@ -254,20 +240,16 @@ cdef class ScalarDraws:
         cdef bint moves = is_moving(lam)
         if size is not None or not self.reads(lam, &rate, &tangent) or not 0 <= rate <= 1e15:
             return super().poisson(lam, size)
-        if not stream.takes(moves, tangent, rate > 0):
+        if not stream.takes(moves):
             return super().poisson(lam)
         cdef int64_t x = count_one(POISSON, stream.next_uniform(), rate, 0)
         stream.births += moves
-        if stream.policy == SCORE and tangent != 0:
-            stream.score, tangent = stream.score + tangent * (x - rate) / rate, 0
         return stream.integer(stream.settle(stream.draws, x, 1, tangent))
 
     def random(self, size=None, *args, **kwargs):
         cdef double unused = 0
         if size is not None or args or kwargs or not self.reads(0.0, &unused, &unused):
             return super().random(size, *args, **kwargs)
-        if self.stream.plain:
-            return self.stream.next_uniform()
         cdef OneUniform tag = OneUniform.__new__(OneUniform)
         tag.stream, tag.u = self.stream, self.stream.next_uniform()
         tag.number = self.stream.draws
@@ -280,7 +262,6 @@ cdef class ScalarDraws:
         if size is not None or not self.reads(scale, &mean, &tangent) or not 0 < mean < LARGE:
             return super().exponential(scale, size)
         cdef double z = -log(1 - self.stream.next_uniform())
-        self.stream.score += tangent * (z - 1) / mean
         return self.stream.noise(mean * z, tangent * z, is_moving(scale))
 
     def normal(self, loc=0.0, scale=1.0, size=None):
@@ -295,7 +276,6 @@ cdef class ScalarDraws:
             return super().normal(loc, scale, size)
         cdef double z = ndtri(self.stream.next_uniform())
         cdef bint moves = is_moving(loc) or is_moving(scale)
-        self.stream.score += (shift * z + stretch * (z * z - 1)) / spread
         return self.stream.noise(mean + spread * z, shift + stretch * z, moves)
 
     def standard_normal(self, size=None, *args, **kwargs):

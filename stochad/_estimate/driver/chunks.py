@@ -18,6 +18,7 @@ from stochad._estimate.planner import Planner
 from stochad._estimate.problem import Problem
 from stochad._estimate.referee import Referee
 from stochad._estimate.rows import MOST_HELD, Layout, Rows, one_after_another
+from stochad._estimate.run import Meter
 from stochad._kernels.blas import one_thread
 from stochad._obstacles import Obstacle
 from stochad._types import Floats
@@ -33,6 +34,7 @@ class Chunk:
     notes: Notes
     first_values: Floats
     refereed: bool  # whether plain runs confirmed those
+    saw_noise: bool = False
 
     def __add__(self, later: Chunk) -> Chunk:
         self.layout.require(later.layout)
@@ -40,7 +42,7 @@ class Chunk:
         plan = max(later.plan, self.plan, key=lambda plan: list(ENGINES).index(plan.engine))
         notes = joined(self.notes, later.notes)
         summary = self.summary + later.summary
-        return Chunk(self.layout, summary, plan, notes, self.first_values, self.refereed)
+        return dataclasses.replace(self, summary=summary, plan=plan, notes=notes)
 
 
 @dataclasses.dataclass
@@ -83,30 +85,39 @@ def _run(
             raise CancelledError
         plan = planner.plan
         if fresh := job is None or job.plan is not plan:
-            job = Job(problem, plan, planner.passes)
+            if job is None or job.plan.engine != plan.engine:
+                meter, runs, metered = Meter(), 0, 0
+            job = Job(problem, plan, planner.passes, meter)
             estimator = ESTIMATORS[plan.method](job)
             engine, at_once = ENGINES[plan.engine](job, estimator), plan.samples_at_once
             if unbatched and not plan.batched:
                 stop, unbatched = min(stop, start + unbatched), None
         count = min(at_once, stop - start)
+        before = dataclasses.replace(meter)
         rows = engine.run(key, start, count)
         if isinstance(rows, Obstacle):
+            meter = before
             if planner.replan(rows):
                 continue
             return Restart(planner.plan, planner.notes)
         held.append(rows)
         held[0].layout.require(rows.layout)
-        start += count
+        start, runs, metered = start + count, runs + 1, metered + count
         entries = rows.estimates[0].size
-        if rows.controls is not None and plan.controls == "innovations":
+        if rows.controls is not None:
             entries = max(entries, rows.controls[0].size)
         if fresh:
             size = min(rows.preferred_size, max(MOST_HELD // max(entries, 1), 1))
             if (following := tuned(plan, size)) != plan:
                 planner.adopt(following)
+        if not plan.work and (start == stop or plan.strides):
+            share = runs * (planner.plan.batch_size or count) if plan.batched else metered
+            work = meter.overhead / share + meter.bulk / metered
+            if start == stop or meter.overhead + meter.bulk > 10 * work:
+                planner.adopt(dataclasses.replace(planner.plan, work=work))
         if start == stop or (start - first) * entries >= MOST_HELD // 64:
             values = one_after_another([part.values for part in held])
-            if objection := referee.objection(first, values, plan):
+            if plan.method != "difference" and (objection := referee.objection(first, values, plan)):
                 planner.replan(objection)
                 return Restart(planner.plan, planner.notes)
             summary, repeated = estimator.summarize(first, held), values[:REPEATED].copy()
@@ -114,4 +125,4 @@ def _run(
             chunk = Chunk(rows.layout, summary, planner.plan, planner.notes, repeated, confirmed)
             total, held, first = chunk if total is None else total + chunk, [], start
     assert total is not None
-    return total
+    return dataclasses.replace(total, plan=planner.plan, saw_noise=meter.saw_noise)

@@ -1,66 +1,147 @@
 """Choosing between triples and the score function, from a few samples on separate numbers.
 
-Triples lose where nearly every jump is pruned, and its effect is far from linear (a cellular
-automaton) or costly to follow (many agents that interact through a total). The choice goes by
-variances and a fixed ratio of costs, and not by the clock, so that a seed gives one answer.
+Triples lose where nearly every jump is pruned and its effect is far from linear, where jumps are
+costly to follow or must be replayed, and where tangents explode. The choice goes by variance times
+counted work, and not by the clock, so that a seed gives one answer.
 """
 
 from __future__ import annotations
 
+import dataclasses
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from stochad._estimate.driver.chunks import Chunk, Span, run_chunk
-from stochad._estimate.interfaces import Summary
-from stochad._estimate.plan import Plan
+from stochad._estimate import diagnostics
+from stochad._estimate.controls.basis import Basis
+from stochad._estimate.diagnostics import Notes, joined
+from stochad._estimate.driver.chunks import Chunk
+from stochad._estimate.driver.survey import Survey, probing, sized, trial
+from stochad._estimate.plan import Plan, scored
 from stochad._estimate.problem import Problem
-from stochad._estimate.regression import RegressionSummary
+from stochad._types import Bools, Floats
 
-#: The samples of each pilot, and the fewest in an estimate that is worth the two.
-ON_SCORES, ON_TRIPLES, FEWEST = 160, 32, 1000
-#: A sample on triples costs at least this many of the score function's.
-COST = 4
-#: A plain score function that seems this much better has more likely missed some rare outcome.
-TOO_GOOD = 10
-
-
-def sooner_method(problem: Problem, plan: Plan, key: int, samples: int) -> Plan:
-    if samples < FEWEST or not plan.batched or plan.batch_size is not None:
-        return plan
-    if (on_triples := _pilot(problem, plan, key, ON_TRIPLES)) is None:
-        return plan
-    mean, error = on_triples.derivative()
-    # In reverse mode the jumps of many parameters compete, and most parameters may get none.
-    starved = plan.mode == "reverse" and np.mean(on_triples.doubts().silent) > 0.5
-    if not np.all(np.isfinite(error)) or not (starved or np.any(error)):
-        return plan
-    regresses = problem.control and plan.mode == "forward"
-    scoring = replace(plan, method="score", controls="innovations" if regresses else "baseline")
-    if (scores := _pilot(problem, scoring, key, ON_SCORES)) is None:
-        return plan
-    if scores.doubts().spiky.any():  # Its variance may be far above what these samples show.
-        return plan
-    with np.errstate(all="ignore"):
-        if isinstance(scores, RegressionSummary):
-            other_mean, plain, fitted = scores.variances(samples)
-        else:
-            other_mean, other_error = scores.derivative()
-            plain = fitted = other_error**2 * ON_SCORES
-        triples = error**2 * ON_TRIPLES
-        if starved and fitted.any() and not 0 < COST * triples.sum() < fitted.sum():
-            return replace(scoring, pilot="chose")
-        agree = (mean - other_mean) ** 2 <= 16 * (error**2 + plain / ON_SCORES)
-        sooner = agree & (plain * TOO_GOOD >= triples) & (fitted <= COST * triples)
-    return replace(scoring, pilot="chose") if sooner.all() else plan
+#: The fewest samples that are worth a pilot.
+FEWEST = 200
+#: The pilots' shares of those samples, and the limits on their sizes.
+ON_SCORES, ON_TRIPLES = (1 / 25, 100, 256), (1 / 128, 32, 256)
+#: Single samples on triples get no more than this share of the score function's work.
+TRIPLES_WORK = 0.1
+#: The factor by which the score function must seem sooner in batches, and both methods together.
+MARGIN, MIXING_MARGIN = 1.3, 4
+#: No output counts a method as more than this many times worse than the other.
+WORST = 1e4
 
 
-def _pilot(problem: Problem, plan: Plan, key: int, samples: int) -> Summary | None:
-    """Summarize a few samples, or return None if they met anything worth a note."""
-    size, fixed = min(plan.trial_size, samples), plan.fixed - {"engine"}
-    trial = replace(plan, trial_size=size, fixed=fixed, pilot="running")
-    try:
-        chunk = run_chunk(problem, trial, key ^ 0xA5A5A5A5A5A5A5A5, Span(0, samples, 1))
-    except Exception:  # The estimate proper meets whatever this was, and reports it.
-        return None
-    return chunk.summary if isinstance(chunk, Chunk) and not chunk.notes else None
+@dataclasses.dataclass(frozen=True)
+class Choice:
+    plan: Plan
+    notes: Notes = ()
+    #: A plan for the score function, which serves these of the outputs in place of the first.
+    second: Plan | None = None
+    outputs: Bools | None = None
+
+    def for_later(self) -> Choice:
+        """Return it without what holds only at these parameters, or for these samples."""
+        second = self.second and replace(self.second, controls=None)
+        return replace(self, plan=replace(self.plan, controls=None), second=second)
+
+
+class _Scores(NamedTuple):
+    survey: Survey
+    basis: Basis
+    mean: Floats
+    variance: Floats
+    count: int
+    doubtful: bool
+
+
+def sooner_method(problem: Problem, plan: Plan, key: int, samples: int, repeats: int = 1) -> Choice:
+    """Choose for an estimate of so many samples, or for several of them."""
+    if (total := samples * repeats) < FEWEST:
+        return Choice(plan)
+    if (scores := _scores(problem, plan, key, samples, _size(ON_SCORES, total))) is None:
+        return Choice(plan)
+    found = scores.survey.chunk.plan
+    plan = replace(plan, engine=found.engine, scalars=found.scalars)
+    notes, count = scores.survey.notes, _size(ON_TRIPLES, total)
+    shared = tuple(note for note in notes if not note.of_the_score)
+
+    def scoring(piloted: bool, why: Notes) -> Choice:
+        chosen = replace(scores.survey.plan(scores.basis, key, samples), piloted=piloted)
+        return Choice(chosen, joined(notes, why))
+
+    runs = 1 if plan.mode == "reverse" else problem.columns
+    triples = trial(probing(problem), plan, key, count if plan.batched else 2)
+    if isinstance(triples, Chunk) and not plan.batched:
+        affordable = TRIPLES_WORK * total * scores.survey.work / triples.plan.work
+        if affordable < ON_TRIPLES[1] and triples.plan.work > 8 * scores.survey.work:
+            if not scores.doubtful:
+                return scoring(True, (diagnostics.PILOTED,))
+        count = min(max(int(affordable), ON_TRIPLES[1]), ON_TRIPLES[2])
+        triples = trial(probing(problem), replace(triples.plan, work=0), key, count)
+    if triples is None:
+        return Choice(plan, shared)
+    if not isinstance(triples, Chunk):  # Only the score function will do.
+        return scoring(False, triples.notes)
+    work = runs * triples.plan.work
+    kept = sized(replace(triples.plan, work=work), problem, triples, 0)
+    kept = Choice(kept, joined(shared, tuple(n for n in triples.notes if n.warning is None)))
+    if scores.doubtful:
+        return kept
+    losses = _losses(triples, scores)
+    margin = MARGIN if plan.batched else 1
+    costs = [work * losses[0].mean(), margin * scores.survey.work * losses[1].mean()]
+    if MIXING_MARGIN * (work + scores.survey.work) < min(costs):
+        second = scoring(True, ()).plan
+        return Choice(kept.plan, (*kept.notes, diagnostics.MIXED), second, losses[1] < losses[0])
+    return kept if costs[0] <= costs[1] else scoring(True, (diagnostics.PILOTED,))
+
+
+def _size(rule: tuple[float, int, int], samples: int) -> int:
+    share, fewest, most = rule
+    return min(max(int(share * samples), fewest), most, samples // 4)
+
+
+def _scores(problem: Problem, plan: Plan, key: int, samples: int, count: int) -> _Scores | None:
+    """Try the score function; and if there is noise that it might absorb, with that too."""
+    plan, found = replace(scored(plan), piloted=True), []
+    while survey := Survey.take(problem, plan, key, count):
+        basis = survey.basis(samples)
+        mean, variance = survey.foreseen(basis)
+        doubtful = any(note.warning for note in survey.chunk.notes) or survey.is_doubtful()
+        found.append(_Scores(survey, basis, mean, variance, len(survey.rows.values), doubtful))
+        if survey.chunk.plan.absorbs or not survey.chunk.saw_noise:
+            break
+        plan = replace(survey.chunk.plan, absorbs=True, work=0)
+    if len(found) < 2:
+        return found[0] if found else None
+    losses = _relative(np.stack([x.variance for x in found]), found[0].mean).mean(axis=1)
+    return found[int(2 * losses[1] < losses[0] and found[1].doubtful <= found[0].doubtful)]
+
+
+@np.errstate(all="ignore")
+def _losses(triples: Chunk, scores: _Scores) -> Floats:
+    """Return each method's variance for each output, over the lesser of the two."""
+    count = triples.summary.values.count
+    mean, error = (x[:, 0] for x in triples.summary.derivative())
+    spiky, silent = (x[:, 0] for x in triples.summary.doubts())
+    # If the two disagree, one has missed a rare outcome that counts for this much.
+    gap = np.abs(mean - scores.mean) - 4 * np.sqrt(error**2 + scores.variance / scores.count)
+    missed = np.nan_to_num(np.maximum(gap, 0)) ** 2
+    by_triples = spiky | silent
+    variances = np.stack([
+        count * (error**2 + missed * by_triples) * (1 + spiky),
+        scores.variance + scores.count * missed * ~by_triples,
+    ])  # fmt: skip
+    return _relative(variances, scores.mean)
+
+
+@np.errstate(all="ignore")
+def _relative(variances: Floats, mean: Floats) -> Floats:
+    variances = np.where(np.isnan(variances), np.inf, variances)
+    best = variances.min(axis=0)
+    # Below this a variance is of no account: one sample then gives three digits.
+    floor = 1e-6 * np.minimum(np.nan_to_num(mean) ** 2, variances.max(axis=0))
+    return np.nan_to_num(np.minimum((variances + floor) / (best + floor), WORST), nan=1)

@@ -57,9 +57,10 @@ class Judge:
             return 0, 0
         chosen = columns[:: -(-len(columns) // MOST_TRACED)]
         values, sure, perhaps = total.summary.values, 0, 0
+        plain = total.plan.method == "difference"  # Its program may take no traced values.
         constant = values.aa <= 1e-24 * values.count * values.a**2
         for column in chosen.tolist():
-            outputs, escaped = self._reached(column)
+            outputs, escaped = (np.False_, True) if plain else self._reached(column)
             own = silent[:, column]
             sure += int(np.sum(own & outputs))
             # Past an `if`, an output that varies is taken to do so for other reasons.

@@ -15,6 +15,8 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import BrokenExecutor
 
 from stochad import _trees as trees
+from stochad._estimate.controls.settings import Controls
+from stochad._estimate.controls.summaries import Training
 from stochad._estimate.diagnostics import joined
 from stochad._estimate.driver.chunks import Chunk, Restart, Span, run_chunk
 from stochad._estimate.driver.foreign import REPEATED, Watch
@@ -27,6 +29,8 @@ from stochad._types import Plain
 
 #: A long estimate is cut into about this many chunks, within limits on a chunk's size.
 CHUNKS, MOST_BATCHES, FEWEST_UNBATCHED, MOST_UNBATCHED = 256, 16, 8, 1024
+#: The first batch is small, while nothing is known of the program's size, or if it may be enough.
+TRIAL_SIZE = 256
 
 
 def running_totals(
@@ -34,33 +38,50 @@ def running_totals(
 ) -> Generator[Chunk | Restart]:
     """Yield the summary of all samples so far, after each chunk. A `Restart` ends that."""
     watch = Watch(problem, key)
-    whole = not may_stop and _fit_in_one_batch(problem, plan, samples, watch)
-    plan = dataclasses.replace(plan, trial_size=samples) if whole else plan
-    first = Span(0, min(plan.batch_size or plan.trial_size, samples), FEWEST_UNBATCHED)
+    training = plan.controls.training if plan.controls else 0
+    stops = [training, samples] if 0 < training < samples else [samples]
+    if not may_stop and _fit_in_one_batch(problem, plan, samples, watch):
+        plan = dataclasses.replace(plan, trial_size=samples)
+    size = min(plan.batch_size or plan.trial_size, TRIAL_SIZE if may_stop else samples)
+    first = Span(0, min(size, stops[0]), FEWEST_UNBATCHED)
+    whole = plan.batched and plan.batch_size is None and TRIAL_SIZE < samples == first.stop
     (total,) = _chunks(problem, plan, key, [first], shared if whole else None)
     if isinstance(total, Restart):
         yield total
         return
-    watch.repeat(total.plan, total.first_values, total.refereed)
+    if watched := plan.method != "difference":  # That allows randomness from anywhere.
+        watch.repeat(total.plan, total.first_values, total.refereed)
     yield total
-    plan, notes, done = total.plan, total.notes, total.summary.values.count
-    left = samples - done
-    count = chunk_count(plan, left)
-    ends = (Span(done + left * i // count, done + left * (i + 1) // count) for i in range(count))
-    with contextlib.closing(_chunks(problem, plan, key, ends, shared if count else None)) as chunks:
-        for chunk in chunks:
-            if isinstance(chunk, Restart):
-                yield Restart(chunk.plan, joined(notes, chunk.notes))
-                return
-            total += chunk
-            yield total
-    if shared is None:
+    plan, notes = total.plan, total.notes
+    for stop in stops:
+        done = total.summary.values.count
+        if done == training < stop:
+            plan, total = _frozen(plan, total)
+        left = stop - done
+        count = chunk_count(plan, left)
+        ends = (Span(done + left * i // count, done + left * (i + 1) // count) for i in range(count))
+        with contextlib.closing(_chunks(problem, plan, key, ends, shared if count else None)) as run:
+            for chunk in run:
+                if isinstance(chunk, Restart):
+                    yield Restart(chunk.plan, joined(notes, chunk.notes))
+                    return
+                total += chunk
+                yield total
+    if shared is None and watched:
         watch.finish()
+
+
+def _frozen(plan: Plan, total: Chunk) -> tuple[Plan, Chunk]:
+    """End the fitting of the controls."""
+    assert isinstance(total.summary, Training)
+    summary, coefficients = total.summary.finished
+    controls = Controls(total.summary.basis, coefficients=coefficients)
+    return dataclasses.replace(plan, controls=controls), dataclasses.replace(total, summary=summary)
 
 
 def _fit_in_one_batch(problem: Problem, plan: Plan, samples: int, watch: Watch) -> bool:
     """Say whether to do without a small first batch, which costs as much Python as a full one."""
-    if not plan.batched or plan.batch_size is not None or plan.controls == "innovations":
+    if not plan.batched or plan.batch_size is not None or plan.work:
         return False
     if not max(plan.trial_size, REPEATED) < samples <= MOST_IN_BATCH:
         return False
@@ -73,6 +94,7 @@ def _fit_in_one_batch(problem: Problem, plan: Plan, samples: int, watch: Watch) 
 def chunk_count(plan: Plan, samples: int) -> int:
     # A summary costs a good part of a batch, or several quick samples, so a few share one.
     size = min(max(samples // CHUNKS, min(samples // 128, 32), FEWEST_UNBATCHED), MOST_UNBATCHED)
+    size = max(size, plan.samples_at_once)
     if plan.batched:
         batches = samples // plan.samples_at_once
         size = plan.samples_at_once * min(

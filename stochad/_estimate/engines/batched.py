@@ -12,10 +12,10 @@ from stochad._estimate.engines.single import Sample
 from stochad._estimate.interfaces import Estimator, Job
 from stochad._estimate.plan import Plan
 from stochad._estimate.rows import Rows
-from stochad._estimate.run import Run, RunSource, new_trace
+from stochad._estimate.run import Run, RunSource, prepared
 from stochad._modes.batch import BatchTrace
 from stochad._modes.triple import TripleTrace
-from stochad._obstacles import Abandoned, BatchTooLarge, NeedsPlainValue, Obstacle, SmallDraw
+from stochad._obstacles import Abandoned, BatchTooLarge, NeedsPlainValue, Obstacle
 from stochad._ops.base import Array, Shape
 from stochad._random.generator import Generator
 from stochad._random.scalar import ScalarPolicy
@@ -27,8 +27,6 @@ BATCH_ELEMENTS = 1 << 17
 MOST_IN_BATCH = 1 << 15
 #: The elements of all a batch's arrays together, when a run keeps something of each.
 KEPT_ELEMENTS = 1 << 23
-#: A pilot is for programs whose draws all have at least this many elements.
-SMALLEST_PILOTED = 64
 
 
 @dataclasses.dataclass(slots=True)
@@ -49,7 +47,7 @@ class SampleTrace(BatchTrace):
 
     def __init__(self, triples: TripleTrace, size: int, plan: Plan, footprint: Footprint) -> None:
         self.triples, self.size, self.footprint = triples, size, footprint
-        self.sizing, self.piloting = plan.batch_size is None, plan.pilot == "running"
+        self.sizing = plan.batch_size is None
 
     def expect(self, elements: int) -> None:
         """Note the size of an array for one sample, and give up on a batch far too large."""
@@ -61,11 +59,6 @@ class SampleTrace(BatchTrace):
             footprint.largest = max(footprint.largest, elements)
             if self.size > 8 * (preferred := footprint.preferred_size()):
                 self.triples.stop(BatchTooLarge(preferred_size=preferred))
-
-    def expect_draw(self, elements: int) -> None:
-        self.expect(elements)
-        if self.piloting and elements < SMALLEST_PILOTED:
-            self.triples.stop(SmallDraw())
 
     def caught(self, error: Exception) -> None:
         self.triples.stop(NeedsPlainValue(line_of(error), caught=type(error).__name__))
@@ -87,7 +80,7 @@ class BatchSource(RunSource):
 
     def take(self, shape: Shape, *, ranked: bool = False) -> Array:
         if self.triples.alive:
-            self.samples.expect_draw(math.prod(shape))
+            self.samples.expect(math.prod(shape))
         return RunSource.take(self, shape, ranked=ranked)
 
     def enter(self, numbers: Reals) -> Traced:
@@ -106,14 +99,16 @@ class Batch:
     footprint: Footprint | None = None  # of the first run
 
     def new_run(
-        self, scalars: ScalarPolicy = ScalarPolicy.GENERAL_PATH, *, keeps_jumps: bool = False
+        self, scalars: ScalarPolicy | None = ScalarPolicy.GENERAL_PATH, *, keeps_jumps: bool = False
     ) -> Run:
         job, footprint = self.job, Footprint(keeps_jumps)
         self.footprint = self.footprint or footprint
-        trace = new_trace(job.problem, job.plan, job.passes, self.key, self.start, keeps_jumps)
+        trace = prepared(
+            job.problem, job.plan, job.passes, self.key, self.start, keeps_jumps, TripleTrace()
+        )
         samples = SampleTrace(trace, self.count, job.plan, footprint)
         rng = Generator._from_source(BatchSource(self.key, samples, self.start))
-        return Run(job.problem, trace, rng, samples)
+        return Run(job.problem, trace, rng, job.meter, samples)
 
     def alone(self, index: int) -> Sample:
         return Sample(self.job, self.key, self.start + index)

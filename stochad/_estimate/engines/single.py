@@ -7,7 +7,7 @@ import dataclasses
 from stochad._duals import triple
 from stochad._estimate.interfaces import Estimator, Job
 from stochad._estimate.rows import Rows
-from stochad._estimate.run import CountedSource, Run, RunSource, ScalarGenerator, new_trace
+from stochad._estimate.run import CountedSource, Run, RunSource, ScalarGenerator, prepared
 from stochad._modes.triple import TripleTrace
 from stochad._obstacles import Abandoned, Obstacle
 from stochad._random.generator import Generator
@@ -22,7 +22,7 @@ class ScalarSource(CountedSource, RunSource):
 
 @dataclasses.dataclass(slots=True)
 class Sample:
-    """The `Runner` of one sample."""
+    """The `Runner` of one sample; or of a few, for an estimator that calls the program itself."""
 
     job: Job
     key: int
@@ -31,21 +31,21 @@ class Sample:
     batched: bool = False
 
     def new_run(
-        self, scalars: ScalarPolicy = ScalarPolicy.GENERAL_PATH, *, keeps_jumps: bool = False
+        self, scalars: ScalarPolicy | None = ScalarPolicy.GENERAL_PATH, *, keeps_jumps: bool = False
     ) -> Run:
         job, key, start = self.job, self.key, self.start
         problem, plan = job.problem, job.plan
-        trace = new_trace(problem, plan, job.passes, key, start, keeps_jumps)
-        # The compiled draws record nothing for a graph, for fitted controls, or of rare outcomes.
-        records = plan.mode == "reverse" or plan.controls == "innovations"
-        if records or plan.escapes == "general" or (start == 0 and scalars == ScalarPolicy.SCORE):
-            return Run(problem, trace, Generator._from_source(RunSource(key, trace, start)))
+        trace = prepared(problem, plan, job.passes, key, start, keeps_jumps, TripleTrace())
+        # The compiled draws record nothing for a graph.
+        if scalars is None or plan.mode == "reverse" or plan.escapes == "general":
+            rng = Generator._from_source(RunSource(key, trace, start))
+            return Run(problem, trace, rng, job.meter)
         stream = ScalarStream(triple(trace, 0.0), key, start, trace.coins, scalars)
         rng = ScalarGenerator(ScalarSource(key, trace, start, stream))
-        return Run(problem, trace, rng, None, stream)
+        return Run(problem, trace, rng, job.meter, None, stream)
 
     def alone(self, index: int) -> Sample:
-        return self
+        return Sample(self.job, self.key, self.start + index)
 
 
 @dataclasses.dataclass
@@ -55,6 +55,6 @@ class SingleEngine:
 
     def run(self, key: int, start: int, count: int) -> Rows | Obstacle:
         try:
-            return self.estimator.sample(Sample(self.job, key, start))
+            return self.estimator.sample(Sample(self.job, key, start, count))
         except Abandoned as abandoned:
             return abandoned.obstacle

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from stochad._estimate.estimators.difference import DifferenceEstimator
 from stochad._estimate.estimators.score import ScoreEstimator
 from stochad._estimate.estimators.smoothed import SmoothedEstimator
 from stochad._estimate.estimators.triple import TripleEstimator
@@ -11,4 +12,5 @@ ESTIMATORS: dict[str, Callable[[Job], Estimator]] = {
     "triple": TripleEstimator,
     "score": ScoreEstimator,
     "smoothed": SmoothedEstimator,
+    "difference": DifferenceEstimator,
 }

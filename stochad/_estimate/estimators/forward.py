@@ -9,7 +9,7 @@ import numpy as np
 
 from stochad._estimate.interfaces import Runner
 from stochad._estimate.problem import Output, Problem
-from stochad._estimate.rows import Layout, Rows, side_by_side, value_table, widened
+from stochad._estimate.rows import Layout, Rows, side_by_side, value_table
 from stochad._modes.triple import TripleTrace
 from stochad._types import Floats, Tangents
 
@@ -44,8 +44,4 @@ def contributions(trace: TripleTrace, output: Output, count: int) -> Floats:
 
 
 def _by_direction(tables: list[Floats]) -> Floats:
-    if len(tables) == 1:
-        return tables[0][..., None]
-    # A comparison of a uniform is a draw, and has a control, only in the directions that move it.
-    width = max(table.shape[-1] for table in tables)
-    return np.stack([widened(table, width) for table in tables], axis=-1)
+    return tables[0][..., None] if len(tables) == 1 else np.stack(tables, axis=-1)

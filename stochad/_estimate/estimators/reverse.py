@@ -79,7 +79,7 @@ class TapedRun:
         """Run the program on the tape. `evaluate` may wrap it in another trace."""
         problem = self.job.problem
         record = functools.partial(self._record, evaluate or problem.evaluate)
-        return self.run.call(self.tape.rule, problem.direction or _probe(problem), record)
+        return self.run.call(self.tape.rule, problem.direction or probe(problem), record)
 
     def _record(
         self, evaluate: Evaluate, inputs: Sequence[Traced], rng: Generator
@@ -158,7 +158,7 @@ class TapedRun:
                 self.tape.draws[node].effect = None
 
 
-def _probe(problem: Problem) -> Tangents:
+def probe(problem: Problem) -> Tangents:
     """Return a direction that no program is blind to, but by a chance of zero."""
     keys = sample_keys(0, 0, len(problem.leaves))
     return [

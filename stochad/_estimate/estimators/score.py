@@ -1,132 +1,166 @@
-"""The score function: draws pass on no derivative, and report that of their log probability.
-
-A draw's *innovation* m is its total less that total's mean μ, given all that came before. With s
-the score of the whole sample, s·m has the mean of μ's tangent. So s·m less that tangent is a
-control, and a fitted sum of them takes out the part of the output that is linear in the
-innovations. They are divided by 1 + μ, since one more event matters more where there are few.
-"""
+"""The score function: draws pass on no derivative, and report that of their log probability."""
 
 from __future__ import annotations
 
 import dataclasses
-import math
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 
-from stochad._core import shape_of
+from stochad._core import Traced
 from stochad._duals import TripleArray, triple
-from stochad._errors import InvalidValueError, StochadError
+from stochad._estimate.controls.basis import Log
+from stochad._estimate.controls.settings import NO_CONTROLS
+from stochad._estimate.controls.summaries import Controlled, Training, control_table
 from stochad._estimate.estimators.forward import Column, contributions, forward_rows
+from stochad._estimate.estimators.quick import quick_rows
 from stochad._estimate.estimators.reverse import Gradients, TapedRun
 from stochad._estimate.estimators.tape import Drawn, TapedRule, where_moved
 from stochad._estimate.interfaces import Job, Runner
 from stochad._estimate.moments import ScoreSummary
 from stochad._estimate.problem import Output
-from stochad._estimate.regression import RegressionSummary
 from stochad._estimate.rows import Rows, stacked
+from stochad._estimate.run import Evaluate, Run
+from stochad._kernels.ledger import Ledger
 from stochad._modes.draw_rules import Outcome
+from stochad._modes.sites import Sites
 from stochad._modes.tangents import has_any
 from stochad._modes.triple import DrawRule, TripleTrace
-from stochad._obstacles import ScoreUndefined
-from stochad._ops.base import Shape
-from stochad._random.discrete import along
-from stochad._random.scalar import ScalarPolicy
+from stochad._noise.trace import NoiseTrace
+from stochad._random.generator import Generator
+from stochad._random.innovations import Innovation, scores
+from stochad._trees import Structure
 from stochad._types import Floats, Plain, Tangents
 
-#: Only this many draws give controls, since fitting them takes the square of their number.
-MOST_INNOVATIONS = 127
+#: The work of entering one part of one sample's draw into the controls.
+ENTRY_WORK = 80
 
 
-@dataclasses.dataclass
 class ScoreEstimator:
     """Its rows' estimates are the tangents. Their controls are the score, and then any others."""
 
-    job: Job
+    def __init__(self, job: Job) -> None:
+        self.job, self.controls = job, job.plan.controls or NO_CONTROLS
+        self.sites = Sites(self.controls.basis.sites)
 
     def sample(self, runner: Runner) -> Rows:
-        if self.job.plan.mode == "forward":
-            return forward_rows(self.job.problem, runner, self._along)
-        taped = TapedRun(self.job, runner, TapedScores(runner))
-        return taped.rows(taped.call(), _gradients)
+        if self.job.plan.runs_quickly:
+            rows, ledger = quick_rows(self.job, runner, self.sites, self._in_general)
+        else:
+            rows, ledger = self._in_general(runner)
+        if self.controls.most_logged:
+            rows.log = Log(runner.count, ledger.events(), tuple(self.sites.names), ledger.logs)
+        if self.controls.offsets is not None:
+            fits = rows.values.shape == ledger.totals.shape  # If not, the driver will say so.
+            rows.foreseen = ledger.totals + self.controls.offsets if fits else rows.values
+        return rows
 
-    def summarize(self, start: int, rows: Sequence[Rows]) -> ScoreSummary | RegressionSummary:
-        if self.job.plan.controls == "innovations":
-            return RegressionSummary.of(start, rows)
+    def summarize(self, start: int, rows: Sequence[Rows]) -> ScoreSummary | Controlled | Training:
+        controls = self.controls
+        if controls.table is not None:
+            return Controlled.reverse(stacked(rows))
+        if controls.coefficients is not None:
+            return Controlled.forward(stacked(rows), controls.coefficients)
+        if controls.training:
+            return Training.of(controls.basis, start, rows)
         return ScoreSummary.of(stacked(rows))
 
-    def _along(self, runner: Runner, tangents: Tangents) -> Column:
-        run = runner.new_run(ScalarPolicy.SCORE)
-        rule = Scores(runner, MOST_INNOVATIONS if self.job.plan.controls == "innovations" else 0)
-        output = run.call(rule, tangents)
-        controls = (rule.score + run.scalars.score)[:, None] if run.scalars else rule.controls()
-        return Column(output, contributions(run.trace, output, runner.count), controls)
+    def _in_general(self, runner: Runner) -> tuple[Rows, Ledger]:
+        ledger = self.controls.ledger(runner.count, batched=True)
+        if self.job.plan.mode == "reverse":
+            rule = TapedScores(ledger, self.sites, runner.batched)
+            taped = TapedRun(self.job, runner, rule)
+            return taped.rows(taped.call(self._following(taped.run)), _gradients), ledger
+        unused = [ledger]
+
+        def along(runner: Runner, tangents: Tangents) -> Column:
+            own = unused.pop() if unused else self.controls.ledger(runner.count, batched=True)
+            run = runner.new_run(None)
+            rule = Scores(own, self.sites, runner.batched)
+            output = run.call(rule, tangents, self._following(run))
+            controls = control_table(own.scores[:, None], own.totals, own.drifts)
+            return Column(output, contributions(run.trace, output, runner.count), controls)
+
+        return forward_rows(self.job.problem, runner, along), ledger
+
+    def _following(self, run: Run) -> Evaluate:
+        plan = self.job.plan
+        trace = NoiseTrace(run.trace, self.sites, plan.absorbs, plan.spared)
+        return functools.partial(_with_noise, run, trace)
 
 
-def _gradients(taped: TapedRun, output: Output) -> Gradients:
-    return taped.tangents(output), [taped.through_draws([1.0] * len(taped.draws))]
+def _with_noise(
+    run: Run, trace: NoiseTrace, inputs: Sequence[Traced], rng: Generator
+) -> tuple[Sequence[Traced | Plain], Structure]:
+    with trace:
+        leaves, structure = run.problem.evaluate(inputs, rng)
+        return list(map(trace.used, leaves)), structure
 
 
+@dataclasses.dataclass
 class Scores(DrawRule):
+    ledger: Ledger
+    sites: Sites
+    batched: bool
     scores_noise = True
-
-    def __init__(self, runner: Runner, most_innovations: int = 0) -> None:
-        self.count, self.batched, self.most = runner.count, runner.batched, most_innovations
-        self.score = np.zeros(runner.count)
-        self.innovations: list[tuple[Floats, Floats]] = []  # each with the tangent of its mean
 
     def draw(self, trace: TripleTrace, outcome: Outcome) -> TripleArray:
         outcome.require_fixed_counts()
         with np.errstate(all="ignore"):
             if has_any(outcome.tangents):
                 self.add_score(trace, outcome)
-            if len(self.innovations) < self.most:
-                self.add_innovation(outcome)
+            site = self.sites.here() if outcome.family.site is None else outcome.family.site
+            if outcome.own and self.ledger.wants(site):
+                innovation = Innovation.of(outcome, self.ledger.count, self.batched)
+                if (events := innovation.events()) is not None:
+                    trace.bulk += ENTRY_WORK * events[0].size
+                    self.entered(innovation, self.ledger.enter(site, events))
         return triple(trace, outcome.x[()], None, None, outcome.x.dtype.kind == "f")
 
     def add_score(self, trace: TripleTrace, outcome: Outcome) -> None:
-        family = outcome.family
-        try:
-            terms = family.score_along(outcome.x, outcome.values, outcome.tangents)
-        except StochadError as error:
-            trace.stop(ScoreUndefined(error=error))
-        term = np.reshape(terms, (self.count, -1)).sum(axis=1)
-        if np.isnan(term).any():
-            message = (
-                f"the score function can't differentiate this {family.name}(): the "
-                "parameter moves the range of its outcomes, or lies on the edge of its "
-                "domain. Triples can, unless the program has a threshold on continuous "
-                "noise; for that, draw the event itself, as with `rng.bernoulli`."
-            )
-            trace.stop(ScoreUndefined(error=InvalidValueError(message)))
-        self.score += term
+        self.ledger.scores[:] += scores(trace, outcome, self.ledger.count)
 
-    def add_innovation(self, outcome: Outcome) -> None:
-        family, x, values = outcome.family, outcome.x, outcome.values
-        if (each := family.mean(*values)) is None:
-            return
-        mean, drift = self.totals(each, x.shape), np.zeros(1)
-        if has_any(outcome.tangents):
-            drift = self.totals(along(family.mean_slopes(*values), outcome.tangents), x.shape)
-        self.innovations.append(((self.totals(x, x.shape) - mean) / (1 + mean), drift / (1 + mean)))
+    def entered(self, innovation: Innovation, effects: Floats) -> None:
+        """Learn what the ledger's table makes of a draw's innovation."""
 
-    def totals(self, x: Plain, shape: Shape) -> Floats:
-        """Return each sample's sum of x, as if x were broadcast to a draw's shape."""
-        own = shape_of(x)
-        rows = own[0] if self.batched and len(own) == len(shape) else 1
-        size = math.prod(own) // rows
-        sums = np.reshape(x, (rows, size)).sum(axis=1)
-        return sums * (math.prod(shape) / self.count / max(size, 1))
 
-    def controls(self) -> Floats:
-        """Return the score, then any other controls: samples x controls."""
-        with np.errstate(all="ignore"):
-            others = [self.score * m - drift for m, drift in self.innovations]
-        return np.stack([self.score, *others], axis=1)
+@dataclasses.dataclass
+class Scored(Drawn):
+    """A draw whose coefficients are its score's, until a pass for a control replaces them."""
+
+    innovation: Innovation | None = None
+    effects: Floats | None = None  # samples x channels x outputs
+
+    def drift(self, output: int) -> Plain | None:
+        """Get ready for the pass of one output's drift, and return the effect to pass on."""
+        if self.innovation is None or self.effects is None or output >= self.effects.shape[-1]:
+            return None
+        self.coefficients, effect = self.innovation.pulled(self.effects[..., output])
+        return effect
 
 
 class TapedScores(Scores, TapedRule):
+    def draw(self, trace: TripleTrace, outcome: Outcome) -> TripleArray:
+        self.drawn = None
+        return super().draw(trace, outcome)
+
     def add_score(self, trace: TripleTrace, outcome: Outcome) -> None:
         super().add_score(trace, outcome)  # for its check of the domain
         slopes = outcome.family.score(outcome.x, *outcome.values)
-        self.drawn = Drawn(outcome.family, (), where_moved(slopes, outcome.tangents))
+        self.drawn = Scored(outcome.family, (), where_moved(slopes, outcome.tangents))
+
+    def entered(self, innovation: Innovation, effects: Floats) -> None:
+        if isinstance(self.drawn, Scored):
+            self.drawn.innovation, self.drawn.effects = innovation, effects
+
+
+def _gradients(taped: TapedRun, output: Output) -> Gradients:
+    """Take one pass for the score, and one for each output's tangent and drift together."""
+    score = taped.through_draws([1.0] * len(taped.draws))
+    drawn = [draw.drawn for draw in taped.draws if isinstance(draw.drawn, Scored)]
+    estimates = [
+        taped.through_draws([d.drift(k) for d in drawn], element.roots, element.seeds)
+        for k, element in enumerate(taped.elements(output))
+    ]
+    return estimates, [score]

@@ -1,0 +1,168 @@
+"""The functions φ: hats over a few numbers of the state, with knots at their quantiles."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stochad._kernels.ledger import CHANNEL_FEATURES, OWN_FEATURES, Ledger
+from stochad._kernels.tape import Tape
+from stochad._types import Floats
+
+#: The knots that a term may have, in the order of preference.
+SIZES = (9, 7, 5, 4, 3)
+#: The most channels, and the most draws of each that the knots are read from.
+MOST_CHANNELS, MOST_SEEN = 48, 400
+#: Two numbers of the state whose correlation is above this tell the same.
+ALIKE = 0.995
+MEAN, SPREAD = range(OWN_FEATURES)
+COUNT, TOTAL, LAST = range(CHANNEL_FEATURES)
+
+
+class Log(NamedTuple):
+    """Some samples' draws, as `Ledger.events` gives them, and the names of their sites."""
+
+    samples: int
+    events: Floats
+    sites: tuple[str, ...]
+    complete: bool
+
+    @staticmethod
+    def joined(logs: Sequence[Log]) -> Log:
+        if len(logs) == 1:
+            return logs[0]
+        sites = tuple(dict.fromkeys(name for log in logs for name in log.sites))
+        events, samples, start = np.concatenate([log.events for log in logs]), 0, 0
+        for log in logs:
+            own = events[start : (start := start + len(log.events))]
+            own[:, 0] += samples
+            own[:, 1] = np.take([*map(sites.index, log.sites), 0], own[:, 1].astype(int))
+            samples += log.samples
+        return Log(samples, events, sites, all(log.complete for log in logs))
+
+
+class Term(NamedTuple):
+    channel: int
+    source: int  # its place in the state
+    size: int
+    damped: bool  # whether its hats are divided by the draw's spread
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Basis:
+    sites: tuple[str, ...] = ()
+    parts: tuple[int, ...] = ()  # each site's count of channels
+    terms: tuple[Term, ...] = ()
+    knots: tuple[float, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return len(self.knots)
+
+    def ledger(
+        self,
+        count: int,
+        table: Floats | None = None,
+        tape: Tape | None = None,
+        most_logged: int = 0,
+        batched: bool = False,
+    ) -> Ledger:
+        return Ledger(count, self.parts, self.terms, self.knots, table, tape, most_logged, batched)
+
+
+class _Candidate(NamedTuple):
+    rank: float  # the lower, the more it is likely to matter
+    channel: int
+    source: int
+    damped: bool
+    seen: Floats  # in ascending order
+
+
+def basis_for(log: Log, most: int) -> Basis:
+    """Return a basis of at most so many hats, for the draws of a log."""
+    parts = _parts(log, min(MOST_CHANNELS, max(most // 2, 1)))
+    candidates = sorted(_candidates(log, parts), key=lambda c: c.rank)
+    chosen: list[tuple[_Candidate, Floats]] = []
+    for size in SIZES:
+        chosen = [(c, _knots(c.seen, size)) for c in candidates]
+        if sum(len(knots) for _, knots in chosen) <= most:
+            break
+    chosen = chosen[: np.searchsorted(np.cumsum([len(k) for _, k in chosen]), most, "right")]
+    chosen.sort(key=lambda pair: pair[0].channel)
+    terms = tuple(Term(c.channel, c.source, len(knots), c.damped) for c, knots in chosen)
+    return Basis(log.sites, parts, terms, tuple(float(x) for _, knots in chosen for x in knots))
+
+
+def _parts(log: Log, most: int) -> tuple[int, ...]:
+    """Give channels to the sites that draw most. A site's parts stay apart if they never vary."""
+    site, width = log.events[:, 1].astype(int), log.events[:, 2]
+    parts = [0] * len(log.sites)
+    draws = np.bincount(site, 1 / width, len(parts))
+    for k in np.argsort(-draws, kind="stable")[: min(np.count_nonzero(draws), most)].tolist():
+        parts[k] = 1
+    for k in np.flatnonzero(parts).tolist():
+        own = width[site == k]
+        if own.min() == own.max() and sum(parts) + own[0] - 1 <= most:
+            parts[k] = int(own[0])
+    return tuple(parts)
+
+
+def _candidates(log: Log, parts: tuple[int, ...]) -> list[_Candidate]:
+    events = log.events
+    site, width = events[:, 1].astype(int), events[:, 2].astype(int)
+    starts = [np.flatnonzero(site == k) for k in range(len(parts))]
+    picks = []
+    for own, rows in zip(parts, starts, strict=True):
+        rows = rows[: len(rows) * bool(own)]
+        firsts = np.flatnonzero(np.isclose((np.cumsum(1 / width[rows]) - 1 / width[rows] + 0.5) % 1, 0.5))
+        rows = rows[firsts]
+        # An irrational stride keeps in step with no loop.
+        spaced = np.arange(MOST_SEEN) * 0.6180339887 % 1 * len(rows)
+        picks.append(rows if len(rows) <= MOST_SEEN else np.unique(rows[spaced.astype(int)]))
+    shown = np.zeros(len(events), np.uint8)
+    for rows in picks:
+        shown[rows] = 1
+    states = Basis(log.sites, parts).ledger(log.samples).replay(events, shown)
+    places, running = np.cumsum(shown) - 1, np.cumsum(np.nan_to_num(events[:, 4:6]), axis=0)
+    running = np.concatenate([np.zeros((1, 2)), running])
+    found, channel = [], 0
+    for own, rows in zip(parts, picks, strict=True):
+        for part in range(own):
+            seen = states[places[rows].astype(int)]
+            pooled = running[rows + width[rows]] - running[rows]
+            alone = (width[rows] == 1)[:, None] | (own > 1)
+            seen[:, :OWN_FEATURES] = np.where(alone, events[rows + part, 4:6], pooled)
+            found += _features(channel, np.nan_to_num(seen, posinf=0, neginf=0))
+            channel += 1
+    return found
+
+
+def _features(channel: int, seen: Floats) -> list[_Candidate]:
+    """Return the numbers of the state that vary at a channel's draws, each in its own way."""
+    own = OWN_FEATURES + CHANNEL_FEATURES * channel
+    others = [k for k in range(OWN_FEATURES, seen.shape[1], CHANNEL_FEATURES) if k != own]
+    wanted = [(0.0, own + COUNT), (1.0, MEAN), (2.0, own + TOTAL), (2.5, SPREAD)]
+    wanted += [(3 + i / 100, k + TOTAL) for i, k in enumerate(others)]
+    wanted += [(4.0, own + LAST), *[(5 + i / 100, k + LAST) for i, k in enumerate(others)]]
+    ordered = np.sort(seen, axis=0)
+    low, high = ordered[0], ordered[-1]
+    varies = high - low > 1e-9 * np.maximum(np.abs(low), np.abs(high))
+    centered = (seen - seen.mean(axis=0)) / np.where(varies, high - low, np.inf)
+    centered /= np.where(varies, np.linalg.norm(centered, axis=0), 1)
+    alike, kept = np.abs(centered.T @ centered) > ALIKE, [(0.0, own + COUNT)]
+    for rank, source in wanted[1:]:
+        if varies[source] and not alike[source, [k for _, k in kept]].any():
+            kept.append((rank, source))
+    found = [_Candidate(rank, channel, k, False, ordered[:, k]) for rank, k in kept]
+    spreads = ordered[:, SPREAD]
+    if spreads[len(spreads) * 9 // 10] > 2 * spreads[len(spreads) // 10] > 0:
+        found += [_Candidate(rank + 1.2, channel, k, True, ordered[:, k]) for rank, k in kept[:1]]
+    return found
+
+
+def _knots(seen: Floats, size: int) -> Floats:
+    shares = np.linspace(0.01, 0.99, size)
+    return np.unique(seen[np.rint(shares * (len(seen) - 1)).astype(int)])

@@ -1,0 +1,182 @@
+"""Samples on separate numbers, from which the score function's controls are laid out."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import replace
+
+import numpy as np
+
+from stochad._config import settings
+from stochad._estimate.controls.basis import Basis, basis_for
+from stochad._estimate.controls.fit import FEWEST, fitted
+from stochad._estimate.controls.settings import NO_CONTROLS, Controls
+from stochad._estimate.controls.summaries import Training, control_table, fit_direction
+from stochad._estimate.diagnostics import Notes, joined
+from stochad._estimate.driver.chunks import Chunk, Restart, Span, run_chunk
+from stochad._estimate.plan import Plan
+from stochad._estimate.problem import Problem
+from stochad._estimate.rows import MOST_HELD, Rows
+from stochad._estimate.tails import ScoreTails
+from stochad._kernels.blas import one_thread
+from stochad._kernels.sampling import sample_keys, uniforms
+from stochad._types import Floats
+
+#: An estimate of fewer samples than this has no controls.
+FEWEST_SAMPLES = 60
+#: The most parts of draws that a survey logs.
+MOST_LOGGED = 1 << 19
+#: A fit of n controls in one direction takes about this much work times n³.
+FIT_WORK = 9
+#: The limits on the hats. Between them, the fit may take this share of an estimate's work.
+FEWEST_HATS, MOST_HATS, FIT_SHARE = 20, 240, 0.15
+#: The samples to fit on, for each hat.
+TRAINING = 50
+APART = 0xA5A5A5A5A5A5A5A5
+
+
+def probing(problem: Problem) -> Problem:
+    """Return the problem along one direction, whose variance is about the sum of all of theirs."""
+    if problem.columns == 1:
+        return problem
+    keys, direction = sample_keys(1, 0, len(problem.leaves)), []
+    for i, leaf in enumerate(problem.leaves):
+        u = uniforms(keys[i : i + 1], 0, np.size(leaf)).reshape(np.shape(leaf))
+        direction.append((u - 0.5 + np.where(u < 0.5, -0.75, 0.75)).astype(np.result_type(leaf))[()])
+    return replace(problem, direction=direction)
+
+
+def trial(problem: Problem, plan: Plan, key: int, samples: int) -> Chunk | Restart | None:
+    """Run a few samples, under whichever plan their obstacles lead to.
+
+    Return a `Restart` if that is another method's, and None on an error.
+    """
+    notes: Notes = ()
+    chunk = Restart(replace(plan, trial_size=min(samples, plan.trial_size), piloting=True), ())
+    try:
+        while isinstance(chunk, Restart) and chunk.plan.method == plan.method:
+            chunk = run_chunk(problem, chunk.plan, key ^ APART, Span(0, samples))
+            notes = joined(notes, chunk.notes)
+    except Exception:  # The estimate proper meets whatever this was, and reports it.
+        return None
+    found = replace(chunk.plan, piloting=False, trial_size=plan.trial_size)
+    return replace(chunk, plan=found, notes=notes)
+
+
+def sized(plan: Plan, problem: Problem, tried: Chunk, controls: int) -> Plan:
+    """Return a plan whose batches, which were sized for one direction, suit all of them."""
+    if not plan.batched or plan.batch_size is None or settings.chunk_size is not None:
+        return plan
+    entries = problem.columns * max(len(tried.summary.values.a), controls, 1)
+    size = max(min(plan.batch_size, MOST_HELD // entries), 1)
+    return replace(plan, batch_size=None, trial_size=size)
+
+
+@dataclasses.dataclass
+class Survey:
+    problem: Problem
+    chunk: Chunk
+    mode: str
+
+    @staticmethod
+    def take(problem: Problem, plan: Plan, key: int, samples: int) -> Survey | None:
+        logging = Controls(training=samples, most_logged=MOST_LOGGED // samples)
+        forward = replace(plan, mode="forward", controls=logging)
+        if not isinstance(chunk := trial(probing(problem), forward, key, samples), Chunk):
+            return None
+        survey = Survey(problem, replace(chunk, plan=replace(chunk.plan, mode=plan.mode)), plan.mode)
+        assert survey.rows.log is not None
+        if not survey.rows.log.complete and samples > 1:
+            return Survey.take(problem, survey.chunk.plan, key, max(samples // 8, 1))
+        return survey
+
+    @property
+    def rows(self) -> Rows:
+        assert isinstance(self.chunk.summary, Training)
+        return self.chunk.summary.rows
+
+    @property
+    def notes(self) -> Notes:
+        """Those that tell how the plan came about. Any warning will be met again."""
+        return tuple(note for note in self.chunk.notes if note.warning is None)
+
+    @property
+    def work(self) -> float:
+        """That of one sample of the estimate proper."""
+        plan = self.chunk.plan
+        runs = 3 if plan.mode == "reverse" else self.problem.columns
+        return plan.work * (1 + (runs - 1) / 16 if plan.runs_quickly else runs)
+
+    def is_doubtful(self) -> bool:
+        """Say whether the variance may be far above what these samples show."""
+        rows = self.rows
+        assert rows.controls is not None
+        spiky, _ = ScoreTails.of(rows.values, rows.estimates, rows.controls).doubts(1)
+        return bool(spiky.mean() > 0.5) if spiky.size else False
+
+    def basis(self, samples: int) -> Basis:
+        assert self.rows.log is not None
+        if not self.problem.control or samples < FEWEST_SAMPLES:
+            return Basis()
+        directions = 1 if self.mode == "reverse" else self.problem.columns
+        outputs = self.rows.values.shape[1]
+        fitting = samples // 4 if self.mode == "reverse" else samples
+        affordable = (FIT_SHARE * samples * self.work / FIT_WORK / directions) ** (1 / 3) / 2
+        hats = min(max(affordable, FEWEST_HATS), MOST_HATS, fitting / 4)
+        hats = min(hats, MOST_HELD / 8 / directions / max(outputs, 8 * hats))
+        return basis_for(self.rows.log, int(hats)) if hats >= 1 else Basis()
+
+    def foreseen(self, basis: Basis) -> tuple[Floats, Floats]:
+        """Return each output's derivative, and about a sample's variance with this basis."""
+        rows = self.rows
+        assert rows.log is not None and rows.controls is not None
+        (ledger := basis.ledger(rows.log.samples)).replay(rows.log.events)
+        table = control_table(rows.controls[:, 0], ledger.totals, ledger.drifts)
+        with np.errstate(all="ignore"), one_thread:
+            fit = fit_direction(replace(rows, controls=table[..., None]), basis, 0, slice(None))
+            plain = rows.estimates[..., 0] + rows.values * table[:, :1]
+            mean = np.mean(plain - table @ fit.coefficients, axis=0)
+            # More samples will fit better than these, but not as well as these fit themselves.
+            return mean, np.where(np.isfinite(mean), np.sqrt(fit.seen * fit.unseen), np.inf)
+
+    def plan(self, basis: Basis, key: int, samples: int) -> Plan:
+        """Return the estimate's plan, with its controls."""
+        plan, problem = replace(self.chunk.plan, work=self.work), self.problem
+        outputs, controls = self.rows.values.shape[1], NO_CONTROLS
+        if basis.size and self.mode == "reverse":
+            count = min(samples // 4, TRAINING * basis.size)
+            controls = _for_all_directions(problem, plan, basis, key + 1, count)
+        elif basis.size:
+            room = 2 * MOST_HELD // (problem.columns * max(2 * basis.size + 1, outputs))
+            controls = Controls(basis, min(samples, max(TRAINING * basis.size, 2000), room))
+        held = 2 * basis.size + 1 if self.mode == "forward" else 0
+        return sized(replace(plan, controls=controls), problem, self.chunk, held)
+
+
+def _for_all_directions(problem: Problem, plan: Plan, basis: Basis, key: int, count: int) -> Controls:
+    """Fit each output on the innovations, in samples that weigh more where their score is large."""
+    size = plan.batch_size and min(plan.batch_size, MOST_HELD // (2 * basis.size + 1))
+    forward = replace(plan, mode="forward", controls=Controls(basis, count), batch_size=size)
+    chunk = trial(probing(problem), forward, key % (1 << 64), count) if count >= FEWEST else None
+    if not isinstance(chunk, Chunk) or not isinstance(chunk.summary, Training):
+        return NO_CONTROLS
+    rows = chunk.summary.rows
+    assert rows.controls is not None
+    scores, totals = rows.controls[:, :1, 0], rows.controls[:, 1 + basis.size :, 0]
+    with np.errstate(all="ignore"), one_thread:
+        weights = np.sqrt(scores**2 + np.mean(scores**2))
+        # With signs that alternate, the fit's own constant takes nothing from the offset.
+        weights[::2] *= -1
+        mean, x = rows.values.mean(axis=0), np.concatenate([np.ones((count, 1)), totals], axis=1)
+        fit = fitted(weights * x, weights * (rows.values - mean), [t.size for t in basis.terms])
+    if not np.isfinite(mean).all():
+        return NO_CONTROLS
+    return Controls(basis, table=fit.coefficients[1:], offsets=mean + fit.coefficients[0])
+
+
+def with_controls(problem: Problem, plan: Plan, key: int, samples: int) -> tuple[Plan, Notes]:
+    """Lay out the controls of a plan for the score function."""
+    if problem.control and samples >= FEWEST_SAMPLES:
+        if survey := Survey.take(problem, plan, key, min(max(samples // 50, 4), 32)):
+            return survey.plan(survey.basis(samples), key, samples), survey.notes
+    return replace(plan, controls=NO_CONTROLS), ()

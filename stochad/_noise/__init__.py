@@ -1,0 +1,1 @@
+"""Thresholds on continuous noise, under the score function: narrowing and absorption."""

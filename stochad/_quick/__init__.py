@@ -1,0 +1,1 @@
+"""The score function for one sample at a time, in compiled code."""
