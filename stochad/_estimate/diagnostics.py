@@ -36,8 +36,6 @@ class Note(NamedTuple):
 Notes = tuple[Note, ...]
 
 SMOOTHED = Note("method='smoothed' is biased in general. Compare it with method='triple'.")
-PILOTED = Note("A pilot found the score function to be sooner than triples.", None, 0, True)
-MIXED = Note("A pilot chose triples for some outputs, and the score function for the others.")
 RAN_OUT = Note("The samples ran out before rtol and atol were met.")
 NOT_FINITE = Note(
     "The estimate is not finite: some outcome makes the output inf or NaN, or a slope is infinite "

@@ -181,12 +181,12 @@ class Meter:
 
     overhead: float = 0  # what a batch shares
     bulk: float = 0
-    saw_noise: bool = False
+    could_absorb: bool = False
 
     def add(self, trace: TripleTrace, scalar_draws: int) -> None:
         self.overhead += CALL_WORK + trace.overhead
         self.bulk += trace.bulk + DRAW_WORK * scalar_draws
-        self.saw_noise |= trace.saw_noise
+        self.could_absorb |= trace.could_absorb
 
 
 @dataclasses.dataclass(slots=True)

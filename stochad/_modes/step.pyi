@@ -2,7 +2,7 @@ from stochad._core import Trace
 from stochad._errors import TraceError
 
 class Stepper(Trace):
-    saw_noise: bool
+    could_absorb: bool
     overhead: float
     bulk: float
     left_domain: bool

@@ -33,8 +33,8 @@ cdef class Stepper(Trace):
 
     #: Whether continuous noise that has a tangent has become NaN or infinite; and passed a kink.
     cdef public bint left_domain, clipped
-    #: Whether there was any continuous noise.
-    cdef public bint saw_noise
+    #: Whether an operation had noise and a tangent, which the noise might have absorbed.
+    cdef public bint could_absorb
     #: The work so far, in about nanoseconds: of Python, and of the loops over elements.
     cdef public double overhead, bulk
 
@@ -63,7 +63,6 @@ cdef class Stepper(Trace):
         try:
             if isinstance(op, Draw):
                 self.count(values[0], DRAW, moving, jumping)
-                self.saw_noise |= type(op) is Noise
                 if moving or jumping:
                     self.before_draw(op, own, values, tangents, params)
                 if doubts is not None:
@@ -79,6 +78,7 @@ cdef class Stepper(Trace):
             self.failed(error, op, values, tangents if noisy else (), jumps)
             raise
         self.count(values[0] if size_of(values[0]) > size_of(out) else out, 1, moving, jumping)
+        self.could_absorb |= noisy and moving
         if type(op) is Edit:
             x = self.edit(op, out, values[0], tangents[0], jumps[0], noisy)
             x._doubts = doubts[0] if doubts is not None and x.has_tangent else None

@@ -162,7 +162,6 @@ class TripleTrace(Stepper):
         if self.seeds is not None and family.name == "integers":
             self.seeds.note_range(*values)
         outcome = Outcome(family, number, u, x, state, values, tangents, jumps, own)
-        self.saw_noise |= x.dtype.kind == "f"
         try:
             return self.rule.draw(self, outcome)
         except AlternativeFails:

@@ -14,7 +14,7 @@ cdef class Book:
     cdef readonly Sites sites
     cdef public Py_ssize_t row
     cdef public double work
-    cdef public bint saw_noise
+    cdef public bint could_absorb
     cdef bint absorbs
     cdef frozenset spared
     cdef public object rare

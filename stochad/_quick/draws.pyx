@@ -261,7 +261,7 @@ cdef class QuickDraws:
             return x if law == laws.UNIFORM else self.entered(kind, z, x, loc, scale)
         out = weakened(x.result(book))
         attach(out, law, site, z, loc, scale)
-        book.work, book.saw_noise = book.work + 20 * z.size, True
+        book.work += 20 * z.size
         return out
 
     cdef Operand entered(self, int kind, Operand x, Operand value, Operand a, Operand b):
@@ -274,7 +274,7 @@ cdef class QuickDraws:
         if book is None or not x.size:
             return value
         cdef int site = book.sites.here()
-        book.work, book.saw_noise = book.work + 30 * x.size, book.saw_noise or kind > INTEGERS
+        book.work += 30 * x.size
         if x.size > MOST_PARTS and kind <= POISSON and not (a.step or b.step):
             for i in range(x.size):  # Their total is one draw of the same family.
                 total += x.values[i]

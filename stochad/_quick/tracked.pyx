@@ -464,7 +464,7 @@ cdef object arithmetic(Book book, int code, x, y, bint weak, bint any_size):
         numbers, weak = numbers and second.is_number, weak and second.is_weak
     else:
         numbers = as_number(y, &b, &weak) and numbers
-    book.work += 120
+    book.work, book.could_absorb = book.work + 120, book.could_absorb or (noisy and moves)
     if code >= kernel.LESS and moves:
         if noisy or book.trace.noise_escaped or book.trace.watches_steps:
             return None

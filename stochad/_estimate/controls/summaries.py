@@ -12,7 +12,7 @@ from stochad._estimate.controls.basis import Basis
 from stochad._estimate.controls.fit import Fit, fitted
 from stochad._estimate.moments import Moments, fold_picks
 from stochad._estimate.rows import Rows, stacked
-from stochad._estimate.tails import Doubts, ScoreTails, Tails
+from stochad._estimate.tails import FEWEST_CARRIERS, Doubts, ScoreTails, Tails
 from stochad._kernels.blas import one_thread
 from stochad._types import Floats
 
@@ -41,37 +41,18 @@ class Controlled:
     """For coefficients that were fitted on other samples."""
 
     values: Moments
-    estimates: Moments
+    estimates: Tails
     plain: ScoreTails
-    #: Of what the controls leave of the outputs, which is what multiplies the score.
-    left: Tails
     #: What the sums of squares lack, where these samples were in the fits for one another.
     excess: Floats | float = 0.0
 
     @staticmethod
-    def of(rows: Rows, estimates: Floats, left: Floats) -> Controlled:
+    @np.errstate(all="ignore")
+    def of(rows: Rows, estimates: Floats, excess: Floats | float = 0.0) -> Controlled:
         assert rows.controls is not None
         plain = ScoreTails.of(rows.values, rows.estimates, rows.controls[:, :1])
-        return Controlled(Moments.of(rows.values), Moments.of(estimates), plain, Tails.of(left))
-
-    @staticmethod
-    @np.errstate(all="ignore")
-    def forward(rows: Rows, coefficients: Floats) -> Controlled:
-        """Apply coefficients: directions x controls x outputs."""
-        assert rows.controls is not None
-        hats, controls = rows.controls.shape[1] // 2, rows.controls.transpose(2, 0, 1)
-        plain = rows.estimates + rows.values[..., None] * rows.controls[:, :1]
-        known = controls[..., 1 + hats :] @ coefficients[:, 1 : 1 + hats] + coefficients[:, :1]
-        left = rows.values[..., None] - known.transpose(1, 2, 0)
-        return Controlled.of(rows, plain - (controls @ coefficients).transpose(1, 2, 0), left)
-
-    @staticmethod
-    @np.errstate(all="ignore")
-    def reverse(rows: Rows) -> Controlled:
-        """The rows' estimates have the drifts in them, and their `foreseen` outputs the totals."""
-        assert rows.foreseen is not None
-        left = (rows.values - rows.foreseen)[..., None]
-        return Controlled.of(rows, rows.estimates + left * rows.controls, left)
+        tails = Tails.of(estimates)
+        return Controlled(Moments.of(rows.values), tails, plain, excess * tails.squares)
 
     @np.errstate(all="ignore")
     def __add__(self, other: Controlled) -> Controlled:
@@ -79,20 +60,41 @@ class Controlled:
             self.values + other.values,
             self.estimates + other.estimates,
             self.plain + other.plain,
-            self.left + other.left,
             self.excess + other.excess,
         )
 
-    def derivative(self) -> tuple[Floats, Floats]:
-        estimates = self.estimates
-        return dataclasses.replace(estimates, aa=estimates.aa + self.excess).mean_and_error()
-
     @np.errstate(all="ignore")
+    def derivative(self) -> tuple[Floats, Floats]:
+        """Return the mean and its standard error, with room for an outcome that no sample had.
+
+        Controls can fit the common outcomes all but exactly, and leave the variance to a few rare
+        ones. Then one more sample is counted: as large as those, and as one without controls.
+        """
+        y, (f, s) = self.estimates, (self.plain.values, self.plain.scores)
+        usual = f.squares * s.squares / y.count**2
+        carriers = np.where(y.squares > 1e-9 * usual, y.carriers, 1)
+        few = np.minimum(FEWEST_CARRIERS / 2 / np.nan_to_num(carriers, nan=1), 1) ** 2
+        unseen = few * (y.squares / carriers + usual)
+        squares = y.squares + self.excess + np.where(y.squares >= 0, np.nan_to_num(unseen), np.nan)
+        return Moments(y.count, y.mean, aa=squares).mean_and_error()
+
     def doubts(self, caution: float = 1) -> Doubts:
-        spiky, silent = self.plain.doubts(caution)
-        scores = self.plain.scores
-        matters = self.left.squares * scores.squares / scores.count > self.estimates.aa / 8
-        return Doubts(spiky | (matters & self.left.spiky(caution)), silent)
+        return self.plain.doubts(caution)
+
+
+@np.errstate(all="ignore")
+def less_controls(rows: Rows, coefficients: Floats) -> Floats:
+    """Return the estimates of forward mode. `coefficients` is directions x controls x outputs."""
+    assert rows.controls is not None
+    plain = rows.estimates + rows.values[..., None] * rows.controls[:, :1]
+    return plain - (rows.controls.transpose(2, 0, 1) @ coefficients).transpose(1, 2, 0)
+
+
+@np.errstate(all="ignore")
+def less_foreseen(rows: Rows) -> Floats:
+    """Return those of reverse mode, whose rows' estimates have the drifts in them."""
+    assert rows.foreseen is not None
+    return rows.estimates + (rows.values - rows.foreseen)[..., None] * rows.controls
 
 
 @dataclasses.dataclass
@@ -122,8 +124,8 @@ class Training:
     @functools.cached_property
     def finished(self) -> tuple[Controlled, Floats]:
         """These samples' summary, and the coefficients for any later ones."""
-        rows, summaries, tables, freedom = self.rows, [], [], []
-        count, _, directions = rows.estimates.shape
+        rows, tables, freedom = self.rows, [], []
+        estimates, (count, _, directions) = np.empty(rows.estimates.shape), rows.estimates.shape
         with np.errstate(all="ignore"), one_thread:
             for fold in fold_picks(self.start):
                 others = np.delete(np.arange(count), fold)
@@ -131,11 +133,10 @@ class Training:
                     fits = [fit_direction(rows, self.basis, k, others) for k in range(directions)]
                     tables.append(np.stack([fit.coefficients for fit in fits]))
                     freedom.append(np.stack([fit.freedom for fit in fits], axis=-1))
-                    summaries.append(Controlled.forward(rows.picked(fold), tables[-1]))
-            total = sum(summaries[1:], summaries[0])
-            # Each fold is in the others' fits, which correlates their errors by about this much.
-            total.excess = total.estimates.aa * np.mean(freedom, axis=0) / count
-            return total, np.mean(tables, axis=0)
+                    estimates[fold] = less_controls(rows.picked(fold), tables[-1])
+        # Each fold is in the others' fits, which correlates their errors by about this much.
+        excess = np.mean(freedom, axis=0) / count
+        return Controlled.of(rows, estimates, excess), np.mean(tables, axis=0)
 
     def derivative(self) -> tuple[Floats, Floats]:
         return self.finished[0].derivative()

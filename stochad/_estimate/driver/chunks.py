@@ -34,7 +34,7 @@ class Chunk:
     notes: Notes
     first_values: Floats
     refereed: bool  # whether plain runs confirmed those
-    saw_noise: bool = False
+    could_absorb: bool = False
 
     def __add__(self, later: Chunk) -> Chunk:
         self.layout.require(later.layout)
@@ -125,4 +125,4 @@ def _run(
             chunk = Chunk(rows.layout, summary, planner.plan, planner.notes, repeated, confirmed)
             total, held, first = chunk if total is None else total + chunk, [], start
     assert total is not None
-    return dataclasses.replace(total, plan=planner.plan, saw_noise=meter.saw_noise)
+    return dataclasses.replace(total, plan=planner.plan, could_absorb=meter.could_absorb)

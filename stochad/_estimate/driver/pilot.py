@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stochad._estimate import diagnostics
 from stochad._estimate.controls.basis import Basis
 from stochad._estimate.diagnostics import Notes, joined
 from stochad._estimate.driver.chunks import Chunk
 from stochad._estimate.driver.survey import Survey, probing, sized, trial
+from stochad._estimate.estimators.reverse import SCALAR_RUN_COST
 from stochad._estimate.plan import Plan, scored
 from stochad._estimate.problem import Problem
 from stochad._types import Bools, Floats
@@ -29,7 +29,7 @@ ON_SCORES, ON_TRIPLES = (1 / 25, 100, 256), (1 / 128, 32, 256)
 #: Single samples on triples get no more than this share of the score function's work.
 TRIPLES_WORK = 0.1
 #: The factor by which the score function must seem sooner in batches, and both methods together.
-MARGIN, MIXING_MARGIN = 1.3, 4
+MARGIN, MIXING_MARGIN = 1.5, 4
 #: No output counts a method as more than this many times worse than the other.
 WORST = 1e4
 
@@ -64,7 +64,9 @@ def sooner_method(problem: Problem, plan: Plan, key: int, samples: int, repeats:
     if (scores := _scores(problem, plan, key, samples, _size(ON_SCORES, total))) is None:
         return Choice(plan)
     found = scores.survey.chunk.plan
-    plan = replace(plan, engine=found.engine, scalars=found.scalars)
+    plan = replace(plan, engine=found.engine, scalars=found.scalars, mode=found.mode)
+    if not plan.batched and "mode" not in plan.fixed and problem.columns <= SCALAR_RUN_COST:
+        plan = replace(plan, mode="forward")
     notes, count = scores.survey.notes, _size(ON_TRIPLES, total)
     shared = tuple(note for note in notes if not note.of_the_score)
 
@@ -78,7 +80,7 @@ def sooner_method(problem: Problem, plan: Plan, key: int, samples: int, repeats:
         affordable = TRIPLES_WORK * total * scores.survey.work / triples.plan.work
         if affordable < ON_TRIPLES[1] and triples.plan.work > 8 * scores.survey.work:
             if not scores.doubtful:
-                return scoring(True, (diagnostics.PILOTED,))
+                return scoring(True, ())
         count = min(max(int(affordable), ON_TRIPLES[1]), ON_TRIPLES[2])
         triples = trial(probing(problem), replace(triples.plan, work=0), key, count)
     if triples is None:
@@ -95,8 +97,8 @@ def sooner_method(problem: Problem, plan: Plan, key: int, samples: int, repeats:
     costs = [work * losses[0].mean(), margin * scores.survey.work * losses[1].mean()]
     if MIXING_MARGIN * (work + scores.survey.work) < min(costs):
         second = scoring(True, ()).plan
-        return Choice(kept.plan, (*kept.notes, diagnostics.MIXED), second, losses[1] < losses[0])
-    return kept if costs[0] <= costs[1] else scoring(True, (diagnostics.PILOTED,))
+        return Choice(kept.plan, kept.notes, second, losses[1] < losses[0])
+    return kept if costs[0] <= costs[1] else scoring(True, ())
 
 
 def _size(rule: tuple[float, int, int], samples: int) -> int:
@@ -112,7 +114,7 @@ def _scores(problem: Problem, plan: Plan, key: int, samples: int, count: int) ->
         mean, variance = survey.foreseen(basis)
         doubtful = any(note.warning for note in survey.chunk.notes) or survey.is_doubtful()
         found.append(_Scores(survey, basis, mean, variance, len(survey.rows.values), doubtful))
-        if survey.chunk.plan.absorbs or not survey.chunk.saw_noise:
+        if survey.chunk.plan.absorbs or not survey.chunk.could_absorb:
             break
         plan = replace(survey.chunk.plan, absorbs=True, work=0)
     if len(found) < 2:

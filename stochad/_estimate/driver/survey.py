@@ -14,7 +14,8 @@ from stochad._estimate.controls.settings import NO_CONTROLS, Controls
 from stochad._estimate.controls.summaries import Training, control_table, fit_direction
 from stochad._estimate.diagnostics import Notes, joined
 from stochad._estimate.driver.chunks import Chunk, Restart, Span, run_chunk
-from stochad._estimate.plan import Plan
+from stochad._estimate.estimators.reverse import reverse_is_sooner
+from stochad._estimate.plan import Mode, Plan
 from stochad._estimate.problem import Problem
 from stochad._estimate.rows import MOST_HELD, Rows
 from stochad._estimate.tails import ScoreTails
@@ -52,14 +53,16 @@ def trial(problem: Problem, plan: Plan, key: int, samples: int) -> Chunk | Resta
     Return a `Restart` if that is another method's, and None on an error.
     """
     notes: Notes = ()
-    chunk = Restart(replace(plan, trial_size=min(samples, plan.trial_size), piloting=True), ())
+    # Along a single direction, reverse mode would always seem the slower.
+    size, fixed = min(samples, plan.trial_size), plan.fixed | {"mode"}
+    chunk = Restart(replace(plan, trial_size=size, fixed=fixed, piloting=True), ())
     try:
         while isinstance(chunk, Restart) and chunk.plan.method == plan.method:
             chunk = run_chunk(problem, chunk.plan, key ^ APART, Span(0, samples))
             notes = joined(notes, chunk.notes)
     except Exception:  # The estimate proper meets whatever this was, and reports it.
         return None
-    found = replace(chunk.plan, piloting=False, trial_size=plan.trial_size)
+    found = replace(chunk.plan, piloting=False, trial_size=plan.trial_size, fixed=plan.fixed)
     return replace(chunk, plan=found, notes=notes)
 
 
@@ -76,7 +79,6 @@ def sized(plan: Plan, problem: Problem, tried: Chunk, controls: int) -> Plan:
 class Survey:
     problem: Problem
     chunk: Chunk
-    mode: str
 
     @staticmethod
     def take(problem: Problem, plan: Plan, key: int, samples: int) -> Survey | None:
@@ -84,11 +86,17 @@ class Survey:
         forward = replace(plan, mode="forward", controls=logging)
         if not isinstance(chunk := trial(probing(problem), forward, key, samples), Chunk):
             return None
-        survey = Survey(problem, replace(chunk, plan=replace(chunk.plan, mode=plan.mode)), plan.mode)
+        stays = "mode" in plan.fixed or reverse_is_sooner(problem, len(chunk.summary.values.a))
+        found = replace(chunk.plan, mode=plan.mode if stays else "forward")
+        survey = Survey(problem, replace(chunk, plan=found))
         assert survey.rows.log is not None
         if not survey.rows.log.complete and samples > 1:
             return Survey.take(problem, survey.chunk.plan, key, max(samples // 8, 1))
         return survey
+
+    @property
+    def mode(self) -> Mode:
+        return self.chunk.plan.mode
 
     @property
     def rows(self) -> Rows:

@@ -61,7 +61,7 @@ def quick_rows(
             raise
     else:
         trace.bulk += book.work
-        trace.saw_noise |= book.saw_noise
+        trace.could_absorb |= book.could_absorb
         job.meter.add(trace, 0)
         return samples.rows(), book.ledger
     finally:

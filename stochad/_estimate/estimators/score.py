@@ -12,7 +12,13 @@ from stochad._core import Traced
 from stochad._duals import TripleArray, triple
 from stochad._estimate.controls.basis import Log
 from stochad._estimate.controls.settings import NO_CONTROLS
-from stochad._estimate.controls.summaries import Controlled, Training, control_table
+from stochad._estimate.controls.summaries import (
+    Controlled,
+    Training,
+    control_table,
+    less_controls,
+    less_foreseen,
+)
 from stochad._estimate.estimators.forward import Column, contributions, forward_rows
 from stochad._estimate.estimators.quick import quick_rows
 from stochad._estimate.estimators.reverse import Gradients, TapedRun
@@ -59,9 +65,9 @@ class ScoreEstimator:
     def summarize(self, start: int, rows: Sequence[Rows]) -> ScoreSummary | Controlled | Training:
         controls = self.controls
         if controls.table is not None:
-            return Controlled.reverse(stacked(rows))
+            return Controlled.of(whole := stacked(rows), less_foreseen(whole))
         if controls.coefficients is not None:
-            return Controlled.forward(stacked(rows), controls.coefficients)
+            return Controlled.of(whole := stacked(rows), less_controls(whole, controls.coefficients))
         if controls.training:
             return Training.of(controls.basis, start, rows)
         return ScoreSummary.of(stacked(rows))
