@@ -4,6 +4,7 @@ from stochad._kernels.tape cimport Slope, Tape
 
 cdef enum:
     MOST_PARTS = 16
+    MOST_KNOTS = 9
 
 
 # A draw, or one part of it. `mean` and `spread` were known before it was made.
@@ -12,7 +13,12 @@ cdef struct Event:
     Slope drift
 
 cdef struct Term:
-    int source, column, size, damped
+    int source, column, damped
+    int next  # 1, or 0 if it has a single hat
+    # For each interval: where it ends, if another follows; where it begins; and 1 / its length.
+    double inner[MOST_KNOTS - 1]
+    double knots[MOST_KNOTS - 1]
+    double slopes[MOST_KNOTS - 1]
 
 
 @cython.final
@@ -25,7 +31,6 @@ cdef class Ledger:
     cdef const int* first_channel
     cdef const int* first_term
     cdef const Term* terms
-    cdef const double* knots
     cdef const double* table
     cdef double* score_data
     cdef double* total_data
@@ -36,7 +41,13 @@ cdef class Ledger:
     cdef int score(self, Py_ssize_t row, Slope x, double weight) except -1
     cdef int note(self, Py_ssize_t row, int site, int parts, Event* events) except -1
     cdef int keep(self, Py_ssize_t row, int site, int parts, Event* events) except -1
-    cdef int spread(self, Py_ssize_t row, int channel, Event* event, double* effects) except -1
+    cdef int note_rows(
+        self, Py_ssize_t first, Py_ssize_t count, int site, int parts, Event* events, double* effects
+    ) except -1
+    cdef int spread(
+        self, Py_ssize_t first, Py_ssize_t count, int channel, Event* events, Py_ssize_t event_step,
+        double* effects, Py_ssize_t effect_step,
+    ) except -1
 
 
 cdef inline void pool(Event* total, Event* part) noexcept:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from stochad._kernels.tape import Tape
-from stochad._types import Floats
+from stochad._types import Floats, Plain
 
 MOST_SPLIT: int
 OWN_FEATURES: int
@@ -33,6 +33,10 @@ class Ledger:
     def logs(self) -> bool: ...
     def wants(self, site: int) -> bool: ...
     def enter(
-        self, site: int, fields: Floats, first: int = 0, entries: Sequence[int] | None = None
+        self,
+        site: int,
+        fields: tuple[Plain, ...],
+        first: int = 0,
+        entries: Sequence[int] | None = None,
     ) -> Floats: ...
     def replay(self, log: Floats, shown: NDArray[np.uint8] | None = None) -> Floats: ...

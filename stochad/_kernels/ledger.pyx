@@ -10,7 +10,7 @@ sum of their steps, and their last value. More numbers, such as a loop's variabl
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport isfinite
+from libc.math cimport INFINITY, isfinite
 
 from stochad._kernels.tape cimport Slope, Tape, mix
 
@@ -22,13 +22,30 @@ cdef enum:
     OWN = 2  # the numbers of the state that belong to the draw itself
     KEPT = 3  # and to each channel
     FIELDS = 6  # of an event in a table: innovation, mean, spread, step, value and drift
+    BLOCK = 256  # the events of a batch that are entered at a time
     PLACE = 3  # the numbers that precede those in the log: sample, site and count of parts
 
 MOST_SPLIT, OWN_FEATURES, CHANNEL_FEATURES = MOST_PARTS, OWN, KEPT
 
 
-cdef inline Event event_at(const double* x, Py_ssize_t step) noexcept:
-    return Event(x[0], x[step], x[2 * step], x[3 * step], x[4 * step], Slope(x[5 * step], 0))
+cdef inline Event event_at(const double* x) noexcept:
+    return Event(x[0], x[1], x[2], x[3], x[4], Slope(x[5], 0))
+
+
+cdef object packed_terms(sources, sizes, damped, const double[::1] knots):
+    """Return the terms in an array of bytes."""
+    cdef cnp.ndarray packed = np.zeros(len(sizes) * sizeof(Term), np.uint8)
+    cdef Term* term = <Term*>packed.data
+    cdef int k, size, column = 0
+    for source, size, damps in zip(sources.tolist(), sizes.tolist(), damped.tolist()):
+        term.source, term.column, term.next, term.damped = source, column, size > 1, damps
+        for k in range(MOST_KNOTS - 1):
+            term.inner[k] = knots[column + k + 1] if k + 2 < size else INFINITY
+            if k + 1 < size:
+                term.knots[k] = knots[column + k]
+                term.slopes[k] = 1 / (knots[column + k + 1] - knots[column + k])
+        term, column = term + 1, column + size
+    return packed
 
 
 @cython.final
@@ -60,12 +77,12 @@ cdef class Ledger:
         places = OWN + KEPT * self.channels
         if not (
             np.all((0 <= parts) & (parts <= MOST_PARTS))
-            and np.all((0 <= source) & (source < places) & (size > 0))
+            and np.all((0 <= source) & (source < places) & (0 < size) & (size <= MOST_KNOTS))
             and size.sum() == len(knots)
             and (table is None or len(table) == len(knots))
         ):
             raise ValueError("the terms don't fit the sites, the knots or the table")
-        packed = np.stack([source, np.cumsum(size) - size, size, damped], axis=1).astype(np.intc)
+        packed = packed_terms(source, size, damped, knots)
         first_channel = (np.cumsum(parts) - parts).astype(np.intc)
         first_term = np.searchsorted(channel, np.arange(self.channels + 1)).astype(np.intc)
         if table is not None:
@@ -78,11 +95,10 @@ cdef class Ledger:
         self.totals, self.drifts = [np.zeros((count, self.columns), order=order) for _ in range(2)]
         self.scores, states = np.zeros(count), np.zeros((count, places))
         effects, self.log = np.zeros((MOST_PARTS, self.outputs)), np.empty((0, PLACE + FIELDS))
-        self.owners = states, effects, parts, packed, first_channel, first_term, knots, table
+        self.owners = states, effects, parts, packed, first_channel, first_term, table
         self.parts, self.terms = <int*>cnp.PyArray_DATA(parts), <Term*>cnp.PyArray_DATA(packed)
         self.first_channel = <int*>cnp.PyArray_DATA(first_channel)
         self.first_term = <int*>cnp.PyArray_DATA(first_term)
-        self.knots = <double*>cnp.PyArray_DATA(knots)
         self.states = <double*>cnp.PyArray_DATA(states)
         self.effects = <double*>cnp.PyArray_DATA(effects)
         self.score_data = <double*>cnp.PyArray_DATA(self.scores)
@@ -95,50 +111,95 @@ cdef class Ledger:
 
     cdef int note(self, Py_ssize_t row, int site, int parts, Event* events) except -1:
         """Enter a draw of at most `MOST_PARTS` parts. The events may be overwritten."""
-        cdef int i, at, own = self.parts[site] if 0 <= site < self.sites else 0
-        cdef double* state = self.states + row * (OWN + KEPT * self.channels) + OWN
-        if self.most_logged:
-            self.keep(row, site, parts, events)
+        return self.note_rows(row, 1, site, parts, events, self.effects)
+
+    cdef int note_rows(
+        self, Py_ssize_t first, Py_ssize_t count, int site, int parts, Event* events, double* effects
+    ) except -1:
+        """Do so for several samples. `effects` gets those of a table: samples x channels x outputs."""
+        cdef int k, own = self.parts[site] if 0 <= site < self.sites else 0
+        cdef Py_ssize_t i, width = OWN + KEPT * self.channels
+        cdef Event* draw
+        cdef double* state
+        for i in range(count if self.most_logged else 0):
+            self.keep(first + i, site, parts, events + i * parts)
         if not parts or (own != 1 and own != parts):
             return 0
-        for i in range(own, parts):
-            pool(events, events + i)
-            events.drift = mix(self.tape, events.drift, 1, events[i].drift, 1)
-        for i in range(own):
-            if isfinite(events[i].mean + events[i].spread):
-                self.spread(
-                    row, self.first_channel[site] + i, events + i, self.effects + i * self.outputs
-                )
+        for i in range(count if own < parts else 0):
+            draw = events + i * parts
+            for k in range(1, parts):
+                pool(draw, draw + k)
+                draw.drift = mix(self.tape, draw.drift, 1, draw[k].drift, 1)
+        for k in range(own):
+            self.spread(
+                first, count, self.first_channel[site] + k, events + k, parts,
+                effects + k * self.outputs, own * self.outputs,
+            )
         # Only now, since the parts of a draw may depend on one another.
-        for i in range(own):
-            at = KEPT * (self.first_channel[site] + i)
-            state[at], state[at + 1] = state[at] + 1, state[at + 1] + events[i].step
-            state[at + 2] = events[i].value
+        for i in range(count):
+            for k in range(own):
+                draw = events + i * parts + k
+                state = self.states + (first + i) * width + OWN + KEPT * (self.first_channel[site] + k)
+                state[0], state[1], state[2] = state[0] + 1, state[1] + draw.step, draw.value
         return 0
 
-    cdef int spread(self, Py_ssize_t row, int channel, Event* event, double* effects) except -1:
-        """Add an event to the two hats of each term that its state lies under."""
-        cdef double* state = self.states + row * (OWN + KEPT * self.channels)
-        cdef const double* knots
-        cdef double x, share, scale, damping = 1 / event.spread if event.spread > 0 else 0
-        cdef int i, k, left
-        cdef Term term
-        state[0], state[1] = event.mean, event.spread
-        for k in range(self.outputs):
-            effects[k] = 0
-        for i in range(self.first_term[channel], self.first_term[channel + 1]):
-            term, left, share = self.terms[i], 0, 0
-            x, knots = state[term.source], self.knots + term.column
-            scale = damping if term.damped else 1
-            for k in range(1, term.size - 1):
-                left += x >= knots[k]
-            if term.size > 1 and x > knots[left]:
-                share = min((x - knots[left]) / (knots[left + 1] - knots[left]), 1.0)
-            add(self, row, term.column + left, scale * (1 - share), event, effects)
-            if share > 0:
-                add(self, row, term.column + left + 1, scale * share, event, effects)
-        for k in range(self.outputs):
-            credit(self, row, k, effects[k], event)
+    cdef int spread(
+        self, Py_ssize_t first, Py_ssize_t count, int channel, Event* events, Py_ssize_t event_step,
+        double* effects, Py_ssize_t effect_step,
+    ) except -1:
+        """Add each event to the two hats of each term that its sample's state lies under."""
+        cdef Py_ssize_t i, k, at, width = OWN + KEPT * self.channels, outputs = self.outputs
+        cdef Py_ssize_t row_step = self.row_step, column_step = self.column_step
+        cdef double* states = self.states + first * width
+        cdef double* totals = self.total_data + first * row_step
+        cdef double* drifts = self.drift_data + first * row_step
+        cdef double low, high, x
+        cdef const double* row
+        cdef Event* e
+        cdef const Term* term
+        cdef int t
+        cdef int left, column
+        for i in range(count):
+            e = events + i * event_step
+            if not isfinite(e.mean + e.spread):  # It has no variance, and so is no control.
+                e.innovation, e.mean, e.spread, e.drift = 0, 0, 1, Slope(0, 0)
+            states[i * width], states[i * width + 1] = e.mean, e.spread
+            for k in range(outputs):
+                effects[i * effect_step + k] = 0
+        for t in range(self.first_term[channel], self.first_term[channel + 1]):
+            term = self.terms + t
+            for i in range(count):
+                e, x, left = events + i * event_step, states[i * width + term.source], 0
+                for k in range(MOST_KNOTS - 1):
+                    left += x >= term.inner[k]
+                high = (x - term.knots[left]) * term.slopes[left]
+                high = 1 if high > 1 else high if high > 0 else 0
+                low, column = 1 - high, term.column + left
+                if term.damped:
+                    x = 1 / e.spread if e.spread > 0 else 0
+                    low, high = low * x, high * x
+                if self.table != NULL:
+                    row = self.table + column * outputs
+                    for k in range(outputs):
+                        effects[i * effect_step + k] += low * row[k] + high * row[term.next * outputs + k]
+                    continue
+                at = i * row_step + column * column_step
+                totals[at] += low * e.innovation
+                drifts[at] += low * e.drift.tangent
+                at += term.next * column_step
+                totals[at] += high * e.innovation
+                drifts[at] += high * e.drift.tangent
+                if e.drift.entry:
+                    self.tape.credit(1 + column, e.drift.entry, low)
+                    self.tape.credit(2 + column, e.drift.entry, high)
+        for i in range(count):
+            e = events + i * event_step
+            for k in range(outputs):
+                x, at = effects[i * effect_step + k], i * row_step + k * column_step
+                totals[at] += x * e.innovation
+                drifts[at] += x * e.drift.tangent
+                if e.drift.entry:
+                    self.tape.credit(1 + k, e.drift.entry, x)
         return 0
 
     cdef int keep(self, Py_ssize_t row, int site, int parts, Event* events) except -1:
@@ -170,28 +231,41 @@ cdef class Ledger:
         """Say whether the draws of a site count for anything."""
         return self.most_logged or (0 <= site < self.sites and self.parts[site])
 
-    def enter(self, int site, const double[:, :, ::1] fields, Py_ssize_t first=0, entries=None):
-        """Enter a draw of several samples: the fields of an event x samples x parts.
+    def enter(self, int site, tuple fields not None, Py_ssize_t first=0, entries=None):
+        """Enter a draw of several samples. The fields of its events broadcast to samples x parts.
 
         `entries` are those of its drifts on the tape. Return what the table's outputs make of an
         innovation: samples x the site's channels x outputs.
         """
-        cdef Py_ssize_t row, i, count = fields.shape[1], parts = fields.shape[2]
-        cdef Event events[MOST_PARTS]
+        cdef Py_ssize_t count, parts, start, size, i, k, j
+        cdef Event events[BLOCK]
+        cdef const double* data[FIELDS]
+        cdef Py_ssize_t down[FIELDS]
+        cdef Py_ssize_t across[FIELDS]
+        cdef double x[FIELDS]
+        cdef cnp.ndarray field
         cdef int own = self.parts[site] if 0 <= site < self.sites else 0
-        if fields.shape[0] != FIELDS or parts > MOST_PARTS or not 0 <= first <= self.count - count:
+        cdef list held = [np.ascontiguousarray(each, float) for each in fields]
+        count, parts = held[0].shape
+        if len(held) != FIELDS or parts > MOST_PARTS or not 0 <= first <= self.count - count:
             raise ValueError("the events don't fit the ledger")
+        for j, field in enumerate(held):
+            size, k = (<object>field).shape if field.ndim == 2 else (field.size, 1)
+            if size not in (1, count) or k not in (1, parts) or (field.ndim != 2 and size != 1):
+                raise ValueError("the fields of the events don't broadcast")
+            data[j], down[j], across[j] = <double*>field.data, k * (size > 1), k > 1
         cdef cnp.ndarray found = np.zeros((count, own, self.outputs))
-        for row in range(count if parts else 0):
-            for i in range(parts):
-                events[i] = event_at(&fields[0, row, i], count * parts)
-                if entries is not None and 0 <= entries[i] < self.tape.length:
-                    events[i].drift.entry = entries[i]
-            self.effects = <double*>cnp.PyArray_DATA(found) + row * own * self.outputs
-            try:
-                self.note(first + row, site, parts, events)
-            finally:
-                self.effects = <double*>cnp.PyArray_DATA(self.owners[1])
+        for start in range(0, count if parts else 0, BLOCK // max(parts, 1)):
+            size = min(BLOCK // parts, count - start)
+            for i in range(size):
+                for k in range(parts):
+                    for j in range(FIELDS):
+                        x[j] = data[j][(start + i) * down[j] + k * across[j]]
+                    events[i * parts + k] = event_at(x)
+                    if entries is not None and 0 <= entries[k] < self.tape.length:
+                        events[i * parts + k].drift.entry = entries[k]
+            effects = <double*>found.data + start * own * self.outputs
+            self.note_rows(first + start, size, site, parts, events, effects)
         return found
 
     def replay(self, const double[:, ::1] log, const unsigned char[::1] shown=None):
@@ -206,29 +280,9 @@ cdef class Ledger:
             if not (0 <= row < self.count and 0 < parts <= min(MOST_PARTS, log.shape[0] - at)):
                 raise ValueError("the log does not fit the ledger")
             for i in range(parts):
-                events[i] = event_at(&log[at + i, PLACE], 1)
+                events[i] = event_at(&log[at + i, PLACE])
                 if shown is not None and shown[at + i]:
                     seen.append(self.owners[0][row].copy())
             self.note(row, <int>log[at, 1], parts, events)
             at += parts
         return np.reshape(seen, (len(seen), width))
-
-
-cdef inline int credit(
-    Ledger ledger, Py_ssize_t row, int column, double weight, Event* event
-) except -1:
-    cdef Py_ssize_t at = row * ledger.row_step + column * ledger.column_step
-    ledger.total_data[at] += weight * event.innovation
-    ledger.drift_data[at] += weight * event.drift.tangent
-    return ledger.tape.credit(1 + column, event.drift.entry, weight) if event.drift.entry else 0
-
-
-cdef inline int add(
-    Ledger ledger, Py_ssize_t row, int column, double weight, Event* event, double* effects
-) except -1:
-    cdef Py_ssize_t k
-    if ledger.table == NULL:
-        return credit(ledger, row, column, weight, event)
-    for k in range(ledger.outputs):
-        effects[k] += weight * ledger.table[column * ledger.outputs + k]
-    return 0

@@ -18,7 +18,10 @@ from stochad._obstacles import ScoreUndefined
 from stochad._ops.base import Shape
 from stochad._random.classes import chance_tangent, compact
 from stochad._random.discrete import along
-from stochad._types import Floats, Plain
+from stochad._types import Floats, Plain, Reals
+
+#: A draw's innovations, as samples x parts; then their means, spreads, steps, values and drifts.
+Events = tuple[Reals, Plain, Plain, Plain, Plain, Plain]
 
 
 def no_score(name: str) -> ScoreUndefined:
@@ -62,7 +65,7 @@ class Innovation:
         outcome = self.outcome
         return bool(outcome.family.core_ndim) and shape_of(outcome.values[0])[-1] <= MOST_SPLIT
 
-    def events(self) -> Floats | None:
+    def events(self) -> Events | None:
         """Return what `Ledger.enter` takes, or None for a draw without a mean."""
         family, x, values = self.outcome.family, self.outcome.x, self.outcome.values
         tangents = self.outcome.tangents
@@ -77,12 +80,13 @@ class Innovation:
             drift = along(family.mean_slopes(*values), tangents)
             drift = np.sum(drift, axis=-1) if family.core_ndim else drift
         value, step = family.outcome(x, *values)
-        mean, total, spread = self._parts(each), self._parts(value), family.spread(*values)
+        mean, spread = self._parts(each), family.spread(*values)
+        total = self._parts(np.reshape(value, self.shape))
         steps = total if step is value else self._parts(step)
         spread = 1 + mean if spread is None else self._parts(spread)
-        return self._table(total - mean, mean, spread, steps, total, self._parts(drift))
+        return total - mean, mean, spread, steps, total, self._parts(drift)
 
-    def _classes(self) -> Floats:
+    def _classes(self) -> Events:
         p, tangent = compact(self.outcome.values[0]), self.outcome.tangents[0]
         classes = p.shape[-1]
         places = self.outcome.x.reshape(self.count, -1) + classes * np.arange(self.count)[:, None]
@@ -90,18 +94,14 @@ class Innovation:
         shape = (*self.shape, classes)
         mean = _sums(p / p.sum(axis=-1, keepdims=True), shape, 1)
         drift = 0.0 if tangent is None else _sums(chance_tangent(p, tangent), shape, 1)
-        return self._table(hits - mean, mean, 1 + mean, hits, hits, drift)
+        return hits - mean, mean, 1 + mean, hits, hits, drift
 
-    def _parts(self, x: Plain) -> Floats:
+    def _parts(self, x: Plain) -> Plain:
         if math.prod(self.shape[1:]) > MOST_SPLIT:
             return _sums(x, self.shape, 0)[:, None]
-        return np.broadcast_to(x, self.shape).reshape(self.count, -1)
-
-    def _table(self, *fields: Plain) -> Floats:
-        table = np.empty((len(fields), *np.shape(fields[0])))
-        for i, x in enumerate(fields):
-            table[i] = x
-        return table
+        if not (shape := shape_of(x)):
+            return x
+        return (x if shape == self.shape else np.broadcast_to(x, self.shape)).reshape(self.count, -1)
 
     def pulled(self, weights: Floats) -> tuple[Factors, Plain]:
         """Return how Σ weight * mean moves with the parameters: as slopes, and what they multiply.
@@ -125,4 +125,6 @@ def _sums(x: Plain, shape: Shape, kept: int) -> Floats:
     x = np.reshape(x, (1,) * (len(shape) - np.ndim(x)) + shape_of(x))
     axes = tuple(range(1, len(shape) - kept))
     repeats = math.prod(shape[k] for k in axes if x.shape[k] == 1)
+    if not kept:
+        x, axes = x.reshape(len(x), -1), (1,)
     return np.sum(x, axis=axes) * float(repeats)

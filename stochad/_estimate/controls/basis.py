@@ -16,8 +16,11 @@ from stochad._types import Floats
 SIZES = (9, 7, 5, 4, 3)
 #: The most channels, and the most draws of each that the knots are read from.
 MOST_CHANNELS, MOST_SEEN = 48, 400
+#: The parts of draws that are enough to read those from.
+ENOUGH = 20_000
 #: Two numbers of the state whose correlation is above this tell the same.
 ALIKE = 0.995
+GOLDEN = 0.6180339887
 MEAN, SPREAD = range(OWN_FEATURES)
 COUNT, TOTAL, LAST = range(CHANNEL_FEATURES)
 
@@ -83,6 +86,9 @@ class _Candidate(NamedTuple):
 
 def basis_for(log: Log, most: int) -> Basis:
     """Return a basis of at most so many hats, for the draws of a log."""
+    if len(log.events) > ENOUGH:
+        few = log.events[:, 0] < max(log.samples * ENOUGH // len(log.events), 8)
+        log = log._replace(events=log.events[few])
     parts = _parts(log, min(MOST_CHANNELS, max(most // 2, 1)))
     candidates = sorted(_candidates(log, parts), key=lambda c: c.rank)
     chosen: list[tuple[_Candidate, Floats]] = []
@@ -112,30 +118,26 @@ def _parts(log: Log, most: int) -> tuple[int, ...]:
 
 def _candidates(log: Log, parts: tuple[int, ...]) -> list[_Candidate]:
     events = log.events
-    site, width = events[:, 1].astype(int), events[:, 2].astype(int)
-    starts = [np.flatnonzero(site == k) for k in range(len(parts))]
-    picks = []
-    for own, rows in zip(parts, starts, strict=True):
-        rows = rows[: len(rows) * bool(own)]
-        firsts = np.flatnonzero(np.isclose((np.cumsum(1 / width[rows]) - 1 / width[rows] + 0.5) % 1, 0.5))
-        rows = rows[firsts]
-        # An irrational stride keeps in step with no loop.
-        spaced = np.arange(MOST_SEEN) * 0.6180339887 % 1 * len(rows)
-        picks.append(rows if len(rows) <= MOST_SEEN else np.unique(rows[spaced.astype(int)]))
-    shown = np.zeros(len(events), np.uint8)
-    for rows in picks:
+    site, width = events[:, 1], events[:, 2].astype(int)
+    picks, shown = [], np.zeros(len(events), np.uint8)
+    for k, own in enumerate(parts):
+        rows = np.flatnonzero(site == k) if own else np.zeros(0, int)
+        draws = np.cumsum(1 / width[rows]) - 1 / width[rows]
+        rows = rows[np.abs(draws - np.rint(draws)) < 1e-3]  # the first part of each
+        if len(rows) > MOST_SEEN:  # An irrational stride keeps in step with no loop.
+            rows = np.unique(rows[(np.arange(MOST_SEEN) * GOLDEN % 1 * len(rows)).astype(int)])
+        picks.append(rows)
         shown[rows] = 1
     states = Basis(log.sites, parts).ledger(log.samples).replay(events, shown)
-    places, running = np.cumsum(shown) - 1, np.cumsum(np.nan_to_num(events[:, 4:6]), axis=0)
-    running = np.concatenate([np.zeros((1, 2)), running])
-    found, channel = [], 0
+    found, channel, order = [], 0, np.flatnonzero(shown)
     for own, rows in zip(parts, picks, strict=True):
         for part in range(own):
-            seen = states[places[rows].astype(int)]
-            pooled = running[rows + width[rows]] - running[rows]
-            alone = (width[rows] == 1)[:, None] | (own > 1)
-            seen[:, :OWN_FEATURES] = np.where(alone, events[rows + part, 4:6], pooled)
-            found += _features(channel, np.nan_to_num(seen, posinf=0, neginf=0))
+            seen = states[np.searchsorted(order, rows)]
+            seen[:, :OWN_FEATURES] = events[rows + part, 4:6]
+            for k in range(1, width[rows].max() if own == 1 else 0):
+                pooled = k < width[rows]
+                seen[pooled, :OWN_FEATURES] += events[rows[pooled] + k, 4:6]
+            found += _features(channel, np.where(np.isfinite(seen), seen, 0))
             channel += 1
     return found
 

@@ -25,7 +25,7 @@ from stochad._types import Bools, Floats
 #: The fewest samples that are worth a pilot.
 FEWEST = 200
 #: The pilots' shares of those samples, and the limits on their sizes.
-ON_SCORES, ON_TRIPLES = (1 / 25, 100, 256), (1 / 128, 32, 256)
+ON_SCORES, ON_TRIPLES = (1 / 160, 100, 256), (1 / 160, 32, 256)
 #: Single samples on triples get no more than this share of the score function's work.
 TRIPLES_WORK = 0.1
 #: The factor by which the score function must seem sooner in batches, and both methods together.

@@ -204,7 +204,7 @@ class QuickScores(DrawRule):
         if outcome.own and book.ledger.wants(site := book.sites.here()):
             innovation = Innovation.of(outcome, 1, False)
             if (events := innovation.events()) is not None:
-                units = np.eye(events.shape[-1])[:, None] if taped else ()
+                units = np.eye(events[0].shape[-1])[:, None] if taped else ()
                 entries = [_entry(trace, outcome, *innovation.pulled(unit)) for unit in units]
                 book.ledger.enter(site, events, book.row, entries or None)
         return triple(trace, outcome.x[()], None, None, outcome.x.dtype.kind == "f")
