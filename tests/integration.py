@@ -4,6 +4,8 @@ import dataclasses
 
 import numpy as np
 
+from stochad._estimate.controls.settings import Controls
+from stochad._estimate.driver.survey import Survey
 from stochad._estimate.engines import ENGINES
 from stochad._estimate.estimators import ESTIMATORS
 from stochad._estimate.interfaces import Job
@@ -27,38 +29,47 @@ class Means:
     boxes: int = 0
     value: np.ndarray = 0.0
     derivative: np.ndarray = 0.0
-    controls: np.ndarray = None
+    controls: np.ndarray = 0.0
 
     def add(self, volumes, rows):
         estimates = rows.estimates
         if self.plan.method == "score":
-            estimates = estimates + rows.values[..., None] * rows.controls[:, :1]
+            residuals = rows.values - (0 if rows.foreseen is None else rows.foreseen)
+            estimates = estimates + residuals[..., None] * rows.controls[:, :1]
         self.boxes += len(volumes)
         self.value += volumes @ rows.values
         self.derivative += np.tensordot(volumes, estimates, 1)
         if rows.controls is not None:
-            mean = np.tensordot(volumes, rows.controls, 1)
-            if self.controls is not None:  # A sample has an innovation for each of its draws.
-                mean, fewer = sorted([mean, self.controls], key=len, reverse=True)
-                mean[: len(fewer)] += fewer
-            self.controls = mean
+            self.controls += np.tensordot(volumes, rows.controls, 1)
 
 
-def exact_means(program, p, most, *, direction=None, alternatives=1, control=True, **plan):
+def exact_means(program, p, most, *, direction=None, alternatives=1, control=True, hats=False, **plan):
     """Integrate over all of a sample's uniforms, for the cost of `most` runs of one sample.
 
     `plan` holds fields of the first `Plan`. Unless it names `escapes`, the plan is tuned as the
-    driver would after a first sample.
+    driver would after a first sample. With `hats`, the score function has its state's controls. Its
+    compiled path can't be steered, and `tests/quick` holds it to the same rows as this one.
     """
     problem = Problem.checked(program, p, (), direction, alternatives, control)
     first = {"mode": "forward", "method": "triple", "engine": "batched", "batch_size": 1} | plan
-    planner, steering = Planner(Plan(fixed=frozenset({"mode", "method"}), **first)), Steering()
+    first = Plan(fixed=frozenset({"mode", "method"}), quick=False, **first)
+    planner, steering = Planner(with_hats(problem, first) if hats else first), Steering()
     with steering.installed():
         while isinstance(found := _integrate(problem, planner, steering, most), Obstacle):
             planner.replan(found)
             if "escapes" not in plan:
                 planner.adopt(tuned(planner.plan, 1))
     return found
+
+
+def with_hats(problem, plan):
+    """Lay out controls. Reverse mode's table is arbitrary, since any must leave the mean alone."""
+    survey = Survey.take(problem, plan, 0, 30)
+    basis, outputs = survey.basis(10_000), survey.rows.values.shape[1]
+    if plan.mode == "forward":
+        return dataclasses.replace(plan, controls=Controls(basis, training=1))
+    table = np.random.default_rng(0).normal(size=(1 + basis.size, outputs))
+    return dataclasses.replace(plan, controls=Controls(basis, table=table[1:], offsets=table[0]))
 
 
 def _integrate(problem, planner, steering, most):

@@ -3,15 +3,17 @@
 import contextlib
 import dataclasses
 import random
+import re
 
 import numpy as np
+from scipy.special import ndtr
 
 from tests import exact, templates
 from tests.liveness import is_live
 
 POINT = (0.3719, 0.6143)
 MATRIX = np.sin(np.arange(9.0)).reshape(3, 3)
-GLOBALS = {"np": np, "MATRIX": MATRIX}
+GLOBALS = {"np": np, "MATRIX": MATRIX, "ndtr": ndtr}
 #: The kind of name that fills each field of a template.
 KINDS = {"a": "a", "b": "a", "v": "v", "w": "v", "n": "nk", "m": "nk", "j": "k", "k": "k"}
 #: How a name that nothing has read yet enters a sum. A curve makes the pruning matter.
@@ -23,6 +25,9 @@ class Program:
         self.source, self.names = source, dict(GLOBALS)
         self.point = POINT if python_floats and "like=p" not in source else np.array(POINT)
         exec(source, self.names)
+        # Enumeration gets each threshold on noise as the draw in its comment.
+        discrete = re.sub(r" = .*  # ", " = ", source)
+        self.twin = self if discrete == source else Program(discrete, python_floats)
 
     def __call__(self, p, rng):
         return self.names["program"](p, rng)
@@ -31,10 +36,10 @@ class Program:
         return f"\n{self.source}p = {self.point!r}\n"
 
     def mean(self, p):
-        return exact.expectation(self, p)
+        return exact.expectation(self.twin, p)
 
     def is_live(self):
-        return is_live(self.source, GLOBALS, self.short_run, self.point)
+        return is_live(self.twin.source, GLOBALS, self.short_run, self.point)
 
     @staticmethod
     def short_run(names, p, rng):
@@ -78,6 +83,15 @@ GRAMMARS = {
     "branches": Grammar(_SCALARS + templates.SCALAR_ESCAPES, templates.SCALAR_DRAWS, 3, 1, 3),
     "arrays and branches": Grammar(
         _ARRAYS + 2 * _ESCAPES, _DRAWS + templates.DRAWS_OF_RANDOM_SIZE, 4, 1, 2
+    ),
+    "narrowed noise": Grammar(_ARRAYS, templates.NARROWED_DRAWS, 5, 1),
+    "narrowed noise and branches": Grammar(_ARRAYS + _ESCAPES, templates.NARROWED_DRAWS, 3, 1, 2),
+}
+#: A sample's score depends on the noise's value, so boxes can't integrate these.
+SAMPLED = {
+    "absorbed noise": Grammar(_ARRAYS, templates.ABSORBED_DRAWS, 5, 2),
+    "noise and branches": Grammar(
+        _ARRAYS + _ESCAPES, templates.ABSORBED_DRAWS + templates.NARROWED_DRAWS, 3, 2, 2
     ),
 }
 

@@ -16,6 +16,8 @@ from stochad._estimate.engines import single
 from stochad._estimate.run import ScalarGenerator
 from stochad._kernels.jumps import Table
 from stochad._modes.triple import TripleTrace
+from stochad._noise import narrowing
+from stochad._noise.trace import NoiseTrace
 from stochad._random import comparisons, source
 from stochad._random.scalar import ScalarDraws, ScalarPolicy, ScalarStream
 
@@ -30,6 +32,12 @@ def key_for(u, counter):
     z = (z ^ z >> 31 ^ z >> 62) * UNMIX[0] % WORD
     z = (z ^ z >> 27 ^ z >> 54) * UNMIX[1] % WORD
     return ((z ^ z >> 30 ^ z >> 60) - (counter + 1) * GOLDEN) % WORD
+
+
+def padded(x, ndim):
+    """Return the plain value, with at least so many axes after any batch axis."""
+    value, shape = np.asarray(primal(x)), shape_of(x)
+    return value.reshape(value.shape[: value.ndim - len(shape)] + (1,) * (ndim - len(shape)) + shape)
 
 
 class Steering:
@@ -50,6 +58,7 @@ class Steering:
     @contextlib.contextmanager
     def installed(self):
         draw, toss, new_run = TripleTrace.draw, comparisons._toss, single.Sample.new_run
+        follow, narrow = NoiseTrace.draw, narrowing.narrow
 
         def uniforms(_keys, number, size):
             return self.boxes.uniforms(("draw", number + 1), size)
@@ -59,19 +68,33 @@ class Steering:
             return self.uniforms(("spare", trace.spares), shape)
 
         def steered_draw(trace, u, values, tangents, jumps, own, family, number):
-            family = SteeredFamily(self, trace, family, number)
+            if number:  # Otherwise it stands for a comparison of noise, which is settled already.
+                family = SteeredFamily(self, trace, family, number)
             return draw(trace, u, values, tangents, jumps, own, family, number)
 
         def steered_toss(u, tagged, p):
             if (heads := toss(u, tagged, p)) is None:
                 # The comparison is NumPy's own, as in a replay.
-                level = np.asarray(primal(p))
-                padding = (1,) * (len(shape_of(u)) - len(shape_of(p)))
-                level = level.reshape(
-                    level.shape[: level.ndim - len(shape_of(p))] + padding + shape_of(p)
-                )
+                level = padded(p, len(shape_of(u)))
                 self.settle(("draw", tagged._uniform.number), tagged.shape, lambda v: v < level)
             return heads
+
+        def named_noise(trace, source, *args):
+            if (x := follow(trace, source, *args)) is not None:
+                x._note.root.name = "draw", source.draws
+            return x
+
+        def steered_narrow(form, cuts, nearby):
+            shape = np.broadcast_shapes((*form.places.shape, 1), shape_of(cuts))
+            places, levels = np.broadcast_to(form.places[..., None], shape), padded(cuts, len(shape))
+
+            def cuts_below(u):
+                counts = np.zeros(u.shape)
+                np.add.at(counts, (slice(None), places), u[:, places] > levels)
+                return counts
+
+            self.boxes.settle(form.root.name, len(form.root.status), cuts_below)
+            narrow(form, cuts, nearby)
 
         def steered_run(sample, scalars=ScalarPolicy.GENERAL_PATH, **options):
             run = new_run(sample, scalars, **options)
@@ -85,6 +108,8 @@ class Steering:
             mock.patch.object(TripleTrace, "spare_uniforms", spare_uniforms),
             mock.patch.object(TripleTrace, "draw", steered_draw),
             mock.patch.object(comparisons, "_toss", steered_toss),
+            mock.patch.object(NoiseTrace, "draw", named_noise),
+            mock.patch.object(narrowing, "narrow", steered_narrow),
             mock.patch.object(single.Sample, "new_run", steered_run),
             mock.patch("stochad._modes.triple.Table", SteeredTable),
             mock.patch.object(SteeredTable, "steering", self),

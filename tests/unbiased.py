@@ -29,18 +29,23 @@ WAYS = {
     "reverse, 2 alternatives": {"mode": "reverse", "alternatives": 2},
     "reverse, all alternatives": {"mode": "reverse", "alternatives": None},
     "score": {"method": "score"},
-    "score, innovations": {"method": "score", "controls": "innovations"},
+    "score, hats": {"method": "score", "hats": True},
+    "score, hats, alone": {"method": "score", "hats": True, "engine": "single"},
     "score, reverse": {"method": "score", "mode": "reverse"},
+    "score, reverse, hats": {"method": "score", "mode": "reverse", "hats": True},
 }
 #: The same as options of `derivative_estimate`.
 OPTIONS = {
-    "forward": {"mode": "forward"},
-    "forward, no control": {"mode": "forward", "control_variate": False},
-    "forward, 3 alternatives": {"mode": "forward", "alternatives": 3},
-    "reverse": {"mode": "reverse"},
-    "score": {"method": "score", "control_variate": True},
+    "forward": {"method": "triple", "mode": "forward"},
+    "forward, no control": {"method": "triple", "mode": "forward", "control_variate": False},
+    "forward, 3 alternatives": {"method": "triple", "mode": "forward", "alternatives": 3},
+    "reverse": {"method": "triple", "mode": "reverse"},
+    "score": {"method": "score"},
+    "score, reverse": {"method": "score", "mode": "reverse"},
+    "score, alone": {"method": "score", "vectorize": False},
+    "auto": {},
 }
-#: The cost in runs of a sample that runs alone. Reverse mode has no compiled draws.
+#: The cost in runs of a sample that runs alone on triples. Reverse mode has no compiled draws.
 SAMPLE_COSTS = {"forward": 1, "reverse": 5}
 
 
@@ -50,15 +55,19 @@ def assert_exact(program, p, truth, most=1000, **way):
     truth = np.reshape(truth, means.derivative.shape)
     allowed = TOLERANCE * (1 + np.abs(truth).max() + np.abs(means.value).max())
     np.testing.assert_allclose(means.derivative, truth, 0, allowed, err_msg="biased")
-    if means.controls is not None:
-        np.testing.assert_allclose(means.controls, 0, 0, allowed, err_msg="a control is biased")
+    np.testing.assert_allclose(means.controls, 0, 0, allowed, err_msg="a control is biased")
     return means
+
+
+def among(names, grammar):
+    """Return the ways or options that serve a grammar. Triples refuse thresholds on noise."""
+    return [x for x in names if "noise" not in grammar or x.startswith(("score", "auto"))]
 
 
 def check_exactly(program, way, most):
     """Check a generated program, for the cost of about `most` runs."""
     way, p = WAYS[way], program.point
-    if next(itertools.islice(exact.outcomes(program, p), most, None), None):
+    if next(itertools.islice(exact.outcomes(program.twin, p), most, None), None):
         raise exact.OutOfReach("too many outcomes")
     with _truth(program) as truth:
         if way.get("mode") == "reverse":
@@ -109,7 +118,8 @@ def _sharp_estimate(program, options, target, most, seed):
         if (stderr := estimate.stderr.max()) <= target and not doubts:
             return estimate
         samples = math.ceil(samples * max(1.25 * (stderr / target) ** 2, 2))
-        cost = SAMPLE_COSTS[estimate.mode] if estimate.engine == "single" else 1 / BATCH_GAIN
+        cheap = estimate.engine != "single" or estimate.method == "score"
+        cost = 1 / BATCH_GAIN if cheap else SAMPLE_COSTS[estimate.mode]
         if samples * cost > most:
             raise exact.OutOfReach("too noisy")
 

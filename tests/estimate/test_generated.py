@@ -9,15 +9,15 @@ import pytest
 import stochad as sa
 from tests.chains import LOOPS, Chain
 from tests.exact import Enumerator, OutOfReach, expectation
-from tests.programs import GRAMMARS, Program
-from tests.unbiased import OPTIONS, WAYS, check_exactly, check_statistically, pooled
+from tests.programs import GRAMMARS, SAMPLED, Program
+from tests.unbiased import OPTIONS, WAYS, among, check_exactly, check_statistically, pooled
 
 
 def checked(grammar, count, check, label):
     """Return `check(program, i)` for the first `count` programs that are within its reach."""
     results = []
     for i in range(4 * count + 4):
-        program = (GRAMMARS | LOOPS)[grammar].program(f"{label} {i}")
+        program = (GRAMMARS | SAMPLED | LOOPS)[grammar].program(f"{label} {i}")
         print(program)  # Pytest shows it on a failure.
         with contextlib.suppress(OutOfReach):
             results.append(check(program, i))
@@ -26,8 +26,7 @@ def checked(grammar, count, check, label):
     pytest.fail(f"only {len(results)} of {i + 1} programs were within reach")
 
 
-@pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("grammar", GRAMMARS)
+@pytest.mark.parametrize(("grammar", "way"), [(g, w) for g in GRAMMARS for w in among(WAYS, g)])
 def test_a_sample_has_exactly_the_true_mean(grammar, way):
     count = 1 if "alone" in way else {"arrays": 8, "unbounded": 2}.get(grammar, 4)
     checked(grammar, count, lambda program, _: check_exactly(program, way, 250), way)
@@ -41,11 +40,15 @@ def test_a_sample_has_exactly_the_true_mean(grammar, way):
         ("long arrays", 5, 0.01, 1000),
         ("branches", 5, 0.025, 2000),
         ("long branches", 3, 0.025, 1000),
+        ("narrowed noise", 8, 0.01, 4000),
+        ("absorbed noise", 12, 0.01, 4000),
+        ("noise and branches", 8, 0.025, 1000),
     ],
 )
 def test_estimates_with_a_bounded_standard_error(grammar, count, bound, most):
     def check(program, i):
-        return check_statistically(program, list(OPTIONS)[i % len(OPTIONS)], bound, most, i)
+        options = among(OPTIONS, grammar)
+        return check_statistically(program, options[i % len(options)], bound, most, i)
 
     miss = pooled(checked(grammar, count, check, "sampled"))
     assert not miss.shows_bias, miss
@@ -54,8 +57,9 @@ def test_estimates_with_a_bounded_standard_error(grammar, count, bound, most):
 @pytest.mark.parametrize("seed", range(10))
 def test_the_score_function_gives_the_same_in_both_modes(seed):
     program = GRAMMARS["arrays"].program(seed)
+    options = {"samples": 6000, "rng": 0, "method": "score", "control_variate": False}
     forward, reverse = (
-        sa.derivative_estimate(program, program.point, samples=6000, rng=0, method="score", mode=m)
+        sa.derivative_estimate(program, program.point, mode=m, **options)
         for m in ("forward", "reverse")
     )
     np.testing.assert_allclose(reverse.derivative, forward.derivative, rtol=1e-8, atol=1e-9)

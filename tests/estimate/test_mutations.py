@@ -5,6 +5,7 @@ import pytest
 
 from stochad._estimate.estimators import replay, score, triple
 from stochad._modes.escapes import Escapes
+from stochad._noise import narrowing
 from stochad._random.discrete import Bernoulli, Binomial
 from tests.chains import Chain
 from tests.exact import exact_derivative
@@ -25,6 +26,11 @@ def branches(p, rng):
     while count < 2 and rng.random() < p:
         count += 1
     return count**2
+
+
+def thresholds(p, rng):
+    u = rng.random()
+    return 5.0 * (u > p / 2) - 2 * (u > p)
 
 
 def in_pruning(align):
@@ -66,8 +72,16 @@ def in_a_scalar_replay(of_scalar):
     return lambda *args: [FAULT * effect for effect in of_scalar(*args)]
 
 
-def in_the_score(controls):
-    return lambda rule: FAULT * controls(rule)
+def in_the_score(scores):
+    return lambda *args: FAULT * scores(*args)
+
+
+def in_a_control(table):
+    return lambda scores, totals, drifts: table(scores, totals, FAULT * drifts)
+
+
+def in_an_interval(share):
+    return lambda cut, lo, hi: share(cut, lo, hi * FAULT)
 
 
 @pytest.mark.parametrize(
@@ -84,11 +98,13 @@ def in_the_score(controls):
         (Escapes, "thaw", in_a_replay, branches, "forward, alone"),
         (Escapes, "thaw", in_a_replay, branches, "reverse"),
         (replay._Replays, "of_scalar", in_a_scalar_replay, branches, "forward"),
-        (score.Scores, "controls", in_the_score, arrays, "score"),
+        (score, "scores", in_the_score, arrays, "score"),
+        (score, "control_table", in_a_control, arrays, "score, hats"),
+        (narrowing, "_share", in_an_interval, thresholds, "score"),
     ],
 )
 def test_the_exact_check_sees_a_small_fault(owner, name, fault, program, way, monkeypatch):
-    truth = exact_derivative(program, 0.4)
+    truth = -0.5 if program is thresholds else exact_derivative(program, 0.4)
     assert_exact(program, 0.4, truth, **WAYS[way])
     monkeypatch.setattr(owner, name, fault(getattr(owner, name)))
     with pytest.raises(AssertionError, match="biased"):

@@ -22,8 +22,10 @@ AUTO = Plan("forward", "triple", "batched")
 THRESHOLD = o.ThresholdOnNoise("model.py:3", operation="greater")
 NO_SCORE = o.ScoreUndefined(error=sa.InvalidValueError("on the edge"))
 TOO_LARGE = o.BatchTooLarge(preferred_size=7)
-CHOSEN = {"method": "score", "pilot": "chose", "controls": "innovations"}
-BACK = {"method": "triple", "pilot": "none", "controls": "baseline"}
+CHOSEN = {"method": "score", "piloted": True}
+BACK = {"method": "triple", "piloted": False}
+ABSORBING = {"method": "score", "absorbs": True}
+REUSED = o.NoiseReused(site="a site")
 KEEP, DISCARD, REFUSE = "keep", "discard", "refuse"
 
 
@@ -56,17 +58,21 @@ TABLE = [
     ({}, THRESHOLD, {"method": "score"}, DISCARD),
     ({"escapes": "at_birth"}, THRESHOLD, {"method": "score", "escapes": "never"}, DISCARD),
     (fixed("method"), THRESHOLD, None, REFUSE),
-    ({"method": "score"}, THRESHOLD, {}, KEEP),
+    ({"method": "score"}, THRESHOLD, {"absorbs": True}, DISCARD),
+    (ABSORBING, THRESHOLD, {}, KEEP),
+    (ABSORBING, REUSED, {"spared": frozenset(["a site"])}, DISCARD),
+    ({"spared": frozenset(["a site"])}, REUSED, None, REFUSE),
+    ({"method": "score"}, o.QuickRunFails(reason="fails"), {"quick": False}, DISCARD),
     (fixed("method", method="smoothed"), THRESHOLD, {}, KEEP),
     ({}, o.NeedsPlainNoise(), {"method": "score"}, DISCARD),
     (fixed("method"), o.NeedsPlainNoise(), None, REFUSE),
-    ({"method": "score"}, o.NeedsPlainNoise(), None, REFUSE),
+    ({"method": "score"}, o.NeedsPlainNoise(), {"absorbs": True}, DISCARD),
+    (ABSORBING, o.NeedsPlainNoise(), None, REFUSE),
     ({}, o.DerivativeEdited(), {}, KEEP),
     ({"method": "score"}, o.DerivativeEdited(), {}, KEEP),
     (CHOSEN, o.DerivativeEdited(), BACK, DISCARD),
     (CHOSEN, NO_SCORE, BACK, DISCARD),
     ({"method": "score"}, NO_SCORE, None, REFUSE),
-    ({"pilot": "running"}, o.SmallDraw(), BACK, DISCARD),
     ({}, o.JumpsSmoothed(), {}, KEEP),
     (fixed("mode"), o.JumpsSmoothed(), {}, KEEP),
     ({"mode": "reverse"}, o.JumpsSmoothed(), {"mode": "forward"}, DISCARD),
@@ -112,7 +118,8 @@ def test_no_obstacle_overrides_the_user_or_mixes_the_samples_of_two_estimators()
 
 
 def test_a_threshold_is_a_warning_only_where_the_estimate_leaves_it_out():
-    (note,), (biased,) = (notes_on(replace(AUTO, method=m), THRESHOLD) for m in ("triple", "score"))
+    (note,), (biased,) = (notes_on(plan, THRESHOLD) for plan in (AUTO, replace(AUTO, **ABSORBING)))
+    assert not notes_on(replace(AUTO, method="score"), THRESHOLD)
     assert (note.warning, biased.warning) == (None, sa.BiasWarning)
     assert note.text.startswith("model.py:3") and "`greater`" in biased.text
 
@@ -183,7 +190,7 @@ class Looping:
         )
 
 
-@pytest.mark.parametrize("method", ESTIMATORS)
+@pytest.mark.parametrize("method", ["triple", "score", "smoothed"])
 def test_a_new_engine_serves_every_estimator(method, monkeypatch):
     def estimate(**options):
         e = sa.derivative_estimate(

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from tests.chains import LOOPS
 from tests.exact import OutOfReach
-from tests.programs import GRAMMARS
-from tests.unbiased import OPTIONS, WAYS, Miss, check_exactly, check_statistically, pooled
+from tests.programs import GRAMMARS, SAMPLED
+from tests.unbiased import OPTIONS, WAYS, Miss, among, check_exactly, check_statistically, pooled
 
 
 class Share(NamedTuple):
@@ -24,12 +24,16 @@ SHARES = {
     "unbounded": Share(12, 0.005),
     "branches": Share(28, 0.025),
     "arrays and branches": Share(24, 0.025),
+    "narrowed noise": Share(10, 0.01),
+    "narrowed noise and branches": Share(10, 0.025),
+    "absorbed noise": Share(8, 0.01),
+    "noise and branches": Share(8, 0.025),
     "long arrays": Share(4, 0.01),
     "long branches": Share(2, 0.025),
 }
 #: The share of the programs within exact reach that are sampled instead. Only sampling tests the
 #: driver, the fitted coefficients, and whether the streams of uniforms are independent.
-SAMPLED = 0.05
+SAMPLED_SHARE = 0.05
 MOST_RUNS, MOST_SAMPLES = 600, 5000
 VERDICTS = ["exact", "statistical", "out of reach", "failed"]
 
@@ -44,14 +48,14 @@ class Result(NamedTuple):
 def check(seed, number):
     chance = random.Random(f"{seed} {number}")
     (grammar,) = chance.choices(list(SHARES), [share.weight for share in SHARES.values()])
-    program = (GRAMMARS | LOOPS)[grammar].program(chance.getrandbits(64))
+    program = (GRAMMARS | SAMPLED | LOOPS)[grammar].program(chance.getrandbits(64))
     try:
         with warnings.catch_warnings(action="error"):
-            if grammar in GRAMMARS and chance.random() >= SAMPLED:
+            if grammar in GRAMMARS and chance.random() >= SAMPLED_SHARE:
                 with contextlib.suppress(OutOfReach):
-                    check_exactly(program, way := chance.choice(list(WAYS)), MOST_RUNS)
+                    check_exactly(program, way := chance.choice(among(WAYS, grammar)), MOST_RUNS)
                     return Result(grammar, "exact")
-            way, bound = chance.choice(list(OPTIONS)), SHARES[grammar].bound
+            way, bound = chance.choice(among(OPTIONS, grammar)), SHARES[grammar].bound
             miss = check_statistically(program, way, bound, MOST_SAMPLES, chance.getrandbits(64))
             return Result(grammar, "statistical", miss)
     except OutOfReach:
@@ -75,12 +79,12 @@ def study(seed, numbers, map_over):
             print(f"{done} of {len(numbers)} programs", flush=True)
 
     failures = counts["all", "failed"]
-    print(f"\n{'programs':20}", *(f"{verdict:>12}" for verdict in VERDICTS), "  pooled bias")
+    print(f"\n{'programs':28}", *(f"{verdict:>12}" for verdict in VERDICTS), "  pooled bias")
     for grammar in [*SHARES, "all"]:
         bias = ""
         if misses[grammar]:
             miss = pooled(misses[grammar])
             bias = f"  {miss}" + " FAILED" * miss.shows_bias
             failures += miss.shows_bias
-        print(f"{grammar:20}", *(f"{counts[grammar, verdict]:12}" for verdict in VERDICTS), bias)
+        print(f"{grammar:28}", *(f"{counts[grammar, verdict]:12}" for verdict in VERDICTS), bias)
     return failures
