@@ -24,7 +24,10 @@ class Listener(Protocol):
 ACTIVE_TRACE: ContextVar[Listener | None] = ContextVar("stochad.trace", default=None)
 
 
-BLACK_BOX = "Failing that, method='difference' runs on any program, at the price of a small bias."
+BLACK_BOX = (
+    "Failing that, `derivative_estimate` with method='difference' runs on any program, at the "
+    "price of a small bias."
+)
 
 
 class StochadError(Exception):

@@ -46,6 +46,9 @@ class Truth(np.bool_):
     __or__, __ror__ = logic("__or__"), logic("__ror__")
     __xor__, __rxor__ = logic("__xor__"), logic("__rxor__")
 
+    def __bool__(self):
+        return self is YES  # NumPy's own test is for its one true instance.
+
     def __neg__(self):
         return -np.int64(self)
 

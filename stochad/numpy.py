@@ -162,12 +162,13 @@ _INSIDE: dict[str, object] = {
 def __getattr__(name: str) -> Any:
     if name in _INSIDE and _running_trace() is not None:
         return _INSIDE[name]
-    if name in _REPLACED:
-        return _REPLACED[name]
     # With NumPy's `__path__`, an import would load its submodules a second time.
     if name.startswith("__") and name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(_numpy, name)
+    found = _REPLACED[name] if name in _REPLACED else getattr(_numpy, name)
+    if name not in _INSIDE:  # A simulator's loop then pays for no call here.
+        globals()[name] = found
+    return found
 
 
 def __dir__() -> list[str]:

@@ -43,7 +43,9 @@ class Means:
             self.controls += np.tensordot(volumes, rows.controls, 1)
 
 
-def exact_means(program, p, most, *, direction=None, alternatives=1, control=True, hats=False, **plan):
+def exact_means(
+    program, p, most, *, direction=None, alternatives=1, control=True, hats=False, **plan
+):
     """Integrate over all of a sample's uniforms, for the cost of `most` runs of one sample.
 
     `plan` holds fields of the first `Plan`. Unless it names `escapes`, the plan is tuned as the

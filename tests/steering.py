@@ -37,7 +37,9 @@ def key_for(u, counter):
 def padded(x, ndim):
     """Return the plain value, with at least so many axes after any batch axis."""
     value, shape = np.asarray(primal(x)), shape_of(x)
-    return value.reshape(value.shape[: value.ndim - len(shape)] + (1,) * (ndim - len(shape)) + shape)
+    return value.reshape(
+        value.shape[: value.ndim - len(shape)] + (1,) * (ndim - len(shape)) + shape
+    )
 
 
 class Steering:
@@ -86,7 +88,10 @@ class Steering:
 
         def steered_narrow(form, cuts, nearby):
             shape = np.broadcast_shapes((*form.places.shape, 1), shape_of(cuts))
-            places, levels = np.broadcast_to(form.places[..., None], shape), padded(cuts, len(shape))
+            places, levels = (
+                np.broadcast_to(form.places[..., None], shape),
+                padded(cuts, len(shape)),
+            )
 
             def cuts_below(u):
                 counts = np.zeros(u.shape)

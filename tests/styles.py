@@ -230,10 +230,10 @@ def superspreading(p, rng):
     return total
 
 
-@at((1.5, 2.0))
+@at((1.5, 3.0))
 def renewal(p, rng):
     t = failures = 0
-    while (t := t + p[1] * rng.weibull(p[0])) < 60:
+    while (t := t + 2 * rng.weibull(p[0]) + rng.pareto(p[1])) < 60:
         failures += 1
     return failures
 

@@ -132,8 +132,7 @@ NARROWED_DRAWS = _of(
     f"np.argmax(rng.uniform() < np.cumsum({_THREE}))  # rng.categorical({_THREE})",
     f"np.searchsorted(np.cumsum({_RATES}), rng.random() * np.sum({_RATES}))"
     f"  # rng.categorical({_RATES})",
-    "np.sum((rng.random() + np.arange(3)) / 3 < {q})"
-    "  # int(3 * {q}) + rng.bernoulli(3 * {q} % 1)",
+    "np.sum((rng.random() + np.arange(3)) / 3 < {q})  # int(3 * {q}) + rng.bernoulli(3 * {q} % 1)",
     "1 * (rng.uniform(0, 1 + {r}) < {q})  # rng.bernoulli({q} / (1 + {r}))",
     "np.sum(2 * rng.random(2) - 1 < {q})  # rng.binomial(2, (1 + {q}) / 2)",
     "1 * (rng.normal() < {q})  # rng.bernoulli(ndtr({q}))",

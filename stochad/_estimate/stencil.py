@@ -40,5 +40,3 @@ class Stencil:
     native: bool = False
     #: Whether it draws from `np.random` or `random`, which are then seeded for each sample.
     reseeds: bool = False
-
-

@@ -96,7 +96,7 @@ cdef bint is_special(
         return True
     if code == DIVIDE:
         return noisy and dy != 0 and (x < 0 or y < 0) and fabs(tangent * y) <= 1e-5 * fabs(dx)
-    if tangent != 0 or dx == 0:
+    if tangent != 0 or dx == 0 or (code == POWER and y == 0):
         return False
     return code in (POWER, ABSOLUTE, SQUARE, COS) or (code == MULTIPLY and dy != 0)
 

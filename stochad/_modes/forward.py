@@ -9,7 +9,7 @@ import numpy as np
 from stochad import _trees as trees
 from stochad._core import BatchArray, Trace, Traced, concrete, dtype_of
 from stochad._duals import DualArray, dual
-from stochad._errors import DerivativeLostError
+from stochad._errors import BLACK_BOX, DerivativeLostError
 from stochad._modes.doubts import anywhere, examine, warn
 from stochad._modes.tangents import has_any, push_tangent
 from stochad._ops.base import Array, Op, Params, Structural, zeros
@@ -23,7 +23,8 @@ def derivative_lost() -> DerivativeLostError:
         "for `math.exp`, `np.stack` for `np.array`), `import stochad.numpy as np` or make the "
         "array with `np.zeros(n, like=p)`, "
         "or call `stochad.stop_gradient` (`.value` on a Variable) if the derivative is not needed."
-        " For a SciPy sparse matrix, use `stochad.sparse_matmul(A, x)`."
+        " For a SciPy sparse matrix, use `stochad.sparse_matmul(A, x)`. "
+        f"{BLACK_BOX}"
     )
 
 

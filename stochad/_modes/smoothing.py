@@ -14,8 +14,8 @@ from stochad._core import Trace, Traced, dtype_of, primal, shape_of
 from stochad._duals import TripleArray
 from stochad._errors import InvalidIndexError, user_line
 from stochad._modes import neighbours
-from stochad._modes.neighbours import UNKNOWN, Steps, bare
 from stochad._modes.annotated import Annotated, annotated
+from stochad._modes.neighbours import UNKNOWN, Steps, bare
 from stochad._modes.triple import TripleTrace
 from stochad._obstacles import DoubtfulSlope
 from stochad._ops import elementwise as each

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from stochad._core import Traced, operand
-from stochad._errors import UnsupportedOperationError
+from stochad._errors import BLACK_BOX, UnsupportedOperationError
 from stochad._ops import alias
 from stochad._ops.base import Array, Op
 
@@ -74,7 +74,7 @@ def _no_rule(function: Callable[..., object]) -> UnsupportedOperationError:
     return UnsupportedOperationError(
         f"{name} has no rule for traced arrays. Write it with functions that do, run it on plain "
         "values with `stochad.propagate`, or call it on `stochad.stop_gradient(x)` if its "
-        "derivative is not needed."
+        f"derivative is not needed. {BLACK_BOX}"
     )
 
 

@@ -51,6 +51,15 @@ class Points:
     #: `(out, operand close by)` gives the result with the signs, and the order, that it has there.
     signs: Callable[[Reals, Reals], Reals] | None = None
 
+    @property
+    def are_isolated(self) -> bool:
+        """Whether `may_hold` finds them all."""
+        return not (self.gap or self.kink or self.step or self.sifts or self.signs)
+
+    def may_hold(self, args: Sequence[Plain], out: Plain) -> bool:
+        """Say whether a slope may be infinite, or vanish, at these operands."""
+        return any(test(args, out) for test in {self.steep, self.flat} if test)
+
 
 def beyond(low: float, high: float) -> Test:
     """Test for a result whose size is not strictly between two bounds."""

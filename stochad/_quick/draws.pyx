@@ -6,7 +6,7 @@ They give the numbers of the general path, which gets every other draw, and ever
 cimport cython
 cimport numpy as cnp
 from cpython.contextvars cimport get_value
-from libc.math cimport ceil, exp, fabs, floor, isfinite, log, log1p
+from libc.math cimport NAN, ceil, exp, expm1, fabs, floor, isfinite, lgamma, log, log1p, pow
 from libc.stdint cimport int64_t, uint64_t
 from scipy.special.cython_special cimport betaincinv, gammaincinv, ndtri, psi
 
@@ -39,7 +39,8 @@ cdef extern from "sampling.h" nogil:
 
 cdef enum Kind:
     # The first are counts. The laws of `laws` follow these, as PLACED + law.
-    BINOMIAL, POISSON, GEOMETRIC, INTEGERS, GAMMA, BETA, LOGNORMAL, PLACED
+    BINOMIAL, POISSON, GEOMETRIC, NEGATIVE_BINOMIAL, INTEGERS,
+    GAMMA, BETA, LOGNORMAL, WEIBULL, PARETO, PLACED
 
 # A draw's mean and spread, and the slopes of its mean and its log probability in each parameter.
 cdef struct Terms:
@@ -47,6 +48,7 @@ cdef struct Terms:
 
 cdef object active = ACTIVE_TRACE, int64 = np.int64
 cdef int BINOMIAL_CODE = sampling.BINOMIAL, POISSON_CODE = sampling.POISSON
+cdef int SUCCESSES_CODE = sampling.NEGATIVE_BINOMIAL
 cdef double LARGE = 1e100, MOST_COUNTED = 1e15, SEEDS = SEED_RANGE
 cdef double LEAST_SHAPE = 0.25  # Below this, quantiles need the general path's logarithms.
 cdef Slope ZERO = Slope(0, 0)
@@ -92,6 +94,10 @@ cdef inline bint is_valid(int kind, double a, double da, double b, double db) no
         return 0 <= a <= MOST_COUNTED and (a > 0 or not da)
     if kind == GEOMETRIC:
         return 1e-14 <= a < 1
+    if kind == NEGATIVE_BINOMIAL:  # Beyond these, its score needs the general path's care.
+        return 1e-6 <= a <= 1e6 and 1e-6 <= b < 1
+    if kind == WEIBULL or kind == PARETO:
+        return LEAST_SHAPE <= a < LARGE
     if kind == INTEGERS:
         whole = a == floor(a) and b == floor(b) and not (da or db)
         return whole and fabs(a) < MOST_COUNTED / 2 and 0 < b - a < SEEDS
@@ -110,6 +116,12 @@ cdef inline double sample(int kind, double u, double a, double b) noexcept:
         return count_one(POISSON_CODE, u, a, 0)
     if kind == GEOMETRIC:
         return max(ceil(log1p(-u) / log1p(-a)), 1.0)
+    if kind == NEGATIVE_BINOMIAL:
+        return count_one(SUCCESSES_CODE, u, a, b)
+    if kind == WEIBULL:
+        return exp(log(-log1p(-u)) / a)
+    if kind == PARETO:
+        return expm1(-log1p(-u) / a)
     if kind == INTEGERS:
         return a + floor(u * (b - a))
     if kind == GAMMA:
@@ -128,6 +140,15 @@ cdef inline Terms terms_of(int kind, double x, double a, double b, bint moves) n
         return Terms(a, 1 + a, 1, 0, x / a - 1 if moves else 0, 0, a)
     if kind == GEOMETRIC:
         return Terms(1 / a, 1 + 1 / a, -1 / (a * a), 0, 1 / a - (x - 1) / (1 - a), 0, 1 - a)
+    if kind == NEGATIVE_BINOMIAL:
+        mean, z = a * (1 - b) / b, psi(x + a) - psi(a) + log(b) if moves else 0
+        return Terms(mean, 1 + mean, (1 - b) / b, -a / (b * b), z, a / b - x / (1 - b), mean)
+    if kind == WEIBULL:
+        mean, z = exp(lgamma(1 + 1 / a)), 1 / a + log(x) * (1 - pow(x, a))
+        return Terms(mean, mean, -mean * psi(1 + 1 / a) / (a * a), 0, z, 0, 1)
+    if kind == PARETO:
+        mean = 1 / (a - 1) if a > 2 else NAN
+        return Terms(mean, mean, -mean * mean, 0, 1 / a - log1p(x), 0, 1)
     if kind == INTEGERS:
         return Terms((a + b - 1) / 2, b - a, 0, 0, 0, 0, 1)
     if kind == GAMMA:
@@ -363,6 +384,10 @@ cdef class QuickDraws:
         x = self.draw(GEOMETRIC, p, 0, size)
         return super().geometric(p, size) if x is None else x
 
+    def negative_binomial(self, n, p, size=None):
+        x = self.draw(NEGATIVE_BINOMIAL, n, p, size)
+        return super().negative_binomial(n, p, size) if x is None else x
+
     def integers(self, low, high=None, size=None, *args, **kwargs):
         x = None
         if not (args or kwargs):
@@ -404,6 +429,14 @@ cdef class QuickDraws:
     def lognormal(self, mean=0.0, sigma=1.0, size=None):
         x = self.draw(LOGNORMAL, mean, sigma, size)
         return super().lognormal(mean, sigma, size) if x is None else x
+
+    def weibull(self, a, size=None):
+        x = self.draw(WEIBULL, a, 0, size)
+        return super().weibull(a, size) if x is None else x
+
+    def pareto(self, a, size=None):
+        x = self.draw(PARETO, a, 0, size)
+        return super().pareto(a, size) if x is None else x
 
     def categorical(self, p, size=None):
         x = self.classes(p, size)

@@ -227,6 +227,48 @@ cdef object moved(Book book, function, list parts, list positions, dict kwargs):
     )
 
 
+cdef object smooth(Book book, op, list args, list values):
+    """Apply an elementwise operation by its own slopes, unless it may step or bend."""
+    cdef Operand x, by, out
+    cdef Py_ssize_t i, k
+    cdef bint noisy = False
+    points = op.points
+    if not (op.curved and (points is None or points.are_isolated)):
+        return None
+    operands = [operand_of(book, arg) for arg in args]
+    for x in operands:
+        if x is None or x.size > LOOPED:
+            return None
+        noisy |= x.noisy
+    with np.errstate(all="ignore"):
+        value = op.impl(*values)
+        if value.dtype != np.float64 or (points is not None and points.may_hold(values, value)):
+            return None
+        slopes = [
+            op.slope(k, values, value) if (<Operand>operands[k]).moves else None
+            for k in range(len(args))
+        ]
+    out, known = output(book, value.shape, True, noisy), operand_of(book, value)
+    for i in range(out.size):
+        out.values[i] = (<Operand>known).values[i]
+        set_slope(out, i, ZERO)
+    for x, slope in zip(operands, slopes):
+        if slope is None:
+            continue
+        if (by := operand_of(book, slope)) is None:
+            return None
+        x.stretch(value.shape)
+        by.stretch(value.shape)
+        for i in range(out.size):
+            if not isfinite(out.values[i] + by.values[i * by.step] * slope_at(x, i).tangent):
+                return None
+            set_slope(
+                out, i, mix(book.tape, slope_at(out, i), 1, slope_at(x, i), by.values[i * by.step])
+            )
+    book.work, book.could_absorb = book.work + 10 * out.size, book.could_absorb or noisy
+    return out.result(book)
+
+
 cdef object reduced(Book book, Rule rule, function, Operand x):
     cdef Py_ssize_t i, k
     cdef Slope total = ZERO

@@ -6,7 +6,7 @@ from stochad._core cimport Traced
 from stochad._duals cimport Forward
 from stochad._kernels.tape cimport Slope, mix
 from stochad._quick.book cimport Book
-from stochad._quick.functions cimport call, moved
+from stochad._quick.functions cimport call, moved, smooth
 from stochad._quick.noise cimport changed, rounded, searched
 from stochad._quick.tracked cimport (
     Tracked, chosen, entries_of, own, tracked,
@@ -17,7 +17,7 @@ import numpy as np
 from stochad._core import CODED_UFUNCS
 from stochad._noise.forms import CHANGES, SELECTIONS
 from stochad._noise.narrowing import ROUNDINGS, compares
-from stochad._ops.base import Structural
+from stochad._ops.base import Elementwise, Structural
 from stochad._ops.derivative import Draw, Edit
 
 cnp.import_array()
@@ -83,7 +83,7 @@ cdef object followed(Book book, op, list args, dict params, Tracked x, Py_ssize_
 
 
 def shortcut(Book book not None, op, list args not None, dict params not None):
-    """Return the result of an operation that has no tangent, or only moves elements; or None."""
+    """Return the result of an operation at none of its special points; or None."""
     return quickly(book, op, args, params)
 
 
@@ -102,7 +102,7 @@ cdef object quickly(Book book, op, list args, dict params):
     book.work += 4000
     if moves:
         if not structural:
-            return None
+            return smooth(book, op, args, values) if type(op) is Elementwise else None
         return moved(book, op.impl, args, list(op.moved(len(args))), params)
     out = op.impl(*values, **params)
     floats = np.result_type(out).kind == "f"

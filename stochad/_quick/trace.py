@@ -94,7 +94,9 @@ class QuickTrace(TripleTrace):
         if (tape := self.book.tape) is None or x._tangent is None:
             return None
         values = [arg._value if isinstance(arg, Traced) else copy(arg) for arg in args]
-        start = tape.reserve(x.size, Block(op, values, [*map(steps.entries_in, args)], x._value, params))
+        start = tape.reserve(
+            x.size, Block(op, values, [*map(steps.entries_in, args)], x._value, params)
+        )
         return np.arange(start, start + x.size, dtype=np.intc).reshape(x.shape)[()]
 
     def release(self, x: Forward) -> Plain:

@@ -99,6 +99,9 @@ cdef class Tracked(Forward):
                 subject.see()
         return arithmetic(self.book, code, x, y, weak, False)
 
+    cdef object total(self):
+        return None  # The fused sum knows nothing of a tape, or of unseen noise.
+
     cdef object directly(self, function, tuple args, dict kwargs):
         return self._trace.directly(function, args, kwargs)
 

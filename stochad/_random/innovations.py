@@ -101,7 +101,9 @@ class Innovation:
             return _sums(x, self.shape, 0)[:, None]
         if not (shape := shape_of(x)):
             return x
-        return (x if shape == self.shape else np.broadcast_to(x, self.shape)).reshape(self.count, -1)
+        return (x if shape == self.shape else np.broadcast_to(x, self.shape)).reshape(
+            self.count, -1
+        )
 
     def pulled(self, weights: Floats) -> tuple[Factors, Plain]:
         """Return how Σ weight * mean moves with the parameters: as slopes, and what they multiply.

@@ -11,7 +11,9 @@ import numpy as np
 from stochad._types import Floats
 
 #: The penalties that are tried, as shares of the number of samples.
-PENALTIES = 10.0 ** np.array([3, 1.5, 0.5, 0, -0.5, -1, -1.5, -2, -2.5, -3, -3.5, -4, -5, -6, -8, -12])
+PENALTIES = 10.0 ** np.array(
+    [3, 1.5, 0.5, 0, -0.5, -1, -1.5, -2, -2.5, -3, -3.5, -4, -5, -6, -8, -12]
+)
 #: With fewer samples than this, nothing is fitted.
 FEWEST = 8
 
@@ -60,7 +62,9 @@ def ridge(x: Floats, y: Floats) -> Fit:
     step = max((1 << 20) // max(y.size, 1), 1)
     for k in range(0, len(PENALTIES), step):
         some = shrunk[k : k + step]
-        fitted = x @ (some.T[:, :, None] * pulls[:, None]).reshape(len(sizes), len(some) * y.shape[1])
+        fitted = x @ (some.T[:, :, None] * pulls[:, None]).reshape(
+            len(sizes), len(some) * y.shape[1]
+        )
         errors = (fitted.reshape(count, len(some), y.shape[1]) - y[:, None]) ** 2
         seen[k : k + step] = errors.mean(axis=0)
         unseen[k : k + step] = np.einsum("ikm,ik->km", errors, room[:, k : k + step] ** -2) / count

@@ -117,7 +117,9 @@ def _run(
                 planner.adopt(dataclasses.replace(planner.plan, work=work))
         if start == stop or (start - first) * entries >= MOST_HELD // 64:
             values = one_after_another([part.values for part in held])
-            if plan.method != "difference" and (objection := referee.objection(first, values, plan)):
+            if plan.method != "difference" and (
+                objection := referee.objection(first, values, plan)
+            ):
                 planner.replan(objection)
                 return Restart(planner.plan, planner.notes)
             summary, repeated = estimator.summarize(first, held), values[:REPEATED].copy()

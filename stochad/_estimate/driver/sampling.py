@@ -76,7 +76,9 @@ class Sampling:
             if plan.method == "score" and plan.controls is None:
                 plan, found = with_controls(problem, plan, key, expected(samples, tolerances))
                 notes = joined(notes, found)
-            totals = running_totals(problem, plan, key, samples, self.shared, tolerances is not None)
+            totals = running_totals(
+                problem, plan, key, samples, self.shared, tolerances is not None
+            )
             met, due = False, min(FEWEST_TO_STOP, samples)
             with contextlib.closing(totals):
                 for total in totals:
@@ -98,4 +100,6 @@ class Sampling:
         biased = any(note.warning is BiasWarning for note in notes)  # No samples mend that.
         doubts = () if biased else judge.notes(judged(total))
         notes = (*(note for note in notes if not note.until), *doubts)
-        return dataclasses.replace(total, notes=(*notes, RAN_OUT) if tolerances and not met else notes)
+        return dataclasses.replace(
+            total, notes=(*notes, RAN_OUT) if tolerances and not met else notes
+        )

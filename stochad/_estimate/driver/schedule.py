@@ -59,8 +59,12 @@ def running_totals(
             plan, total = _frozen(plan, total)
         left = stop - done
         count = chunk_count(plan, left)
-        ends = (Span(done + left * i // count, done + left * (i + 1) // count) for i in range(count))
-        with contextlib.closing(_chunks(problem, plan, key, ends, shared if count else None)) as run:
+        ends = (
+            Span(done + left * i // count, done + left * (i + 1) // count) for i in range(count)
+        )
+        with contextlib.closing(
+            _chunks(problem, plan, key, ends, shared if count else None)
+        ) as run:
             for chunk in run:
                 if isinstance(chunk, Restart):
                     yield Restart(chunk.plan, joined(notes, chunk.notes))

@@ -44,7 +44,9 @@ def stencil_for(
         values = [runs.output(i) for i in range(count)]
         point, steps = side_by_side(problem.leaves, 1)[0], []
         for k, direction in enumerate(problem.directions()):
-            along = side_by_side(direction, 1)[0] if problem.direction else np.eye(1, len(point), k)[0]
+            along = (
+                side_by_side(direction, 1)[0] if problem.direction else np.eye(1, len(point), k)[0]
+            )
             room = _room(point, along, bounds)
             if sizes:
                 steps.append(Step.within(sizes[k], *room))
@@ -73,7 +75,9 @@ def _runs(problem: Problem, key: int) -> PlainRuns:
     return PlainRuns(problem, dataclasses.replace(stencil, reseeds=states() != before), key)
 
 
-def _room(point: Floats, along: Floats, bounds: tuple[Floats, Floats] | None) -> tuple[float, float]:
+def _room(
+    point: Floats, along: Floats, bounds: tuple[Floats, Floats] | None
+) -> tuple[float, float]:
     """Return how far the point can move against a direction, and along it."""
     if bounds is None or not along.any():
         return math.inf, math.inf

@@ -43,7 +43,9 @@ def probing(problem: Problem) -> Problem:
     keys, direction = sample_keys(1, 0, len(problem.leaves)), []
     for i, leaf in enumerate(problem.leaves):
         u = uniforms(keys[i : i + 1], 0, np.size(leaf)).reshape(np.shape(leaf))
-        direction.append((u - 0.5 + np.where(u < 0.5, -0.75, 0.75)).astype(np.result_type(leaf))[()])
+        direction.append(
+            (u - 0.5 + np.where(u < 0.5, -0.75, 0.75)).astype(np.result_type(leaf))[()]
+        )
     return replace(problem, direction=direction)
 
 
@@ -161,7 +163,9 @@ class Survey:
         return sized(replace(plan, controls=controls), problem, self.chunk, held)
 
 
-def _for_all_directions(problem: Problem, plan: Plan, basis: Basis, key: int, count: int) -> Controls:
+def _for_all_directions(
+    problem: Problem, plan: Plan, basis: Basis, key: int, count: int
+) -> Controls:
     """Fit each output on the innovations, in samples that weigh more where their score is large."""
     size = plan.batch_size and min(plan.batch_size, MOST_HELD // (2 * basis.size + 1))
     forward = replace(plan, mode="forward", controls=Controls(basis, count), batch_size=size)

@@ -48,7 +48,9 @@ class PlainRuns:
             problem.program(problem.structure.unflatten(point), rng, *problem.args)
         )
         leaves = [np.asarray(x) for x in leaves]
-        layout = Layout(structure, tuple([x.shape for x in leaves]), tuple([x.dtype for x in leaves]))
+        layout = Layout(
+            structure, tuple([x.shape for x in leaves]), tuple([x.dtype for x in leaves])
+        )
         self.layout = self.layout or layout
         self.layout.require(layout)
         self.work += RUN_WORK + DRAW_WORK * source.draws

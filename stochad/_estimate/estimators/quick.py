@@ -151,7 +151,9 @@ class Samples:
             raise nested_error()
         steps.see(x)
         examine_result(self.trace, x._doubts)
-        value, tangent = (None if v is None else np.asarray(v, float)[()] for v in (x._value, x._tangent))
+        value, tangent = (
+            None if v is None else np.asarray(v, float)[()] for v in (x._value, x._tangent)
+        )
         return tracked(self.book, value, tangent, steps.entries_in(x))
 
     def end(self, row: int) -> None:
@@ -181,7 +183,9 @@ class Samples:
             score, drifts, tangents = np.split(self.gradients, [1, 1 + hats], axis=1)
         if self.backward:
             return Rows(self.layout, values, tangents, score)
-        return Rows(self.layout, values, tangents, control_table(score, ledger.totals[..., None], drifts))
+        return Rows(
+            self.layout, values, tangents, control_table(score, ledger.totals[..., None], drifts)
+        )
 
 
 class QuickScores(DrawRule):
@@ -217,5 +221,7 @@ def _entry(trace: QuickTrace, outcome: Outcome, slopes: Factors, effect: Plain) 
     wanted = [i for i, t in enumerate(outcome.tangents) if t is not None and slopes[i] is not None]
     parts = rule.cotangents(wanted, None, outcome.values, outcome.x)
     entries = [steps.entries_in(trace.operands[1 + i]) for i in wanted]
-    weights = [fit(x, np.asarray(outcome.values[i], float)) for i, x in zip(wanted, parts, strict=True)]
+    weights = [
+        fit(x, np.asarray(outcome.values[i], float)) for i, x in zip(wanted, parts, strict=True)
+    ]
     return steps.combination(trace.book, entries, weights)

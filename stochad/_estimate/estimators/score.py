@@ -67,7 +67,9 @@ class ScoreEstimator:
         if controls.table is not None:
             return Controlled.of(whole := stacked(rows), less_foreseen(whole))
         if controls.coefficients is not None:
-            return Controlled.of(whole := stacked(rows), less_controls(whole, controls.coefficients))
+            return Controlled.of(
+                whole := stacked(rows), less_controls(whole, controls.coefficients)
+            )
         if controls.training:
             return Training.of(controls.basis, start, rows)
         return ScoreSummary.of(stacked(rows))
