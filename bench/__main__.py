@@ -6,9 +6,9 @@ import sys
 NAMES = [
     "forward",
     "workloads",
+    "simulators",
     "scaling",
     "threads",
-    "control_flow",
     "primitives",
     "reverse",
     "conv",

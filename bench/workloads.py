@@ -1,4 +1,4 @@
-"""Time to accuracy on the reference programs, beside a hand-written score function."""
+"""Time to accuracy on the reference programs, beside a score function and differences."""
 
 import statistics
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 
 import stochad as sa
 from bench import baselines
+from bench.differences import best_variance
 from bench.programs import WORKLOADS, Cost, Workload
 from bench.timing import best_times, table
 
@@ -40,8 +41,11 @@ def rows(name: str, w: Workload) -> tuple[list[Any], list[Any]]:
     e, (library, score) = estimate(), score_function(name, w, plain)
     ours = Cost(float(e.stderr**2 * w.samples), seconds / w.samples / plain)
     z = (e.derivative - w.derivative) / np.hypot(e.stderr, w.error)
-    leads = [peer.product / ours.product for peer in (w.target, w.julia, score)]
-    return [name, e.method, f"{z:.1f}", *ours, library, *score], [name, *leads]
+    # Differences are charged two runs at the baseline's speed, which is that of a whole batch.
+    differences = Cost(best_variance(w.program, w.p, w.derivative, w.samples), 2 * score.time)
+    leads = [peer.product / ours.product for peer in (w.target, w.julia, score, differences)]
+    costs = [*ours, library, *score, differences.variance]
+    return [name, e.method, f"{z:.1f}", *costs], [name, *leads]
 
 
 def main() -> None:
@@ -50,13 +54,13 @@ def main() -> None:
         "The variance of a sample, and its time in plain runs",
         [
             *("program", "method", "z", "variance", "time"),
-            *("baseline in", "its variance", "its time"),
+            *("baseline in", "its variance", "its time", "variance of differences"),
         ],
         costs,
     )
     means = [statistics.geometric_mean(column) for column in list(zip(*leads, strict=True))[1:]]
     table(
-        "Times sooner to a given standard error",
-        ["program", "target", "Julia", "baseline"],
+        "Times sooner to an error of 1%",
+        ["program", "target", "Julia", "baseline", "differences"],
         [*leads, ["geometric mean", *means]],
     )

@@ -13,11 +13,12 @@ def test_the_network_epidemic_matches_dynamic_programming():
     assert estimate.stderr < 0.1 * exact
 
 
-def test_gillespie_switches_to_the_score_function():
+def test_the_textbook_gillespie_has_the_exact_gradient():
     estimate, exact = gillespie.main()
     assert_unbiased(estimate, exact)
+    np.testing.assert_allclose(exact, [83.875, 29.041, -121.22, -439.60], 5e-5)
     assert estimate.method == "score"
-    assert np.all(estimate.stderr < 0.1 * np.abs(exact))
+    assert np.all(estimate.stderr < 0.02 * np.abs(exact))
 
 
 def test_the_particle_filter_matches_the_kalman_filter():

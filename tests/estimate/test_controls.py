@@ -1,0 +1,159 @@
+"""The score function's controls: what they gain, that they never lose much, and their error bars."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import stochad as sa
+from tests.exact import assert_unbiased
+
+
+def score(f, p, samples, rng=0, **options):
+    return sa.derivative_estimate(f, p, samples=samples, rng=rng, method="score", **options)
+
+
+def gain(f, p, truth, samples, **options):
+    """Return the plain score's variance over that with controls, for each entry."""
+    e = score(f, p, samples, **options)
+    assert_unbiased(e, truth)
+    return (score(f, p, samples, control_variate=False, **options).stderr / e.stderr) ** 2
+
+
+#: A draw, and the slope of its mean at 0.4.
+SAMPLERS = {
+    "bernoulli": (lambda p, rng: rng.bernoulli(p), 1),
+    "uniform < p": (lambda p, rng: rng.random() < p, 1),
+    "binomial": (lambda p, rng: rng.binomial(5, p), 5),
+    "poisson": (lambda p, rng: rng.poisson(3 * p), 3),
+    "geometric": (lambda p, rng: rng.geometric(p), -6.25),
+    "negative_binomial": (lambda p, rng: rng.negative_binomial(2, p), -12.5),
+    "choice": (lambda p, rng: rng.choice(3, p=np.stack([1 - p, p / 2, p / 2])), 1.5),
+    "multinomial": (lambda p, rng: rng.multinomial(4, np.stack([p, 0.2, 0.8 - p]))[0], 4),
+    "normal": (lambda p, rng: rng.normal(p, 2), 1),
+    "exponential": (lambda p, rng: rng.exponential(p), 1),
+    "gamma": (lambda p, rng: rng.gamma(3, p), 3),
+    "beta": (lambda p, rng: rng.beta(5 * p, 2), 0.625),
+    "lognormal": (lambda p, rng: rng.lognormal(p, 0.2), np.exp(0.42)),
+    "rayleigh": (lambda p, rng: rng.rayleigh(p), (np.pi / 2) ** 0.5),
+    "an array": (lambda p, rng: rng.poisson(p, 50).sum(), 50),
+}
+
+
+@pytest.mark.parametrize("vectorize", [True, False])
+@pytest.mark.parametrize("name", SAMPLERS)
+def test_a_sum_of_draws_loses_nearly_all_its_noise(name, vectorize):
+    draw, slope = SAMPLERS[name]
+
+    def total(p, rng):
+        return sum(draw(p, rng) for _ in range(4))
+
+    assert gain(total, 0.4, 4 * slope, 600, vectorize=vectorize) > 30
+
+
+def test_there_is_no_limit_on_the_draws():
+    def total(p, rng):
+        return sum(1 for _ in range(3000) if rng.random() < p) ** 2
+
+    assert gain(total, 0.4, 3000 * (0.2 + 2 * 3000 * 0.4), 400) > 100
+
+
+def yule(p, rng):
+    """A draw's effect on the end depends on when it is made, and its spread on the state."""
+    n = 5
+    for _ in range(12):
+        n = n + rng.binomial(n, p)
+    return n
+
+
+@pytest.mark.parametrize("vectorize", [True, False])
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_the_state_is_used(mode, vectorize):
+    assert gain(yule, 0.15, 60 * 1.15**11, 4000, mode=mode, vectorize=vectorize) > 10
+
+
+@pytest.mark.parametrize("vectorize", [True, False])
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_trees_of_outputs_and_parameters(mode, vectorize):
+    def program(p, rng):
+        a, b = rng.poisson(p["rate"], 3), rng.binomial(20, p["chance"])
+        return {"counts": a, "both": (a.sum() + b, 2.0 * b)}
+
+    e = score(program, {"rate": 2.0, "chance": 0.3}, 2000, mode=mode, vectorize=vectorize)
+    for found, truth in [
+        (e.derivative["counts"], {"rate": [1, 1, 1], "chance": [0, 0, 0]}),
+        (e.derivative["both"][0], {"rate": 3, "chance": 20}),
+        (e.derivative["both"][1], {"rate": 0, "chance": 40}),
+    ]:
+        for name, value in truth.items():
+            np.testing.assert_allclose(found[name], value, atol=0.01)
+
+
+def test_reverse_mode_runs_the_program_as_often_for_any_number_of_parameters():
+    def calls(size):
+        count = 0
+
+        def program(p, rng):
+            nonlocal count
+            count += 1
+            return rng.bernoulli(p).sum()
+
+        with sa.config(chunk_size=100):
+            e = score(program, np.full(size, 0.3), 1000, mode="reverse")
+        np.testing.assert_allclose(e.derivative, 1, atol=0.01)
+        return count
+
+    assert calls(400) == calls(20)
+
+
+def queue(p, rng):
+    """Few samples reach its long queues, where hats would overfit."""
+    length = total = 0
+    for _ in range(40):
+        length = np.maximum(length + rng.binomial(1, p) - rng.binomial(1, 0.5), 0)
+        total = total + length
+    return total
+
+
+def queue_slope(p=0.4, step=1e-6):
+    def mean(p):
+        up, down = p / 2, (1 - p) / 2
+        moves = np.diag([up] * 41, 1) + np.diag([down] * 41, -1)
+        moves += np.diag(1 - moves.sum(axis=1))
+        return sum(np.linalg.matrix_power(moves, t)[0] @ np.arange(42) for t in range(1, 41))
+
+    return (mean(p + step) - mean(p - step)) / (2 * step)
+
+
+def parity(p, rng):
+    """No innovation tells anything about it."""
+    return sum(rng.binomial(3, p / (k + 1)) for k in range(10)) % 2
+
+
+def parity_slope(p=0.4):
+    shares = 1 / np.arange(1, 11)
+    return np.prod((1 - 2 * p * shares) ** 3) * np.sum(3 * shares / (1 - 2 * p * shares))
+
+
+@pytest.mark.filterwarnings("ignore::stochad.PrecisionWarning")
+@pytest.mark.parametrize(
+    ("program", "truth", "samples", "mode"),
+    [
+        *[(queue, queue_slope(), n, "forward") for n in (20, 64, 300)],
+        *[(parity, parity_slope(), n, "forward") for n in (64, 300)],
+        (queue, queue_slope(), 150, "reverse"),
+        (parity, parity_slope(), 150, "reverse"),
+    ],
+)
+def test_few_samples_are_never_much_worse_and_their_intervals_hold(program, truth, samples, mode):
+    seeds = 80
+    errors, covered = np.zeros(2), 0
+    for seed in range(seeds):
+        e, plain = (
+            score(program, 0.4, samples, seed, mode=mode, control_variate=on)
+            for on in (True, False)
+        )
+        errors += (np.array([e.derivative, plain.derivative]) - truth) ** 2
+        low, high = e.interval()
+        covered += low <= truth <= high
+    assert errors[0] < 1.5 * errors[1]
+    assert covered >= stats.binom.ppf(0.001, seeds, 0.95)
