@@ -162,12 +162,14 @@ _INSIDE: dict[str, object] = {
 def __getattr__(name: str) -> Any:
     if name in _INSIDE and _running_trace() is not None:
         return _INSIDE[name]
+    if name in _REPLACED:
+        return _REPLACED[name]
     # With NumPy's `__path__`, an import would load its submodules a second time.
     if name.startswith("__") and name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    found = _REPLACED[name] if name in _REPLACED else getattr(_numpy, name)
-    if name not in _INSIDE:  # A simulator's loop then pays for no call here.
-        globals()[name] = found
+    found = getattr(_numpy, name)
+    if isinstance(found, _numpy.ufunc):
+        globals()[name] = found  # A simulator's loop then pays for no call here.
     return found
 
 

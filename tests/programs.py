@@ -87,7 +87,7 @@ GRAMMARS = {
     "narrowed noise": Grammar(_ARRAYS, templates.NARROWED_DRAWS, 5, 1),
     "narrowed noise and branches": Grammar(_ARRAYS + _ESCAPES, templates.NARROWED_DRAWS, 3, 1, 2),
 }
-#: A sample's score depends on the noise's value, so boxes can't integrate these.
+#: A sample's score, or its controls, depend on the noise's value. Boxes can't integrate that.
 SAMPLED = {
     "absorbed noise": Grammar(_ARRAYS, templates.ABSORBED_DRAWS, 5, 2),
     "noise and branches": Grammar(

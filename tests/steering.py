@@ -10,6 +10,7 @@ from unittest import mock
 
 import numpy as np
 
+from stochad import _errors
 from stochad._core import primal, shape_of
 from stochad._duals import triple
 from stochad._estimate.engines import single
@@ -109,6 +110,8 @@ class Steering:
             return run
 
         with (
+            # A draw's site is its place in the program, and not here.
+            mock.patch.object(_errors, "LIBRARY_FOLDERS", (*_errors.LIBRARY_FOLDERS, __file__)),
             mock.patch.object(source, "uniforms", uniforms),
             mock.patch.object(TripleTrace, "spare_uniforms", spare_uniforms),
             mock.patch.object(TripleTrace, "draw", steered_draw),

@@ -119,36 +119,56 @@ UNBOUNDED_DRAWS = _of(
     "rng.geometric(0.8 + 0.15 * {q})",
     "rng.negative_binomial({r} + {n} % 2, 0.8 + 0.15 * {q})",
 )
-#: Thresholds on noise. Each has the same law as the discrete draw in its comment.
+
+
+def _like(draw, *spellings):
+    """Return thresholds on noise, with the discrete draw of the same law in a comment."""
+    numpys = "np.int64(1) * "  # Both must be of one type, since Python's booleans add up.
+    lines = [text.rpartition("\n") for text in spellings]
+    return [("n", f"{u}{end}$ = {numpys}({x})  # {numpys}({draw})") for u, end, x in lines]
+
+
 _THREE = "np.stack([{q} / 2, p[1] / 2, 1 - ({q} + p[1]) / 2])"
 _RATES = "np.stack([{q}, p[1], 1 + p[0]])"
-NARROWED_DRAWS = _of(
-    "n",
-    "u = rng.random()\n$ = 0 if u < {q} / 2 else 1 if u < ({q} + p[1]) / 2 else 2"
-    f"  # rng.categorical({_THREE})",
-    "u = rng.random()\n$ = 1 * (u > {q} / 2) + (u > ({q} + p[1]) / 2)"
-    f"  # rng.categorical({_THREE})",
-    f"np.sum(rng.random() > np.cumsum({_THREE})[:2])  # rng.categorical({_THREE})",
-    f"np.argmax(rng.uniform() < np.cumsum({_THREE}))  # rng.categorical({_THREE})",
-    f"np.searchsorted(np.cumsum({_RATES}), rng.random() * np.sum({_RATES}))"
-    f"  # rng.categorical({_RATES})",
-    "np.sum((rng.random() + np.arange(3)) / 3 < {q})  # int(3 * {q}) + rng.bernoulli(3 * {q} % 1)",
-    "1 * (rng.uniform(0, 1 + {r}) < {q})  # rng.bernoulli({q} / (1 + {r}))",
-    "np.sum(2 * rng.random(2) - 1 < {q})  # rng.binomial(2, (1 + {q}) / 2)",
-    "1 * (rng.normal() < {q})  # rng.bernoulli(ndtr({q}))",
-    "1 * (np.log(rng.random()) < -{q})  # rng.bernoulli(np.exp(-{q}))",
-)
-ABSORBED_DRAWS = _of(
-    "n",
-    "1 * (-np.log(rng.random()) / {q} < 1.3)  # rng.bernoulli(1 - np.exp(-1.3 * {q}))",
-    "1 * (np.log(1 / rng.random()) / {q} > 0.7)  # rng.bernoulli(np.exp(-0.7 * {q}))",
-    "np.sum(-np.log(1 - rng.random(2)) * {q} > 0.4)  # rng.binomial(2, np.exp(-0.4 / {q}))",
-    "1 * ({q} + (0.5 + {r}) * rng.normal() > 0.9)  # rng.bernoulli(ndtr(({q} - 0.9) / (0.5 + {r})))",
-    "np.sum(np.exp({q} + rng.standard_normal(2)) < 1)  # rng.binomial(2, ndtr(-{q}))",
-    f"np.argmax(np.log({_RATES}) + rng.gumbel(size=3))  # rng.categorical({_RATES})",
-    f"np.argmax(np.log({_RATES}) - np.log(-np.log(rng.random(3))))  # rng.categorical({_RATES})",
-    f"np.argmin(-np.log(rng.random(3)) / {_RATES})  # rng.categorical({_RATES})",
-)
+NARROWED_DRAWS = [
+    *_like(
+        f"rng.categorical({_THREE})",
+        "u = rng.random()\n0 if u < {q} / 2 else 1 if u < ({q} + p[1]) / 2 else 2",
+        "u = rng.random()\n1 * (u > {q} / 2) + (u > ({q} + p[1]) / 2)",
+        f"np.sum(rng.random() > np.cumsum({_THREE})[:2])",
+        f"np.argmax(rng.uniform() < np.cumsum({_THREE}))",
+    ),
+    *_like(
+        f"rng.categorical({_RATES})",
+        f"np.searchsorted(np.cumsum({_RATES}), rng.random() * np.sum({_RATES}))",
+    ),
+    *_like(
+        "int(3 * {q}) + rng.bernoulli(3 * {q} % 1)",
+        "np.sum((rng.random() + np.arange(3)) / 3 < {q})",
+    ),
+    *_like("rng.bernoulli({q} / (1 + {r}))", "rng.uniform(0, 1 + {r}) < {q}"),
+    *_like("rng.binomial(2, (1 + {q}) / 2)", "np.sum(2 * rng.random(2) - 1 < {q})"),
+]
+ABSORBED_DRAWS = [
+    *_like("rng.bernoulli(ndtr({q}))", "rng.normal() < {q}"),
+    *_like("rng.bernoulli(np.exp(-{q}))", "np.log(rng.random()) < -{q}"),
+    *_like(
+        "rng.bernoulli(np.exp(-0.7 * {q}))",
+        "-np.log(rng.random()) / {q} > 0.7",
+        "np.log(1 / rng.random()) / {q} > 0.7",
+    ),
+    *_like("rng.binomial(2, np.exp(-0.4 / {q}))", "np.sum(-np.log(1 - rng.random(2)) * {q} > 0.4)"),
+    *_like(
+        "rng.bernoulli(ndtr(({q} - 0.9) / (0.5 + {r})))", "{q} + (0.5 + {r}) * rng.normal() > 0.9"
+    ),
+    *_like("rng.binomial(2, ndtr(-{q}))", "np.sum(np.exp({q} + rng.standard_normal(2)) < 1)"),
+    *_like(
+        f"rng.categorical({_RATES})",
+        f"np.argmax(np.log({_RATES}) + rng.gumbel(size=3))",
+        f"np.argmax(np.log({_RATES}) - np.log(-np.log(rng.random(3))))",
+        f"np.argmin(-np.log(rng.random(3)) / {_RATES})",
+    ),
+]
 DRAWS_OF_RANDOM_SIZE = _of("n", "rng.binomial(1, {q}, size={n} % 3).sum()")
 
 CONDITIONS = ["{n} > {m}", "{n} % 2", "not {n}", "{a} > 0.571", "{n} == 1 or {a} < {b} - 0.013"]

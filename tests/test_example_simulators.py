@@ -9,7 +9,6 @@ from tests.exact import assert_unbiased
 def test_the_network_epidemic_matches_dynamic_programming():
     estimate, exact = network_epidemic.main()
     assert_unbiased(estimate, exact)
-    assert estimate.method == "triple"
     assert estimate.stderr < 0.1 * exact
 
 

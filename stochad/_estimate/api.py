@@ -23,6 +23,7 @@ from stochad._estimate.options import Options, Series
 from stochad._estimate.problem import Problem, Program
 from stochad._estimate.result import Estimate
 from stochad._random.source import Seed, seed_key
+from stochad._random.versions import version_of
 from stochad._transforms.arguments import split_columns
 from stochad._types import Floats
 
@@ -122,6 +123,8 @@ def estimate(f: Program, p: object, options: Options, series: Series) -> Estimat
         raise InvalidValueError("p holds no numbers, so there is nothing to differentiate in")
     if not (shared is None or isinstance(shared, Shared)):
         shared = Shared(shared, (problem.program, options.args))
+    if version_of(f) == 1 and options.samples < 1000:  # Its checkpoint began with no pilot.
+        series.choice = Choice(options.first_plan(problem))
     choice = _choice(problem, key, options, series)
     with progress_bar(options.progress, options.samples, "sample") as bar:
         total = Sampling(problem, key, options.samples, shared, options.tolerances, bar).of(choice)

@@ -36,3 +36,7 @@ class _OnOldStream:
 def on_stream(program: Callable[..., object], version: int) -> Callable[..., object]:
     """Return the program, made to draw from a version of the stream."""
     return program if version == LATEST else _OnOldStream(program, version)
+
+
+def version_of(program: Callable[..., object]) -> int:
+    return program.version if isinstance(program, _OnOldStream) else LATEST

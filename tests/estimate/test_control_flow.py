@@ -135,7 +135,10 @@ def scalar_clock(p, rng):
 
 
 def test_the_scalar_path_has_the_score_of_the_general_one():
-    forward, reverse = (estimate(scalar_clock, 0.4, mode, 500) for mode in ("forward", "reverse"))
+    forward, reverse = (
+        sa.derivative_estimate(scalar_clock, 0.4, samples=500, rng=0, mode=m, control_variate=False)
+        for m in ("forward", "reverse")
+    )
     assert forward.method == "score"
     assert forward.derivative == pytest.approx(reverse.derivative, rel=1e-9)
     assert_unbiased(forward, 48 * 0.4)
@@ -205,16 +208,14 @@ def test_thresholds_on_continuous_noise_use_the_score_function(program, truth, m
 @pytest.mark.parametrize(
     "program",
     [
-        lambda p, rng: p + rng.normal() > 1,
+        lambda p, rng: p + rng.standard_t(3) > 1,
         lambda p, rng: ((u := rng.random()) < p) * u,
-        lambda p, rng: ((u := rng.random()) < p) * 1 + (u < 2 * p),
-        lambda p, rng: (rng.random() < p * np.ones(2)).sum(),
+        lambda p, rng: rng.beta(2, 2) < p,
         lambda p, rng: float(rng.normal()) < p,
-        lambda p, rng: 1 if (u := rng.random()) < p else 2 if u < 2 * p else 3,
     ],
 )
 def test_a_warning_where_no_method_is_unbiased(program, mode):
-    with pytest.warns(sa.BiasWarning, match=r"test_control_flow.py:\d+.*inside a draw") as caught:
+    with pytest.warns(sa.BiasWarning, match=r"test_control_flow.py:\d+.*inside the draw") as caught:
         e = estimate(program, 0.3, mode, 100)
     assert str(caught[0].message) in e.notes
 

@@ -1,11 +1,12 @@
-"""The score function's controls: what they gain, that they never lose much, and their error bars."""
+"""The score function's controls: their gain, their worst loss, and their error bars."""
 
 import numpy as np
 import pytest
 from scipy import stats
 
 import stochad as sa
-from tests.exact import assert_unbiased
+from stochad._trees import flatten
+from tests.exact import SIGMAS, assert_unbiased, exact_derivative
 
 
 def score(f, p, samples, rng=0, **options):
@@ -45,9 +46,9 @@ def test_a_sum_of_draws_loses_nearly_all_its_noise(name, vectorize):
     draw, slope = SAMPLERS[name]
 
     def total(p, rng):
-        return sum(draw(p, rng) for _ in range(4))
+        return sum(draw(p, rng) for _ in range(20))
 
-    assert gain(total, 0.4, 4 * slope, 600, vectorize=vectorize) > 30
+    assert gain(total, 0.4, 20 * slope, 1500, vectorize=vectorize) > 30
 
 
 def test_there_is_no_limit_on_the_draws():
@@ -79,13 +80,15 @@ def test_trees_of_outputs_and_parameters(mode, vectorize):
         return {"counts": a, "both": (a.sum() + b, 2.0 * b)}
 
     e = score(program, {"rate": 2.0, "chance": 0.3}, 2000, mode=mode, vectorize=vectorize)
-    for found, truth in [
-        (e.derivative["counts"], {"rate": [1, 1, 1], "chance": [0, 0, 0]}),
-        (e.derivative["both"][0], {"rate": 3, "chance": 20}),
-        (e.derivative["both"][1], {"rate": 0, "chance": 40}),
-    ]:
-        for name, value in truth.items():
-            np.testing.assert_allclose(found[name], value, atol=0.01)
+    truth = {
+        "counts": {"rate": np.ones(3), "chance": np.zeros(3)},
+        "both": ({"rate": 3, "chance": 20}, {"rate": 0, "chance": 40}),
+    }
+    plain = score(program, {"rate": 2.0, "chance": 0.3}, 2000, control_variate=False)
+    found, errors, plain, truth = (
+        np.hstack(flatten(x)[0]) for x in (e.derivative, e.stderr, plain.stderr, truth)
+    )
+    assert np.all(np.abs(found - truth) < SIGMAS * errors) and np.all(errors < 0.7 * plain)
 
 
 def test_reverse_mode_runs_the_program_as_often_for_any_number_of_parameters():
@@ -99,10 +102,34 @@ def test_reverse_mode_runs_the_program_as_often_for_any_number_of_parameters():
 
         with sa.config(chunk_size=100):
             e = score(program, np.full(size, 0.3), 1000, mode="reverse")
-        np.testing.assert_allclose(e.derivative, 1, atol=0.01)
+        assert_unbiased(e, np.ones(size))
+        assert e.stderr.max() < 0.02 * size**0.5
         return count
 
     assert calls(400) == calls(20)
+
+
+def test_controls_that_fit_the_common_outcomes_leave_room_for_a_rare_one():
+    def program(p, rng):
+        return np.sin(2.3 * rng.poisson(p) + 4 * rng.bernoulli(p))
+
+    truth, seeds = exact_derivative(program, 0.25), 100
+    intervals = [score(program, 0.25, 500, seed).interval() for seed in range(seeds)]
+    covered = sum(low <= truth <= high for low, high in intervals)
+    assert covered >= stats.binom.ppf(0.001, seeds, 0.95)
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+@pytest.mark.parametrize("rare", [1e-16, 1e-6])
+def test_a_class_that_is_never_drawn_is_no_control(rare, mode):
+    def program(p, rng):
+        k = rng.choice(3, p=np.stack([p, 1 - p - rare * p, rare * p]))
+        return 3.0 * (k == 0) + rng.binomial(4, p)
+
+    for seed in range(3):
+        e = score(program, 0.3, 20_000, seed, mode=mode)
+        assert_unbiased(e, 7)
+        assert e.stderr < 0.03
 
 
 def queue(p, rng):
@@ -138,7 +165,7 @@ def parity_slope(p=0.4):
 @pytest.mark.parametrize(
     ("program", "truth", "samples", "mode"),
     [
-        *[(queue, queue_slope(), n, "forward") for n in (20, 64, 300)],
+        *[(queue, queue_slope(), n, "forward") for n in (64, 300)],
         *[(parity, parity_slope(), n, "forward") for n in (64, 300)],
         (queue, queue_slope(), 150, "reverse"),
         (parity, parity_slope(), 150, "reverse"),

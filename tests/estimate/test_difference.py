@@ -38,7 +38,7 @@ BLACK_BOXES = {
 @pytest.mark.parametrize("name", BLACK_BOXES)
 def test_a_black_box(name):
     program, truth = BLACK_BOXES[name]
-    e = difference(program, 0.5, samples=2000)
+    e = difference(program, 0.5, samples=6000)
     assert_unbiased(e, truth)
     assert e.stderr < 0.1 * abs(truth)
     assert e.method == "difference" and "is biased" in e.notes[0]
@@ -108,7 +108,7 @@ def test_a_fit_stays_within_its_bounds(step):
         loss, 0.9, method="difference", step=step, bounds=(0.2, 1), steps=60, samples=4, rng=0
     )
     assert min(seen) >= 0.2 and max(seen) <= 1
-    assert fit.p < 0.25
+    assert fit.x < 0.25
 
 
 def test_rtol_and_executors():

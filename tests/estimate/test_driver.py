@@ -174,7 +174,7 @@ def test_samples_that_fit_in_a_batch_take_one_run_with_jumps():
             rng.random()
         return count(p, rng)
 
-    assert_unbiased(sa.derivative_estimate(program, 0.5, samples=900, rng=0), 100)
+    assert_unbiased(sa.derivative_estimate(program, 0.5, samples=900, rng=0, method="triple"), 100)
     assert runs == [False, True]
 
 

@@ -94,7 +94,7 @@ def test_a_fit_has_one_pilot(monkeypatch):
 
     fit = sa.minimize(loss, 0.7, steps=40, samples=64, bounds=(0.05, 0.95), rng=0)
     assert [choice.plan.method for choice in choices] == ["score"]
-    assert abs(fit.p - 0.5) < 0.05
+    assert abs(fit.x - 0.5) < 0.05
 
 
 @pytest.mark.parametrize("program", [branching_walk, restocking])

@@ -91,7 +91,7 @@ RARE = {
 @pytest.mark.parametrize(("program", "p", "truth"), RARE.values(), ids=RARE)
 def test_rare_events_are_covered_or_warned_of(program, p, truth, mode):
     held, warned = study(program, p, truth, 100, mode=mode)
-    assert held.mean() < 0.9  # The warning is needed.
+    assert np.any(warned > held)  # The warning is needed.
     assert np.maximum(held, warned).mean() >= least_share(100)
 
 

@@ -35,7 +35,9 @@ def test_independent_rows_keep_their_own_jumps():
         return np.sum(np.tanh(rng.bernoulli(p) @ np.array([[1.0], [-2.0]])))
 
     one, many = (
-        sa.derivative_estimate(rows, np.full((n, 2), 0.4), samples=2000, rng=0, mode="reverse")
+        sa.derivative_estimate(
+            rows, np.full((n, 2), 0.4), samples=2000, rng=0, mode="reverse", method="triple"
+        )
         for n in (1, 50)
     )
     assert_unbiased(many, np.tile(exact_derivative(rows, np.full((1, 2), 0.4)), (50, 1)))
@@ -104,7 +106,7 @@ def test_the_score_function_on_continuous_draws(mode):
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(
     ("program", "p"),
-    [(lambda p, rng: rng.uniform(0, p), 1.0), (lambda p, rng: rng.bernoulli(p), 0.0)],
+    [(lambda p, rng: rng.triangular(0, 0.5, p), 1.0), (lambda p, rng: rng.bernoulli(p), 0.0)],
 )
 def test_the_score_function_refuses_its_blind_spots(program, p, mode):
     with pytest.raises(sa.InvalidValueError, match="score function"):

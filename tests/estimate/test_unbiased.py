@@ -225,7 +225,7 @@ def test_reference_programs(name):
 def test_a_pilot_picks_the_sooner_method(name, method):
     w = WORKLOADS[name]
     e = sa.derivative_estimate(w.program, w.p, samples=2000, rng=0)
-    assert (e.method, bool(e.notes)) == (method, method == "score")
+    assert (e.method, e.notes) == (method, ())
     assert_unbiased(e, w.derivative, w.error)
     assert e.stderr**2 * e.samples < 1.5 * w.target.variance
 
@@ -243,7 +243,9 @@ def test_a_pilot_is_overruled_where_only_triples_are_right(late, monkeypatch):
 
     expected = sa.derivative_estimate(program, 0.5, rng=0, method="triple")
     monkeypatch.setattr(
-        api, "sooner_method", lambda _, plan, *__: replace(plan, method="score", pilot="chose")
+        api,
+        "sooner_method",
+        lambda _, plan, *__: api.Choice(replace(plan, method="score", piloted=True)),
     )
     assert vars(sa.derivative_estimate(program, 0.5, rng=0)) == vars(expected)
 
@@ -259,7 +261,7 @@ def test_innovations_lower_the_score_functions_variance(vectorize):
     options = {"samples": 2000, "rng": 0, "method": "score", "vectorize": vectorize}
     plain, fitted = (
         sa.derivative_estimate(counts_in_a_chain, 0.6, control_variate=control, **options)
-        for control in ("auto", True)
+        for control in (False, True)
     )
     assert_unbiased(fitted, [12 * 0.6 - 1 / 0.6**2, 6 - 12 * 0.6 - 1 / 0.6**2])
     assert np.all(fitted.stderr < 0.7 * plain.stderr)

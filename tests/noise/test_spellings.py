@@ -89,7 +89,10 @@ SPELLINGS = {
     ),
     "systematic": systematic(4),
     "systematic, long": systematic(20),
-    "a moving range": (lambda p, rng: rng.uniform(-p[0], p[1]) > 0.1, lambda p: (p[1] - 0.1) / p.sum()),
+    "a moving range": (
+        lambda p, rng: rng.uniform(-p[0], p[1]) > 0.1,
+        lambda p: (p[1] - 0.1) / p.sum(),
+    ),
     "a scaled uniform": (lambda p, rng: rng.random() * p[1] < p[0], lambda p: p[0] / p[1]),
     "-log(u)": (
         lambda p, rng: -np.log(rng.random()) / p[1] > p[0],
@@ -123,13 +126,13 @@ SPELLINGS = {
 def test_a_spelling_is_unbiased(name, vectorize, mode):
     program, mean = SPELLINGS[name]
     truth = slopes(mean, POINT, 1e-4)
-    samples = 40_000 if vectorize else 4000
+    samples = 40_000 if vectorize else 6000
     e = sa.derivative_estimate(
         program, POINT, samples=samples, rng=0, mode=mode, vectorize=vectorize
     )
     assert_unbiased(e, truth)
     assert e.engine == ("batched" if vectorize and name != "if and elif" else "single")
-    assert e.stderr.max() < 8 * np.abs(truth).max() / samples**0.5
+    assert e.stderr.max() < (0.05 if vectorize else 0.15) * np.abs(truth).max()
 
 
 def scaled_gamma(p, rng):

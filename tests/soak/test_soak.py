@@ -23,7 +23,7 @@ def test_a_biased_program_is_counted_and_shown(monkeypatch, capsys):
     mean = Program.mean
     monkeypatch.setattr(Program, "mean", lambda program, p: 1.001 * mean(program, p))
     monkeypatch.setattr(bias, "SHARES", {"arrays": bias.SHARES["arrays"]})
-    monkeypatch.setattr(bias, "SAMPLED", 0)
+    monkeypatch.setattr(bias, "SAMPLED_SHARE", 0)
     assert bias.study(1, range(2), map) == 2
     assert capsys.readouterr().out.count("def program(p, rng):") == 2
 

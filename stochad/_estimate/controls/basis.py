@@ -10,7 +10,7 @@ import numpy as np
 
 from stochad._kernels.ledger import CHANNEL_FEATURES, OWN_FEATURES, Ledger
 from stochad._kernels.tape import Tape
-from stochad._types import Floats
+from stochad._types import Bools, Floats
 
 #: The knots that a term may have, in the order of preference.
 SIZES = (9, 7, 5, 4, 3)
@@ -20,6 +20,8 @@ MOST_CHANNELS, MOST_SEEN = 48, 400
 ENOUGH = 20_000
 #: Two numbers of the state whose correlation is above this tell the same.
 ALIKE = 0.995
+#: The standard errors by which a mean of zero may seem to be off.
+UNSOUND = 4
 GOLDEN = 0.6180339887
 MEAN, SPREAD = range(OWN_FEATURES)
 COUNT, TOTAL, LAST = range(CHANNEL_FEATURES)
@@ -60,10 +62,27 @@ class Basis:
     parts: tuple[int, ...] = ()  # each site's count of channels
     terms: tuple[Term, ...] = ()
     knots: tuple[float, ...] = ()
+    draws: tuple[float, ...] = ()  # of each term's site, in a sample that has any
 
     @property
     def size(self) -> int:
         return len(self.knots)
+
+    @property
+    def sizes(self) -> list[int]:
+        return [term.size for term in self.terms]
+
+    @np.errstate(all="ignore")
+    def sound(self, totals: Floats) -> Bools:
+        """Say which hats to fit on, from some samples' Z.
+
+        A term whose mean is far from zero has its variance in an outcome that was never drawn. Its
+        coefficient would be set by what is left, and be huge.
+        """
+        starts = np.cumsum([0, *self.sizes])[:-1]
+        terms = np.add.reduceat(totals, starts, axis=1) if self.terms else totals
+        allowed = min(UNSOUND**2, len(terms) / 2) * np.sum(terms**2, axis=0)
+        return np.repeat(np.sum(terms, axis=0) ** 2 <= allowed, self.sizes)
 
     def ledger(
         self,
@@ -99,7 +118,14 @@ def basis_for(log: Log, most: int) -> Basis:
     chosen = chosen[: np.searchsorted(np.cumsum([len(k) for _, k in chosen]), most, "right")]
     chosen.sort(key=lambda pair: pair[0].channel)
     terms = tuple(Term(c.channel, c.source, len(knots), c.damped) for c, knots in chosen)
-    return Basis(log.sites, parts, terms, tuple(float(x) for _, knots in chosen for x in knots))
+    knots = tuple(float(x) for _, own in chosen for x in own)
+    draws = np.repeat([_draws(log, k) if own else 0 for k, own in enumerate(parts)], parts)
+    return Basis(log.sites, parts, terms, knots, tuple(float(draws[t.channel]) for t in terms))
+
+
+def _draws(log: Log, site: int) -> float:
+    own = log.events[log.events[:, 1] == site]
+    return float(np.sum(1 / own[:, 2]) / len(np.unique(own[:, 0])))
 
 
 def _parts(log: Log, most: int) -> tuple[int, ...]:

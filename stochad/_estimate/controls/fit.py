@@ -1,8 +1,14 @@
-"""Fitting controls: ridge regression, with a prior for smooth functions and a validated penalty."""
+"""Fitting controls: ridge regression, with a prior for smooth functions and a validated penalty.
+
+Controls that cancel in the samples seen need not do so in an outcome that none of them had. So a
+fit also answers for one *imagined* sample, in which each control by itself, or else the
+estimate, is far out by the doing of one draw. That bounds the coefficients, and its square goes into the standard error.
+"""
 
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,11 +17,11 @@ import numpy as np
 from stochad._types import Floats
 
 #: The penalties that are tried, as shares of the number of samples.
-PENALTIES = 10.0 ** np.array(
-    [3, 1.5, 0.5, 0, -0.5, -1, -1.5, -2, -2.5, -3, -3.5, -4, -5, -6, -8, -12]
-)
+PENALTIES = 10.0 ** np.array([3, 1.5, 0.5, 0, -0.5, -1, -1.5, -2, -2.5, -3, -3.5, -4, -5, -6, -8])
 #: With fewer samples than this, nothing is fitted.
 FEWEST = 8
+#: An outcome that was never seen lies further out than those that were, by about this factor.
+FURTHER = 2
 
 
 class Fit(NamedTuple):
@@ -24,6 +30,7 @@ class Fit(NamedTuple):
     seen: Floats
     unseen: Floats
     freedom: Floats  # the effective number of coefficients
+    imagined: Floats  # the imagined sample's square
 
 
 @functools.cache
@@ -43,42 +50,51 @@ def prior(x: Floats, sizes: Sequence[int]) -> Floats:
     return root
 
 
-def ridge(x: Floats, y: Floats) -> Fit:
+def ridge(x: Floats, y: Floats, imagined: Floats) -> Fit:
     """Regress the columns of y on x and a constant, at each one's best penalty.
 
     A penalty is judged by each sample's error in a fit without it. That shows up a control which
-    few samples reach, since such a sample all but sets its coefficient.
+    few samples reach, since such a sample all but sets its coefficient. `imagined` is the
+    Gram matrix of the imagined sample.
     """
     count = len(x)
     y = np.where(np.isfinite(y).all(axis=0), y, 0)
     x, y = x - x.mean(axis=0), y - y.mean(axis=0)
-    sizes, axes = np.linalg.eigh(x.T @ x)
+    sizes, axes = np.linalg.eigh(x.T @ x + imagined)
     kept = sizes > 1e-13 * sizes.max(initial=0)
     sizes, axes = sizes[kept], axes[:, kept]
-    x = x @ axes
+    x, imagined = x @ axes, axes.T @ imagined @ axes
     pulls, shrunk = x.T @ y, 1 / (sizes + count * PENALTIES[:, None])
     room = np.maximum(1 - 1 / count - (x * x) @ shrunk.T, 1e-9)
-    seen, unseen = np.empty((2, len(PENALTIES), y.shape[1]))
+    seen, unseen, extra = np.empty((3, len(PENALTIES), y.shape[1]))
     step = max((1 << 20) // max(y.size, 1), 1)
     for k in range(0, len(PENALTIES), step):
         some = shrunk[k : k + step]
-        fitted = x @ (some.T[:, :, None] * pulls[:, None]).reshape(
-            len(sizes), len(some) * y.shape[1]
-        )
-        errors = (fitted.reshape(count, len(some), y.shape[1]) - y[:, None]) ** 2
+        shape = len(some), y.shape[1]
+        tried = (some.T[:, :, None] * pulls[:, None]).reshape(len(sizes), math.prod(shape))
+        errors = ((x @ tried).reshape(count, *shape) - y[:, None]) ** 2
+        extra[k : k + step] = np.sum(tried * (imagined @ tried), axis=0).reshape(shape)
         seen[k : k + step] = errors.mean(axis=0)
         unseen[k : k + step] = np.einsum("ikm,ik->km", errors, room[:, k : k + step] ** -2) / count
-    best = unseen.argmin(axis=0)
+    best = (unseen + extra / count).argmin(axis=0)
     at = best, np.arange(y.shape[1])
-    return Fit(axes @ (shrunk[best].T * pulls), seen[at], unseen[at], shrunk[best] @ sizes)
+    coefficients = axes @ (shrunk[best].T * pulls)
+    return Fit(coefficients, seen[at], unseen[at], shrunk[best] @ sizes, np.abs(extra[at]))
 
 
-def fitted(x: Floats, y: Floats, sizes: Sequence[int]) -> Fit:
-    """Fit controls x, of which the first is the score. The others come in terms of these sizes."""
+def fitted(x: Floats, y: Floats, sizes: Sequence[int], draws: Sequence[float]) -> Fit:
+    """Fit controls x, of which the first is the score.
+
+    The others come in terms of these sizes, each of which sums so many draws in a sample.
+    """
     if len(x) < FEWEST:
         spread = np.var(y, axis=0) if len(x) else np.zeros(y.shape[1])
-        return Fit(np.zeros((x.shape[1], y.shape[1])), spread, spread, 0 * spread)
+        return Fit(np.zeros((x.shape[1], y.shape[1])), spread, spread, 0 * spread, 0 * spread)
     x = np.where(np.isfinite(x).all(axis=0), x, 0)
     root = prior(x, [1, *sizes])
-    fit = ridge(x @ root, y)
-    return fit._replace(coefficients=root @ fit.coefficients)
+    most = max(draws, default=1)
+    reach = np.abs(x).max(axis=0) / np.sqrt(np.repeat([most, *draws], [1, *sizes]))
+    imagined = FURTHER * reach[:, None] * root
+    fit = ridge(x @ root, y, imagined.T @ imagined)
+    own = FURTHER**2 * np.max((y - y.mean(axis=0)) ** 2, axis=0) / most if sizes else 0
+    return fit._replace(coefficients=root @ fit.coefficients, imagined=np.fmax(fit.imagined, own))

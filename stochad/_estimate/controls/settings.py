@@ -22,6 +22,8 @@ class Controls:
     #: In reverse mode, the outputs are foreseen as `offsets` + Z @ `table`.
     table: Floats | None = None
     offsets: Floats | None = None
+    #: The square by which each might be missed, in an outcome that the fit never saw.
+    misses: Floats | float = 0.0
     #: In a survey: how many parts of draws a sample may log.
     most_logged: int = 0
 

@@ -31,7 +31,9 @@ def fit_direction(rows: Rows, basis: Basis, direction: int, picks: Floats | slic
     # The score's own coefficient shrinks to the mean output, and the others to 0.
     baseline = values.mean(axis=0) if len(values) else 0
     y = rows.estimates[picks, :, direction] + (values - baseline) * controls[:, :1]
-    fit = fitted(controls, y, [term.size for term in basis.terms] * 2)
+    sound = basis.sound(controls[:, 1 + basis.size :])
+    controls = np.where(np.concatenate([[True], sound, sound]), controls, 0)
+    fit = fitted(controls, y, basis.sizes * 2, basis.draws * 2)
     fit.coefficients[0] += baseline
     return fit
 
@@ -45,14 +47,18 @@ class Controlled:
     plain: ScoreTails
     #: What the sums of squares lack, where these samples were in the fits for one another.
     excess: Floats | float = 0.0
+    #: The square of the fit's imagined sample, which counts once.
+    imagined: Floats | float = 0.0
 
     @staticmethod
     @np.errstate(all="ignore")
-    def of(rows: Rows, estimates: Floats, excess: Floats | float = 0.0) -> Controlled:
+    def of(
+        rows: Rows, estimates: Floats, excess: Floats | float = 0.0, imagined: Floats | float = 0.0
+    ) -> Controlled:
         assert rows.controls is not None
         plain = ScoreTails.of(rows.values, rows.estimates, rows.controls[:, :1])
         tails = Tails.of(estimates)
-        return Controlled(Moments.of(rows.values), tails, plain, excess * tails.squares)
+        return Controlled(Moments.of(rows.values), tails, plain, excess * tails.squares, imagined)
 
     @np.errstate(all="ignore")
     def __add__(self, other: Controlled) -> Controlled:
@@ -61,6 +67,7 @@ class Controlled:
             self.estimates + other.estimates,
             self.plain + other.plain,
             self.excess + other.excess,
+            np.maximum(self.imagined, other.imagined),
         )
 
     @np.errstate(all="ignore")
@@ -74,7 +81,7 @@ class Controlled:
         usual = f.squares * s.squares / y.count**2
         carriers = np.where(y.squares > 1e-9 * usual, y.carriers, 1)
         few = np.minimum(FEWEST_CARRIERS / 2 / np.nan_to_num(carriers, nan=1), 1) ** 2
-        unseen = few * (y.squares / carriers + usual)
+        unseen = few * (y.squares / carriers + usual) + self.imagined
         squares = y.squares + self.excess + np.where(y.squares >= 0, np.nan_to_num(unseen), np.nan)
         return Moments(y.count, y.mean, aa=squares).mean_and_error()
 
@@ -91,10 +98,12 @@ def less_controls(rows: Rows, coefficients: Floats) -> Floats:
 
 
 @np.errstate(all="ignore")
-def less_foreseen(rows: Rows) -> Floats:
-    """Return those of reverse mode, whose rows' estimates have the drifts in them."""
-    assert rows.foreseen is not None
-    return rows.estimates + (rows.values - rows.foreseen)[..., None] * rows.controls
+def in_reverse(rows: Rows, misses: Floats | float) -> Controlled:
+    """Summarize rows of reverse mode, whose estimates have the drifts in them."""
+    assert rows.foreseen is not None and rows.controls is not None
+    estimates = rows.estimates + (rows.values - rows.foreseen)[..., None] * rows.controls
+    imagined = np.reshape(misses, (-1, 1)) * np.mean(rows.controls**2, axis=0)
+    return Controlled.of(rows, estimates, 0.0, imagined)
 
 
 @dataclasses.dataclass
@@ -124,7 +133,7 @@ class Training:
     @functools.cached_property
     def finished(self) -> tuple[Controlled, Floats]:
         """These samples' summary, and the coefficients for any later ones."""
-        rows, tables, freedom = self.rows, [], []
+        rows, tables, extras = self.rows, [], []
         estimates, (count, _, directions) = np.empty(rows.estimates.shape), rows.estimates.shape
         with np.errstate(all="ignore"), one_thread:
             for fold in fold_picks(self.start):
@@ -132,11 +141,11 @@ class Training:
                 if len(others) < count:
                     fits = [fit_direction(rows, self.basis, k, others) for k in range(directions)]
                     tables.append(np.stack([fit.coefficients for fit in fits]))
-                    freedom.append(np.stack([fit.freedom for fit in fits], axis=-1))
+                    extras.append(np.stack([(fit.freedom, fit.imagined) for fit in fits], axis=-1))
                     estimates[fold] = less_controls(rows.picked(fold), tables[-1])
-        # Each fold is in the others' fits, which correlates their errors by about this much.
-        excess = np.mean(freedom, axis=0) / count
-        return Controlled.of(rows, estimates, excess), np.mean(tables, axis=0)
+        freedom, imagined = np.mean(extras, axis=0)
+        # Each fold is in the others' fits, which correlates their errors by freedom / count.
+        return Controlled.of(rows, estimates, freedom / count, imagined), np.mean(tables, axis=0)
 
     def derivative(self) -> tuple[Floats, Floats]:
         return self.finished[0].derivative()

@@ -175,15 +175,17 @@ def _for_all_directions(
     rows = chunk.summary.rows
     assert rows.controls is not None
     scores, totals = rows.controls[:, :1, 0], rows.controls[:, 1 + basis.size :, 0]
+    totals = np.where(basis.sound(totals), totals, 0)
     with np.errstate(all="ignore"), one_thread:
         weights = np.sqrt(scores**2 + np.mean(scores**2))
         # With signs that alternate, the fit's own constant takes nothing from the offset.
         weights[::2] *= -1
         mean, x = rows.values.mean(axis=0), np.concatenate([np.ones((count, 1)), totals], axis=1)
-        fit = fitted(weights * x, weights * (rows.values - mean), [t.size for t in basis.terms])
+        fit = fitted(weights * x, weights * (rows.values - mean), basis.sizes, basis.draws)
     if not np.isfinite(mean).all():
         return NO_CONTROLS
-    return Controls(basis, table=fit.coefficients[1:], offsets=mean + fit.coefficients[0])
+    misses = fit.imagined / max(np.mean(weights**2), 1e-300)
+    return Controls(basis, 0, None, fit.coefficients[1:], mean + fit.coefficients[0], misses)
 
 
 def with_controls(problem: Problem, plan: Plan, key: int, samples: int) -> tuple[Plan, Notes]:

@@ -144,7 +144,7 @@ class Samples:
             self.gradients = np.zeros((self.count, sums, problem.size))
 
     def as_doubles(self, x: Array) -> Array:
-        """Return a leaf that has another type, or some doubt about it, as plain doubles would be."""
+        """Return a leaf of another type, or with some doubt about it, as doubles."""
         if not isinstance(x, Traced):
             return np.asarray(x, float)
         if type(x) is not Tracked or x._trace is not self.trace:

@@ -16,8 +16,8 @@ from stochad._estimate.controls.summaries import (
     Controlled,
     Training,
     control_table,
+    in_reverse,
     less_controls,
-    less_foreseen,
 )
 from stochad._estimate.estimators.forward import Column, contributions, forward_rows
 from stochad._estimate.estimators.quick import quick_rows
@@ -65,7 +65,7 @@ class ScoreEstimator:
     def summarize(self, start: int, rows: Sequence[Rows]) -> ScoreSummary | Controlled | Training:
         controls = self.controls
         if controls.table is not None:
-            return Controlled.of(whole := stacked(rows), less_foreseen(whole))
+            return in_reverse(stacked(rows), controls.misses)
         if controls.coefficients is not None:
             return Controlled.of(
                 whole := stacked(rows), less_controls(whole, controls.coefficients)
