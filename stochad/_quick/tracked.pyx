@@ -325,6 +325,7 @@ cdef Tracked chosen(Book book, x, y):
 
 
 @cython.final
+@cython.no_gc
 @cython.freelist(8)
 cdef class Operand:
     """A number, or the elements of an array in C order, with their slopes."""

@@ -12,14 +12,18 @@ from stochad._kernels.ledger import CHANNEL_FEATURES, OWN_FEATURES, Ledger
 from stochad._kernels.tape import Tape
 from stochad._types import Bools, Floats
 
-#: The knots that a term may have, in the order of preference.
-SIZES = (9, 7, 5, 4, 3)
+#: The knots that a channel's clock and its other terms may have, in the order of preference.
+SIZES = ((9, 9), (9, 7), (9, 5), (9, 4), (9, 3), (7, 3), (5, 3), (3, 3))
 #: The most channels, and the most draws of each that the knots are read from.
 MOST_CHANNELS, MOST_SEEN = 48, 400
 #: The parts of draws that are enough to read those from.
 ENOUGH = 20_000
 #: Two numbers of the state whose correlation is above this tell the same.
 ALIKE = 0.995
+#: A number whose correlation with the count of draws is above this can serve as the clock.
+RISING = 0.7
+#: A draw's spread varies if its ninth decile is this many times its first.
+VARIED = 1.1
 #: The standard errors by which a mean of zero may seem to be off.
 UNSOUND = 4
 GOLDEN = 0.6180339887
@@ -101,6 +105,7 @@ class _Candidate(NamedTuple):
     source: int
     damped: bool
     seen: Floats  # in ascending order
+    fine: bool  # whether it gets more knots than the others
 
 
 def basis_for(log: Log, most: int) -> Basis:
@@ -111,8 +116,8 @@ def basis_for(log: Log, most: int) -> Basis:
     parts = _parts(log, min(MOST_CHANNELS, max(most // 2, 1)))
     candidates = sorted(_candidates(log, parts), key=lambda c: c.rank)
     chosen: list[tuple[_Candidate, Floats]] = []
-    for size in SIZES:
-        chosen = [(c, _knots(c.seen, size)) for c in candidates]
+    for fine, size in SIZES:
+        chosen = [(c, _knots(c.seen, fine if c.fine else size)) for c in candidates]
         if sum(len(knots) for _, knots in chosen) <= most:
             break
     chosen = chosen[: np.searchsorted(np.cumsum([len(k) for _, k in chosen]), most, "right")]
@@ -174,20 +179,28 @@ def _features(channel: int, seen: Floats) -> list[_Candidate]:
     others = [k for k in range(OWN_FEATURES, seen.shape[1], CHANNEL_FEATURES) if k != own]
     wanted = [(0.0, own + COUNT), (1.0, MEAN), (2.0, own + TOTAL), (2.5, SPREAD)]
     wanted += [(3 + i / 100, k + TOTAL) for i, k in enumerate(others)]
-    wanted += [(4.0, own + LAST), *[(5 + i / 100, k + LAST) for i, k in enumerate(others)]]
+    counted = [k for k in others if len(np.unique(seen[:, k + LAST])) > 2]  # more than a coin
+    wanted += [(4.0, own + LAST), *[(5 + i / 100, k + LAST) for i, k in enumerate(counted)]]
     ordered = np.sort(seen, axis=0)
     low, high = ordered[0], ordered[-1]
     varies = high - low > 1e-9 * np.maximum(np.abs(low), np.abs(high))
     centered = (seen - seen.mean(axis=0)) / np.where(varies, high - low, np.inf)
     centered /= np.where(varies, np.linalg.norm(centered, axis=0), 1)
-    alike, kept = np.abs(centered.T @ centered) > ALIKE, [(0.0, own + COUNT)]
+    likeness, kept = np.abs(centered.T @ centered), [(0.0, own + COUNT)]
     for rank, source in wanted[1:]:
-        if varies[source] and not alike[source, [k for _, k in kept]].any():
+        if varies[source] and likeness[source, [k for _, k in kept]].max() <= ALIKE:
             kept.append((rank, source))
-    found = [_Candidate(rank, channel, k, False, ordered[:, k]) for rank, k in kept]
+    # The clock is the count of draws, unless a finer number rises with it, as time does.
+    rising = [k for _, k in kept if likeness[own + COUNT, k] > RISING] or [own + COUNT]
+    clock = max(rising, key=lambda k: np.count_nonzero(np.diff(ordered[:, k])))
+    found = [
+        _Candidate(rank * (k != clock), channel, k, False, ordered[:, k], k == clock)
+        for rank, k in kept
+    ]
+    # A draw's effect is often a function of the clock, times one of its own parameters.
     spreads = ordered[:, SPREAD]
-    if spreads[len(spreads) * 9 // 10] > 2 * spreads[len(spreads) // 10] > 0:
-        found += [_Candidate(rank + 1.2, channel, k, True, ordered[:, k]) for rank, k in kept[:1]]
+    if spreads[len(spreads) * 9 // 10] > VARIED * spreads[len(spreads) // 10] > 0:
+        found.append(_Candidate(1.2, channel, clock, True, ordered[:, clock], False))
     return found
 
 
