@@ -669,7 +669,9 @@ cdef object whole(x):
 
 
 cdef inline object direct(Traced owner, function, tuple args, dict kwargs):
-    return owner.directly(function, args, kwargs) if owner._trace.alive and profiler is None else None
+    if not owner._trace.alive or profiler is not None:
+        return None
+    return owner.directly(function, args, kwargs)
 
 
 cdef object product(Traced owner, x, y):

@@ -100,7 +100,7 @@ class DiscreteFamily(Family, Protocol):
         """Return the size of a typical draw's distance from the mean, or None for a count."""
         return None
 
-    def outcome(self, x: Reals, *params: Plain) -> tuple[Plain, Plain]:
+    def value_and_step(self, x: Reals, *params: Plain) -> tuple[Plain, Plain]:
         """Return the value that a sample x stands for, and what it adds to its site's total."""
         return x, x
 

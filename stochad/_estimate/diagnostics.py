@@ -42,7 +42,6 @@ NOT_FINITE = Note(
     "or undefined here, as when zero meets infinity in `sqrt(x) ** 2` at 0."
 )
 
-_SHORT = {"all": "{:.3g}".format}
 _NO_REVERSE = "mode can't follow smooth() on a random value."
 _SCORE_USED = "The score function was used."
 
@@ -146,9 +145,10 @@ def refusal(obstacle: obstacles.Obstacle) -> StochadError:
 
 def on_differences(stencil: Stencil, bias: Floats, error: Floats) -> Notes:
     sizes = np.array([step.size for step in stencil.steps]).squeeze()
+    shown = np.array2string(sizes, threshold=12, formatter={"float_kind": "{:.3g}".format})
     at = np.unravel_index(np.nan_to_num(np.abs(bias)).argmax(), bias.shape) if bias.size else None
     text = (
-        f"method='difference' is biased. The step was {np.array2string(sizes, threshold=12, formatter=_SHORT)}"
+        f"method='difference' is biased. The step was {shown}"
         + ", to one side only where there was no room" * any(step.side for step in stencil.steps)
         + "."
     )

@@ -71,8 +71,8 @@ def stochastic_triple(
     try:
         with trace:
             out = program(point, Generator._from_source(RunSource(trace.key, trace)), *args)
-            whole = type(out) is TripleArray and out._trace is trace and out._alias is None
-            if whole and out._doubts is None:
+            own = out if type(out) is TripleArray and out._trace is trace else None
+            if own is not None and own._alias is None and own._doubts is None:
                 return out
             leaves, structure = output_leaves(out)
             for x in leaves:

@@ -29,12 +29,13 @@ class Picked:
         return Picked(self.outputs, self.own + other.own, others)
 
     def derivative(self) -> tuple[Floats, Floats]:
+        mean, error = self.own.derivative()
         rest = self.others.derivative() if self.others else (0, 0)
-        pairs = zip(self.own.derivative(), rest, strict=True)
-        mean, error = (np.where(self.outputs[:, None], a, b) for a, b in pairs)
-        return mean, error
+        own = self.outputs[:, None]
+        return np.where(own, mean, rest[0]), np.where(own, error, rest[1])
 
     def doubts(self, caution: float = 1) -> Doubts:
+        spiky, silent = self.own.doubts(caution)
         rest = self.others.doubts(caution) if self.others else (False, False)
-        pairs = zip(self.own.doubts(caution), rest, strict=True)
-        return Doubts(*(np.where(self.outputs[:, None], a, b) for a, b in pairs))
+        own = self.outputs[:, None]
+        return Doubts(np.where(own, spiky, rest[0]), np.where(own, silent, rest[1]))

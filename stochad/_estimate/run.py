@@ -79,12 +79,14 @@ class CountedSource(Source):
 class ScalarGenerator(ScalarDraws, Generator):
     def __init__(self, source: CountedSource) -> None:
         self._source = source
+        assert isinstance(source.scalars, ScalarStream)
         self._use(source.scalars)
 
 
 class QuickGenerator(QuickDraws, Generator):
     def __init__(self, source: CountedSource, book: Book | None = None) -> None:
         self._source = source
+        assert isinstance(source.scalars, Stream)
         self._use(source.scalars, book)
 
 

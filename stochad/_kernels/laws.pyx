@@ -1,4 +1,4 @@
-"""The standard laws of which noise can be a location and a scale, and the functions between them."""
+"""The standard laws behind noise of a location and a scale, and the functions between them."""
 
 from libc.math cimport INFINITY, M_PI, M_SQRT1_2, NAN, copysign, erfc, exp, expm1, fabs, log, sqrt
 from libc.math cimport tanh

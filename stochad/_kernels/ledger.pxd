@@ -42,7 +42,8 @@ cdef class Ledger:
     cdef int note(self, Py_ssize_t row, int site, int parts, Event* events) except -1
     cdef int keep(self, Py_ssize_t row, int site, int parts, Event* events) except -1
     cdef int note_rows(
-        self, Py_ssize_t first, Py_ssize_t count, int site, int parts, Event* events, double* effects
+        self, Py_ssize_t first, Py_ssize_t count, int site, int parts, Event* events,
+        double* effects,
     ) except -1
     cdef int spread(
         self, Py_ssize_t first, Py_ssize_t count, int channel, Event* events, Py_ssize_t event_step,

@@ -114,9 +114,10 @@ cdef class Ledger:
         return self.note_rows(row, 1, site, parts, events, self.effects)
 
     cdef int note_rows(
-        self, Py_ssize_t first, Py_ssize_t count, int site, int parts, Event* events, double* effects
+        self, Py_ssize_t first, Py_ssize_t count, int site, int parts, Event* events,
+        double* effects,
     ) except -1:
-        """Do so for several samples. `effects` gets those of a table: samples x channels x outputs."""
+        """Do so for several samples. With a table, fill `effects`, as `enter` returns them."""
         cdef int k, own = self.parts[site] if 0 <= site < self.sites else 0
         cdef Py_ssize_t i, width = OWN + KEPT * self.channels
         cdef Event* draw
@@ -139,7 +140,8 @@ cdef class Ledger:
         for i in range(count):
             for k in range(own):
                 draw = events + i * parts + k
-                state = self.states + (first + i) * width + OWN + KEPT * (self.first_channel[site] + k)
+                state = self.states + (first + i) * width
+                state += OWN + KEPT * (self.first_channel[site] + k)
                 state[0], state[1], state[2] = state[0] + 1, state[1] + draw.step, draw.value
         return 0
 
@@ -181,7 +183,8 @@ cdef class Ledger:
                 if self.table != NULL:
                     row = self.table + column * outputs
                     for k in range(outputs):
-                        effects[i * effect_step + k] += low * row[k] + high * row[term.next * outputs + k]
+                        x = low * row[k] + high * row[term.next * outputs + k]
+                        effects[i * effect_step + k] += x
                     continue
                 at = i * row_step + column * column_step
                 totals[at] += low * e.innovation

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stochad._core import Traced, active_trace, dtype_of, shape_of
-from stochad._duals import TripleArray, triple
+from stochad._duals import Forward, TripleArray, triple
 from stochad._errors import TracingError, caught_by_user, swallowed, user_line
 from stochad._families import DiscreteFamily, DrawNumber, Family
 from stochad._kernels.jumps import Table
@@ -235,7 +235,7 @@ class TripleTrace(Stepper):
     def is_constant(self, x: TripleArray) -> bool:
         return x._tangent is None and x._jumps is None and not x._noisy and x._doubts is None
 
-    def release(self, x: TripleArray) -> Plain:
+    def release(self, x: Forward) -> Plain:
         if x._noisy and x._tangent is not None and np.any(x._tangent):
             self.stop(NeedsPlainNoise(user_line()))
         require_no_tangent(x._tangent)

@@ -81,6 +81,11 @@ class Placed(Discrete):
     def sample(self, u: Floats, *params: Plain) -> tuple[Reals, object]:
         return u, None
 
+    def couple(
+        self, u: Floats, x: Reals, state: object, live: Floats, *params: Plain
+    ) -> tuple[Reals, Reals]:
+        raise AssertionError("the score function follows no jumps")
+
     def score(self, x: Reals, *params: Plain) -> Factors:
         decay, scale = laws.decay(self.law, x), floats(params[1])
         return divide(decay, scale), divide(x * decay - 1, scale)
@@ -95,7 +100,7 @@ class Placed(Discrete):
     def spread(self, *params: Plain) -> Plain:
         return np.abs(params[1])
 
-    def outcome(self, x: Reals, *params: Plain) -> tuple[Plain, Plain]:
+    def value_and_step(self, x: Reals, *params: Plain) -> tuple[Plain, Plain]:
         step = params[1] * x
         return params[0] + step, step
 

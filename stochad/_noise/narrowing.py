@@ -123,7 +123,8 @@ def _is_whole(lo: Array) -> bool:
 
 
 def _interval(root: Root, places: Reals) -> tuple[Array, Array]:
-    latest, ends = np.asarray(root.latest[places]), (0.0, 1.0)
+    latest = np.asarray(root.latest[places])
+    ends: tuple[Array, Array] = 0.0, 1.0
     for k in np.unique(latest[latest > 0]).tolist():
         own = latest == k
         lo, hi = (take(x, np.where(own, root.slot[places], 0)) for x in root.intervals[k - 1]())

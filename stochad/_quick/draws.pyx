@@ -248,7 +248,10 @@ cdef class QuickDraws:
         else:
             for i in range(x.size):
                 x.values[i] = sample(kind, x.values[i], a.values[i * a.step], b.values[i * b.step])
-        out = self.placed(kind, x, a, b, shape) if kind >= PLACED else self.entered(kind, x, x, a, b)
+        if kind >= PLACED:
+            out = self.placed(kind, x, a, b, shape)
+        else:
+            out = self.entered(kind, x, x, a, b)
         if type(out) is not Operand:
             return out
         x = out
@@ -566,6 +569,7 @@ cdef int enter_classes(Book book, Operand p, double total, Operand drawn) except
             events[k].innovation, events[k].step = events[k].innovation + 1, events[k].step + 1
             events[k].value = events[k].step
     if not split:
-        events[0] = Event(x - mean, mean, 1 + mean, x, x, mix(book.tape, moment, count, growth, -mean))
+        moment = mix(book.tape, moment, count, growth, -mean)
+        events[0] = Event(x - mean, mean, 1 + mean, x, x, moment)
     book.work += 3000 + 10 * (p.size + count)
     return book.ledger.note(book.row, book.sites.here(), p.size if split else 1, events)

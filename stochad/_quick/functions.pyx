@@ -14,7 +14,7 @@ from stochad._quick.book cimport Book
 from stochad._quick.noise cimport searched
 from stochad._quick.tracked cimport (
     Operand, Tracked, arithmetic, entries_of, operand_of, output, own, set_slope, slope_at,
-    slope_of, tracked, wrapped,
+    tracked, wrapped,
 )
 
 import numpy as np
@@ -194,7 +194,9 @@ cdef object joined(Book book, Rule rule, function, tuple args, dict kwargs):
     if len(args) > 1 or len(kwargs) > ("axis" in kwargs):
         return None
     positions = list(range(len(args[0])))
-    return moved(book, lambda *xs, **options: function(xs, **options), list(args[0]), positions, kwargs)
+    return moved(
+        book, lambda *xs, **options: function(xs, **options), list(args[0]), positions, kwargs
+    )
 
 
 cdef object moved(Book book, function, list parts, list positions, dict kwargs):
@@ -318,7 +320,9 @@ cdef object product(Book book, Operand x, Operand y):
     if book.tape is None:
         tangent = np.matmul(x.held_tangents, y.array) if x.moves else 0
         tangent = tangent + np.matmul(x.array, y.held_tangents) if y.moves else tangent
-        return None if flat(x, y, tangent) else tracked(book, value, tangent, None, x.noisy or y.noisy)
+        if flat(x, y, tangent):
+            return None
+        return tracked(book, value, tangent, None, x.noisy or y.noisy)
     cdef Operand out = output(book, value.shape, True, x.noisy or y.noisy)
     cdef const double[::1] known = np.ravel(value)
     for i in range(rows):
@@ -326,9 +330,13 @@ cdef object product(Book book, Operand x, Operand y):
             total = ZERO
             for k in range(inner):
                 if x.moves:
-                    total = mix(book.tape, total, 1, slope_at(x, i * inner + k), y.values[k * columns + j])
+                    total = mix(
+                        book.tape, total, 1, slope_at(x, i * inner + k), y.values[k * columns + j]
+                    )
                 if y.moves:
-                    total = mix(book.tape, total, 1, slope_at(y, k * columns + j), x.values[i * inner + k])
+                    total = mix(
+                        book.tape, total, 1, slope_at(y, k * columns + j), x.values[i * inner + k]
+                    )
             out.values[i * columns + j] = known[i * columns + j]
             set_slope(out, i * columns + j, total)
     result = out.result(book)

@@ -17,7 +17,6 @@ from stochad._kernels.tape cimport Slope, mix
 from stochad._quick.book cimport Book
 from stochad._quick.tracked cimport (
     Operand, Tracked, Unseen, arithmetic, common_shape, operand_of, output, set_slope, slope_at,
-    slope_of,
 )
 
 import numpy as np
@@ -131,7 +130,8 @@ cdef class Form(Unseen):
     cdef Form like(self, Py_ssize_t size):
         cdef Form out = Form.__new__(Form)
         out.root, out.law, out.reflected, out.rank = self.root, self.law, self.reflected, self.rank
-        out.repeats, out.shifted, out.origin, out.size = self.repeats, self.shifted, self.origin, size
+        out.repeats, out.shifted = self.repeats, self.shifted
+        out.origin, out.size = self.origin, size
         out.parts = &out.one if size == 1 else <Part*>allocated(size, sizeof(Part))
         return out
 
@@ -408,12 +408,18 @@ cdef inline Event chance_of(
     return Event(below - chance, chance, 1 + chance, below, below, drift)
 
 
+cdef inline bint leaves_end(Cut* cut, double end, Slope slope) noexcept:
+    """Say whether a cut lies on an end of the interval, and moves away from it."""
+    return fabs(cut.at - end) <= laws.tie and fabs(cut.slope.tangent - slope.tangent) > laws.still
+
+
 cdef inline int confine(Book book, Element* e, Cut* cut) except -1:
     cdef double width = e.hi - e.lo, narrower
     cdef bint below = cut.u < cut.at
-    if not isfinite(cut.slope.tangent) or (
-        (fabs(cut.at - e.lo) <= laws.tie and fabs(cut.slope.tangent - e.lo_slope.tangent) > laws.still)
-        or (fabs(cut.at - e.hi) <= laws.tie and fabs(cut.slope.tangent - e.hi_slope.tangent) > laws.still)
+    if (
+        not isfinite(cut.slope.tangent)
+        or leaves_end(cut, e.lo, e.lo_slope)
+        or leaves_end(cut, e.hi, e.hi_slope)
     ):
         book.trace.stop(no_score("comparison"))
     if not e.lo + laws.tie < cut.at < e.hi - laws.tie:
@@ -484,7 +490,8 @@ cdef int attach(Tracked x, int law, int site, Operand z, Operand loc, Operand sc
         form.parts = <Part*>allocated(z.size, sizeof(Part))
     for i in range(z.size):
         form.parts[i] = Part(
-            z.values[i], loc.values[i * loc.step], scale.values[i * scale.step], slope_at(scale, i), i
+            z.values[i], loc.values[i * loc.step], scale.values[i * scale.step], slope_at(scale, i),
+            i,
         )
     return 0
 

@@ -54,7 +54,8 @@ class Block:
         parts = op.cotangents(wanted, seed, self.values, out, **self.params)
         for i, part in zip(wanted, parts, strict=True):
             if part is not None:
-                np.add.at(adjoints, np.ravel(self.entries[i]), np.ravel(fit(part, self.values[i])))
+                places = np.asarray(self.entries[i]).ravel()
+                np.add.at(adjoints, places, np.ravel(fit(part, self.values[i])))
 
 
 class QuickTrace(TripleTrace):

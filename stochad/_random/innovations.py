@@ -79,12 +79,12 @@ class Innovation:
         if has_any(tangents):
             drift = along(family.mean_slopes(*values), tangents)
             drift = np.sum(drift, axis=-1) if family.core_ndim else drift
-        value, step = family.outcome(x, *values)
+        value, step = family.value_and_step(x, *values)
         mean, spread = self._parts(each), family.spread(*values)
         total = self._parts(np.reshape(value, self.shape))
         steps = total if step is value else self._parts(step)
         spread = 1 + mean if spread is None else self._parts(spread)
-        return total - mean, mean, spread, steps, total, self._parts(drift)
+        return np.subtract(total, mean), mean, spread, steps, total, self._parts(drift)
 
     def _classes(self) -> Events:
         p, tangent = compact(self.outcome.values[0]), self.outcome.tangents[0]
@@ -101,9 +101,8 @@ class Innovation:
             return _sums(x, self.shape, 0)[:, None]
         if not (shape := shape_of(x)):
             return x
-        return (x if shape == self.shape else np.broadcast_to(x, self.shape)).reshape(
-            self.count, -1
-        )
+        whole = np.asarray(x) if shape == self.shape else np.broadcast_to(x, self.shape)
+        return whole.reshape(self.count, -1)
 
     def pulled(self, weights: Floats) -> tuple[Factors, Plain]:
         """Return how Σ weight * mean moves with the parameters: as slopes, and what they multiply.

@@ -1,8 +1,9 @@
 """Fitting controls: ridge regression, with a prior for smooth functions and a validated penalty.
 
 Controls that cancel in the samples seen need not do so in an outcome that none of them had. So a
-fit also answers for one *imagined* sample, in which each control by itself, or else the
-estimate, is far out by the doing of one draw. That bounds the coefficients, and its square goes into the standard error.
+fit also answers for one *imagined* sample, in which each control by itself, or else the estimate,
+is far out by the doing of one draw. That bounds the coefficients, and its square goes into the
+standard error.
 """
 
 from __future__ import annotations

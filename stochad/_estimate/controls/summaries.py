@@ -14,7 +14,7 @@ from stochad._estimate.moments import Moments, fold_picks
 from stochad._estimate.rows import Rows, stacked
 from stochad._estimate.tails import FEWEST_CARRIERS, Doubts, ScoreTails, Tails
 from stochad._kernels.blas import one_thread
-from stochad._types import Floats
+from stochad._types import Floats, Ints
 
 
 def control_table(scores: Floats, totals: Floats, drifts: Floats) -> Floats:
@@ -24,7 +24,7 @@ def control_table(scores: Floats, totals: Floats, drifts: Floats) -> Floats:
     return np.concatenate([scores, products, np.broadcast_to(totals, products.shape)], axis=1)
 
 
-def fit_direction(rows: Rows, basis: Basis, direction: int, picks: Floats | slice) -> Fit:
+def fit_direction(rows: Rows, basis: Basis, direction: int, picks: Ints | slice) -> Fit:
     """Fit the controls of one direction on some of the rows."""
     assert rows.controls is not None
     controls, values = rows.controls[picks, :, direction], rows.values[picks]

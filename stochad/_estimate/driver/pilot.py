@@ -53,7 +53,7 @@ class _Scores(NamedTuple):
     basis: Basis
     mean: Floats
     variance: Floats
-    count: int
+    samples: int
     doubtful: bool
 
 
@@ -78,9 +78,9 @@ def sooner_method(problem: Problem, plan: Plan, key: int, samples: int, repeats:
     triples = trial(probing(problem), plan, key, count if plan.batched else 2)
     if isinstance(triples, Chunk) and not plan.batched:
         affordable = TRIPLES_WORK * total * scores.survey.work / triples.plan.work
-        if affordable < ON_TRIPLES[1] and triples.plan.work > 8 * scores.survey.work:
-            if not scores.doubtful:
-                return scoring(True, ())
+        costly = affordable < ON_TRIPLES[1] and triples.plan.work > 8 * scores.survey.work
+        if costly and not scores.doubtful:
+            return scoring(True, ())
         count = min(max(int(affordable), ON_TRIPLES[1]), ON_TRIPLES[2])
         triples = trial(probing(problem), replace(triples.plan, work=0), key, count)
     if triples is None:
@@ -88,8 +88,8 @@ def sooner_method(problem: Problem, plan: Plan, key: int, samples: int, repeats:
     if not isinstance(triples, Chunk):  # Only the score function will do.
         return scoring(False, triples.notes)
     work = runs * triples.plan.work
-    kept = sized(replace(triples.plan, work=work), problem, triples, 0)
-    kept = Choice(kept, joined(shared, tuple(n for n in triples.notes if n.warning is None)))
+    shared = joined(shared, tuple(note for note in triples.notes if note.warning is None))
+    kept = Choice(sized(replace(triples.plan, work=work), problem, triples, 0), shared)
     if scores.doubtful:
         return kept
     losses = _losses(triples, scores)
@@ -130,12 +130,12 @@ def _losses(triples: Chunk, scores: _Scores) -> Floats:
     mean, error = (x[:, 0] for x in triples.summary.derivative())
     spiky, silent = (x[:, 0] for x in triples.summary.doubts())
     # If the two disagree, one has missed a rare outcome that counts for this much.
-    gap = np.abs(mean - scores.mean) - 4 * np.sqrt(error**2 + scores.variance / scores.count)
+    gap = np.abs(mean - scores.mean) - 4 * np.sqrt(error**2 + scores.variance / scores.samples)
     missed = np.nan_to_num(np.maximum(gap, 0)) ** 2
     by_triples = spiky | silent
     variances = np.stack([
         count * (error**2 + missed * by_triples) * (1 + spiky),
-        scores.variance + scores.count * missed * ~by_triples,
+        scores.variance + scores.samples * missed * ~by_triples,
     ])  # fmt: skip
     return _relative(variances, scores.mean)
 

@@ -21,7 +21,7 @@ from stochad._estimate.rows import MOST_HELD, Rows
 from stochad._estimate.tails import ScoreTails
 from stochad._kernels.blas import one_thread
 from stochad._kernels.sampling import sample_keys, uniforms
-from stochad._types import Floats
+from stochad._types import Floats, Plain
 
 #: An estimate of fewer samples than this has no controls.
 FEWEST_SAMPLES = 60
@@ -40,7 +40,8 @@ def probing(problem: Problem) -> Problem:
     """Return the problem along one direction, whose variance is about the sum of all of theirs."""
     if problem.columns == 1:
         return problem
-    keys, direction = sample_keys(1, 0, len(problem.leaves)), []
+    keys = sample_keys(1, 0, len(problem.leaves))
+    direction: list[Plain | None] = []
     for i, leaf in enumerate(problem.leaves):
         u = uniforms(keys[i : i + 1], 0, np.size(leaf)).reshape(np.shape(leaf))
         direction.append(
@@ -56,8 +57,9 @@ def trial(problem: Problem, plan: Plan, key: int, samples: int) -> Chunk | Resta
     """
     notes: Notes = ()
     # Along a single direction, reverse mode would always seem the slower.
-    size, fixed = min(samples, plan.trial_size), plan.fixed | {"mode"}
-    chunk = Restart(replace(plan, trial_size=size, fixed=fixed, piloting=True), ())
+    size = min(samples, plan.trial_size)
+    first = replace(plan, trial_size=size, fixed=frozenset([*plan.fixed, "mode"]), piloting=True)
+    chunk: Chunk | Restart = Restart(first, ())
     try:
         while isinstance(chunk, Restart) and chunk.plan.method == plan.method:
             chunk = run_chunk(problem, chunk.plan, key ^ APART, Span(0, samples))
@@ -190,7 +192,7 @@ def _for_all_directions(
 
 def with_controls(problem: Problem, plan: Plan, key: int, samples: int) -> tuple[Plan, Notes]:
     """Lay out the controls of a plan for the score function."""
-    if problem.control and samples >= FEWEST_SAMPLES:
-        if survey := Survey.take(problem, plan, key, min(max(samples // 50, 4), 32)):
-            return survey.plan(survey.basis(samples), key, samples), survey.notes
+    wanted = problem.control and samples >= FEWEST_SAMPLES
+    if wanted and (survey := Survey.take(problem, plan, key, min(max(samples // 50, 4), 32))):
+        return survey.plan(survey.basis(samples), key, samples), survey.notes
     return replace(plan, controls=NO_CONTROLS), ()

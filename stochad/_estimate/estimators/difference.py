@@ -44,10 +44,10 @@ class PlainRuns:
             random.seed(seed)
             np.random.seed(divmod(seed, 1 << 32))
         rng = np.random.default_rng(seed) if self.stencil.native else QuickGenerator(source)
-        leaves, structure = output_leaves(
+        found, structure = output_leaves(
             problem.program(problem.structure.unflatten(point), rng, *problem.args)
         )
-        leaves = [np.asarray(x) for x in leaves]
+        leaves = [np.asarray(x) for x in found]
         layout = Layout(
             structure, tuple([x.shape for x in leaves]), tuple([x.dtype for x in leaves])
         )
@@ -67,8 +67,8 @@ class PlainRuns:
                     known[offset] = self.output(sample, direction, offset)
                 except Exception as error:
                     error.add_note(
-                        f"method='difference' had moved a parameter by {offset:.3g}. Give a smaller "
-                        "`step`, or in `minimize`, `bounds`."
+                        f"method='difference' had moved a parameter by {offset:.3g}. Give a "
+                        "smaller `step`, or in `minimize`, `bounds`."
                     )
                     raise
             with np.errstate(all="ignore"):
@@ -135,6 +135,7 @@ class DifferenceEstimator:
     @np.errstate(all="ignore")
     def summarize(self, start: int, rows: Sequence[Rows]) -> DifferenceSummary:
         whole = stacked(rows)
+        assert whole.controls is not None
         bias = (whole.controls - whole.estimates)[-start % DOUBLING :: DOUBLING] / 3
         single = ResidualSummary.of(start, dataclasses.replace(whole, controls=None))
         return DifferenceSummary(single, Moments.of(bias))

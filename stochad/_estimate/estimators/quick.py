@@ -49,7 +49,7 @@ from stochad._types import Plain, Reals
 def quick_rows(
     job: Job, runner: Runner, sites: Sites, in_general: Callable[[Runner], object]
 ) -> tuple[Rows, Ledger]:
-    """Run the runner's samples. If one fails, `in_general` shows whether the program is at fault."""
+    """Run the runner's samples. If one fails, `in_general` shows whose fault that is."""
     samples = Samples(job, runner, sites)
     trace, book = samples.trace, samples.book
     try:
@@ -109,8 +109,8 @@ class Samples:
         tangents = probe(problem) if tape else next(iter(problem.directions()))
         for x, t in zip(problem.leaves, tangents, strict=True):
             entries = np.arange(start, start := start + np.size(x), dtype=np.intc)
-            entries = entries.reshape(np.shape(x))[()] if tape else None
-            self.inputs.append(tracked(self.book, x, t, entries))
+            shaped = entries.reshape(np.shape(x))[()] if tape else None
+            self.inputs.append(tracked(self.book, x, t, shaped))
         self.layout: Layout | None = None
         self.returns_a_number = self.mismatch = False
 
@@ -151,10 +151,8 @@ class Samples:
             raise nested_error()
         steps.see(x)
         examine_result(self.trace, x._doubts)
-        value, tangent = (
-            None if v is None else np.asarray(v, float)[()] for v in (x._value, x._tangent)
-        )
-        return tracked(self.book, value, tangent, steps.entries_in(x))
+        tangent = None if x._tangent is None else np.asarray(x._tangent, float)[()]
+        return tracked(self.book, np.asarray(x._value, float)[()], tangent, steps.entries_in(x))
 
     def end(self, row: int) -> None:
         conclude(self.trace, self.stream.draws)
