@@ -208,10 +208,10 @@ cdef class Ledger:
     cdef int keep(self, Py_ssize_t row, int site, int parts, Event* events) except -1:
         cdef int i
         cdef double* out
+        if self.logged + parts > self.most_logged:
+            self.most_logged = 0
+            return 0
         if self.logged + parts > len(self.log):
-            if self.logged + parts > self.most_logged:
-                self.most_logged = 0
-                return 0
             self.log = np.concatenate([self.log, np.empty((self.logged + 1024, PLACE + FIELDS))])
         for i in range(parts):
             out = <double*>cnp.PyArray_DATA(self.log) + (self.logged + i) * (PLACE + FIELDS)

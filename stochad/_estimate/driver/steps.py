@@ -44,7 +44,11 @@ def stencil_for(
         values = [runs.output(i) for i in range(count)]
         point, steps = side_by_side(problem.leaves, 1)[0], []
         for k, direction in enumerate(problem.directions()):
-            along = _as_vector(problem, direction, k)
+            along = (
+                side_by_side(problem.direction, 1)[0]
+                if problem.direction
+                else np.eye(1, len(point), k)[0]
+            )
             room = _room(point, along, bounds)
             if sizes:
                 steps.append(Step.within(sizes[k], *room))
@@ -54,14 +58,6 @@ def stencil_for(
             size = float(size / (np.linalg.norm(along) or 1))
             steps.append(_Ladder(runs, direction, values, samples, *room).climb(size))
     return dataclasses.replace(runs.stencil, steps=tuple(steps))
-
-
-def _as_vector(problem: Problem, direction: Tangents, k: int) -> Floats:
-    """Return the problem's direction number k, over all the parameters."""
-    if not problem.direction:
-        return np.eye(1, problem.size, k)[0]
-    pairs = zip(problem.leaves, direction, strict=True)
-    return side_by_side([np.zeros(np.shape(x)) if t is None else t for x, t in pairs], 1)[0]
 
 
 def _runs(problem: Problem, key: int) -> PlainRuns:

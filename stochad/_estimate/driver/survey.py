@@ -41,7 +41,7 @@ def probing(problem: Problem) -> Problem:
     if problem.columns == 1:
         return problem
     keys = sample_keys(1, 0, len(problem.leaves))
-    direction: list[Plain | None] = []
+    direction: list[Plain] = []
     for i, leaf in enumerate(problem.leaves):
         u = uniforms(keys[i : i + 1], 0, np.size(leaf)).reshape(np.shape(leaf))
         direction.append(
