@@ -13,7 +13,7 @@ cdef struct Event:
     Slope drift
 
 cdef struct Term:
-    int source, column, damped
+    int source, column, size, damped
     int next  # 1, or 0 if it has a single hat
     # For each interval: where it ends, if another follows; where it begins; and 1 / its length.
     double inner[MOST_KNOTS - 1]
@@ -45,6 +45,10 @@ cdef class Ledger:
         self, Py_ssize_t first, Py_ssize_t count, int site, int parts, Event* events,
         double* effects,
     ) except -1
+    cdef void look_up(
+        self, const double* states, Py_ssize_t count, int channel, double* effects,
+        Py_ssize_t effect_step,
+    ) noexcept
     cdef int spread(
         self, Py_ssize_t first, Py_ssize_t count, int channel, Event* events, Py_ssize_t event_step,
         double* effects, Py_ssize_t effect_step,

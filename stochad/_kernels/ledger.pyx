@@ -18,11 +18,18 @@ import numpy as np
 
 cnp.import_array()
 
+cdef extern from "ledger.h" nogil:
+    enum: BLOCK  # the events of a batch that are entered at a time
+    void add_ramps(
+        const double* x, const double* weight, Py_ssize_t n, int size, const double* knots,
+        const double* slopes, const double* heights, Py_ssize_t stride, double* sums,
+    )
+
 cdef enum:
     OWN = 2  # the numbers of the state that belong to the draw itself
     KEPT = 3  # and to each channel
     FIELDS = 6  # of an event in a table: innovation, mean, spread, step, value and drift
-    BLOCK = 256  # the events of a batch that are entered at a time
+    LANES = 8  # the fewest samples that are worth vector instructions
     PLACE = 3  # the numbers that precede those in the log: sample, site and count of parts
 
 MOST_SPLIT, OWN_FEATURES, CHANNEL_FEATURES = MOST_PARTS, OWN, KEPT
@@ -38,7 +45,8 @@ cdef object packed_terms(sources, sizes, damped, const double[::1] knots):
     cdef Term* term = <Term*>packed.data
     cdef int k, size, column = 0
     for source, size, damps in zip(sources.tolist(), sizes.tolist(), damped.tolist()):
-        term.source, term.column, term.next, term.damped = source, column, size > 1, damps
+        term.source, term.column, term.damped = source, column, damps != 0
+        term.size, term.next = size, size > 1
         for k in range(MOST_KNOTS - 1):
             term.inner[k] = knots[column + k + 1] if k + 2 < size else INFINITY
             if k + 1 < size:
@@ -161,6 +169,7 @@ cdef class Ledger:
         cdef const Term* term
         cdef int t
         cdef int left, column
+        cdef bint in_lanes = self.table != NULL and count >= LANES
         for i in range(count):
             e = events + i * event_step
             if not isfinite(e.mean + e.spread):  # It has no variance, and so is no control.
@@ -168,7 +177,9 @@ cdef class Ledger:
             states[i * width], states[i * width + 1] = e.mean, e.spread
             for k in range(outputs):
                 effects[i * effect_step + k] = 0
-        for t in range(self.first_term[channel], self.first_term[channel + 1]):
+        if in_lanes:
+            self.look_up(states, count, channel, effects, effect_step)
+        for t in range(self.first_term[channel], 0 if in_lanes else self.first_term[channel + 1]):
             term = self.terms + t
             for i in range(count):
                 e, x, left = events + i * event_step, states[i * width + term.source], 0
@@ -204,6 +215,35 @@ cdef class Ledger:
                 if e.drift.entry:
                     self.tape.credit(1 + k, e.drift.entry, x)
         return 0
+
+    cdef void look_up(
+        self, const double* states, Py_ssize_t count, int channel, double* effects,
+        Py_ssize_t effect_step,
+    ) noexcept:
+        """Find what the table makes of a channel's innovation, in a block of samples."""
+        cdef Py_ssize_t i, k, width = OWN + KEPT * self.channels
+        cdef double x[BLOCK]
+        cdef double sums[BLOCK]
+        cdef double weights[2][BLOCK]  # plain, and damped
+        cdef double spread
+        cdef const Term* term
+        cdef int t
+        for i in range(count):
+            spread = states[i * width + 1]
+            weights[0][i], weights[1][i] = 1, 1 / spread if spread > 0 else 0
+        for k in range(self.outputs):
+            for i in range(count):
+                sums[i] = 0
+            for t in range(self.first_term[channel], self.first_term[channel + 1]):
+                term = self.terms + t
+                for i in range(count):
+                    x[i] = states[i * width + term.source]
+                add_ramps(
+                    x, weights[term.damped], count, term.size, term.knots, term.slopes,
+                    self.table + term.column * self.outputs + k, self.outputs, sums,
+                )
+            for i in range(count):
+                effects[i * effect_step + k] = sums[i]
 
     cdef int keep(self, Py_ssize_t row, int site, int parts, Event* events) except -1:
         cdef int i

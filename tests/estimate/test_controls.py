@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import stochad as sa
+from stochad._estimate.controls import settings
 from stochad._trees import flatten
 from tests.exact import SIGMAS, assert_unbiased, exact_derivative
 
@@ -184,3 +185,24 @@ def test_few_samples_are_never_much_worse_and_their_intervals_hold(program, trut
         covered += low <= truth <= high
     assert errors[0] < 1.5 * errors[1]
     assert covered >= stats.binom.ppf(0.001, seeds, 0.95)
+
+
+@pytest.mark.parametrize("vectorize", [True, False])
+@pytest.mark.parametrize("parameters, outputs", [(1, 1), (2, 1), (1, 2)])
+def test_controls_that_are_added_up_as_drawn_give_the_same(
+    parameters, outputs, vectorize, monkeypatch
+):
+    def program(p, rng):
+        n = yule(p[0], rng)
+        return np.stack([n + rng.poisson(n * p[-1]), n**2][:outputs])
+
+    def estimate():
+        p = np.array([0.15, 0.4][:parameters])
+        return score(program, p, 4000, mode="forward", vectorize=vectorize)
+
+    assert parameters * outputs <= settings.MOST_TABULATED
+    added = estimate()
+    monkeypatch.setattr(settings, "MOST_TABULATED", 0)
+    apart = estimate()
+    np.testing.assert_allclose(added.derivative, apart.derivative, rtol=1e-9)
+    np.testing.assert_allclose(added.stderr, apart.stderr, rtol=1e-9)

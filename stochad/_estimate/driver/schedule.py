@@ -79,7 +79,7 @@ def _frozen(plan: Plan, total: Chunk) -> tuple[Plan, Chunk]:
     """End the fitting of the controls."""
     assert isinstance(total.summary, Training)
     summary, coefficients = total.summary.finished
-    controls = Controls(total.summary.basis, coefficients=coefficients)
+    controls = Controls.frozen(total.summary.basis, coefficients)
     return dataclasses.replace(plan, controls=controls), dataclasses.replace(total, summary=summary)
 
 

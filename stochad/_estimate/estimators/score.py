@@ -64,7 +64,7 @@ class ScoreEstimator:
 
     def summarize(self, start: int, rows: Sequence[Rows]) -> ScoreSummary | Controlled | Training:
         controls = self.controls
-        if controls.table is not None:
+        if controls.offsets is not None:
             return in_reverse(stacked(rows), controls.misses)
         if controls.coefficients is not None:
             return Controlled.of(
