@@ -41,8 +41,8 @@ class Controls:
             return Controls(basis, coefficients=coefficients)
         # Each derivative needs two sums of hats: the one in its S·Z - D, and its Z.
         table = coefficients[:, 1:].reshape(directions, 2, basis.size, outputs)
-        picks = np.eye(2 * directions * outputs).reshape(-1, 2, directions, outputs)
-        picks = picks.transpose(2, 1, 0, 3).reshape(directions, -1, outputs)
+        units = np.eye(2 * directions * outputs).reshape(-1, 2, directions, outputs)
+        picks = units.transpose(2, 1, 0, 3).reshape(directions, -1, outputs)
         return Controls(
             basis,
             coefficients=np.concatenate([coefficients[:, :1], picks], axis=1),
