@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stochad._types import Floats
+from stochad._types import Bools, Floats
 
 #: The penalties that are tried, as shares of the number of samples.
 PENALTIES = 10.0 ** np.array([3, 1.5, 0.5, 0, -0.5, -1, -1.5, -2, -2.5, -3, -3.5, -4, -5, -6, -8])
@@ -51,20 +51,18 @@ def prior(x: Floats, sizes: Sequence[int]) -> Floats:
     return root
 
 
-def ridge(x: Floats, y: Floats, imagined: Floats) -> Fit:
-    """Regress the columns of y on x and a constant, at each one's best penalty.
+def ridge(x: Floats, y: Floats, root: Floats, imagined: Floats) -> Fit:
+    """Regress the columns of y on x @ root, at each one's best penalty. Both x and y are centered.
 
     A penalty is judged by each sample's error in a fit without it. That shows up a control which
-    few samples reach, since such a sample all but sets its coefficient. `imagined` is the
-    Gram matrix of the imagined sample.
+    few samples reach, since such a sample all but sets its coefficient. `imagined` has each
+    control's square in the imagined sample.
     """
     count = len(x)
-    y = np.where(np.isfinite(y).all(axis=0), y, 0)
-    x, y = x - x.mean(axis=0), y - y.mean(axis=0)
-    sizes, axes = np.linalg.eigh(x.T @ x + imagined)
+    sizes, axes = np.linalg.eigh(root.T @ (x.T @ x + np.diag(imagined)) @ root)
     kept = sizes > 1e-13 * sizes.max(initial=0)
-    sizes, axes = sizes[kept], axes[:, kept]
-    x, imagined = x @ axes, axes.T @ imagined @ axes
+    sizes, axes = sizes[kept], root @ axes[:, kept]
+    x, imagined = x @ axes, axes.T * imagined @ axes
     pulls, shrunk = x.T @ y, 1 / (sizes + count * PENALTIES[:, None])
     room = np.maximum(1 - 1 / count - (x * x) @ shrunk.T, 1e-9)
     seen, unseen, extra = np.empty((3, len(PENALTIES), y.shape[1]))
@@ -83,19 +81,21 @@ def ridge(x: Floats, y: Floats, imagined: Floats) -> Fit:
     return Fit(coefficients, seen[at], unseen[at], shrunk[best] @ sizes, np.abs(extra[at]))
 
 
-def fitted(x: Floats, y: Floats, sizes: Sequence[int], draws: Sequence[float]) -> Fit:
-    """Fit controls x, of which the first is the score.
+def fitted(x: Floats, y: Floats, sizes: Sequence[int], draws: Sequence[float], sound: Bools) -> Fit:
+    """Fit the `sound` ones of the controls x, of which the first is the score.
 
     The others come in terms of these sizes, each of which sums so many draws in a sample.
     """
     if len(x) < FEWEST:
         spread = np.var(y, axis=0) if len(x) else np.zeros(y.shape[1])
         return Fit(np.zeros((x.shape[1], y.shape[1])), spread, spread, 0 * spread, 0 * spread)
-    x = np.where(np.isfinite(x).all(axis=0), x, 0)
-    root = prior(x, [1, *sizes])
-    most = max(draws, default=1)
-    reach = np.abs(x).max(axis=0) / np.sqrt(np.repeat([most, *draws], [1, *sizes]))
-    imagined = FURTHER * reach[:, None] * root
-    fit = ridge(x @ root, y, imagined.T @ imagined)
-    own = FURTHER**2 * np.max((y - y.mean(axis=0)) ** 2, axis=0) / most if sizes else 0
-    return fit._replace(coefficients=root @ fit.coefficients, imagined=np.fmax(fit.imagined, own))
+    reach = np.maximum(x.max(axis=0), -x.min(axis=0))
+    used = np.concatenate([[True], sound]) & np.isfinite(reach)
+    x, reach = np.where(used, x, 0), np.where(used, reach, 0)
+    root, most = prior(x, [1, *sizes]), max(draws, default=1)
+    x -= x.mean(axis=0)
+    y = y - y.mean(axis=0)
+    imagined = (FURTHER * reach) ** 2 / np.repeat([most, *draws], [1, *sizes])
+    fit = ridge(x, np.where(np.isfinite(y).all(axis=0), y, 0), root, imagined)
+    own = FURTHER**2 * np.max(y**2, axis=0) / most if sizes else 0
+    return fit._replace(imagined=np.fmax(fit.imagined, own))

@@ -32,8 +32,7 @@ def fit_direction(rows: Rows, basis: Basis, direction: int, picks: Ints | slice)
     baseline = values.mean(axis=0) if len(values) else 0
     y = rows.estimates[picks, :, direction] + (values - baseline) * controls[:, :1]
     sound = basis.sound(controls[:, 1 + basis.size :])
-    controls = np.where(np.concatenate([[True], sound, sound]), controls, 0)
-    fit = fitted(controls, y, basis.sizes * 2, basis.draws * 2)
+    fit = fitted(controls, y, basis.sizes * 2, basis.draws * 2, np.tile(sound, 2))
     fit.coefficients[0] += baseline
     return fit
 

@@ -29,7 +29,7 @@ ON_SCORES, ON_TRIPLES = (1 / 160, 100, 256), (1 / 160, 32, 256)
 #: Single samples on triples get no more than this share of the score function's work.
 TRIPLES_WORK = 0.1
 #: The factor by which the score function must seem sooner in batches, and both methods together.
-MARGIN, MIXING_MARGIN = 1.5, 4
+MARGIN, MIXING_MARGIN = 1.2, 4
 #: No output counts a method as more than this many times worse than the other.
 WORST = 1e4
 

@@ -177,13 +177,13 @@ def _for_all_directions(
     rows = chunk.summary.rows
     assert rows.controls is not None
     scores, totals = rows.controls[:, :1, 0], rows.controls[:, 1 + basis.size :, 0]
-    totals = np.where(basis.sound(totals), totals, 0)
     with np.errstate(all="ignore"), one_thread:
         weights = np.sqrt(scores**2 + np.mean(scores**2))
         # With signs that alternate, the fit's own constant takes nothing from the offset.
         weights[::2] *= -1
         mean, x = rows.values.mean(axis=0), np.concatenate([np.ones((count, 1)), totals], axis=1)
-        fit = fitted(weights * x, weights * (rows.values - mean), basis.sizes, basis.draws)
+        y = weights * (rows.values - mean)
+        fit = fitted(weights * x, y, basis.sizes, basis.draws, basis.sound(totals))
     if not np.isfinite(mean).all():
         return NO_CONTROLS
     misses = fit.imagined / max(np.mean(weights**2), 1e-300)

@@ -40,7 +40,7 @@ from stochad._trees import Structure
 from stochad._types import Floats, Plain, Tangents
 
 #: The work of entering one part of one sample's draw into the controls.
-ENTRY_WORK = 80
+ENTRY_WORK = 50
 
 
 class ScoreEstimator:
