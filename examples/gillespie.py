@@ -44,7 +44,7 @@ def expected_proteins(rates: Any) -> Any:
     return transcription * translation / a * ((1 - left_b) / b - (left_b - left_a) / (a - b))
 
 
-def main(samples: int = 4000) -> tuple[sa.Estimate, Any]:
+def main(samples: int = 20_000) -> tuple[sa.Estimate, Any]:
     estimate = sa.derivative_estimate(proteins, RATES, samples=samples, rng=0)
     exact = sa.grad(expected_proteins)(RATES)
     print(f"gradient in the four rates, by method {estimate.method!r}: {estimate}")

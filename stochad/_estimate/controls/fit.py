@@ -97,5 +97,6 @@ def fitted(x: Floats, y: Floats, sizes: Sequence[int], draws: Sequence[float], s
     y = y - y.mean(axis=0)
     imagined = (FURTHER * reach) ** 2 / np.repeat([most, *draws], [1, *sizes])
     fit = ridge(x, np.where(np.isfinite(y).all(axis=0), y, 0), root, imagined)
-    own = FURTHER**2 * np.max(y**2, axis=0) / most if sizes else 0
+    # One draw's share of a square is 1 / most, and the controls miss its effect to second order.
+    own = FURTHER**2 * np.max(y**2, axis=0) / most**2 if sizes else 0
     return fit._replace(imagined=np.fmax(fit.imagined, own))
