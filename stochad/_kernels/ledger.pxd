@@ -14,7 +14,6 @@ cdef struct Event:
 
 cdef struct Term:
     int source, column, size, damped
-    int next  # 1, or 0 if it has a single hat
     # For each interval: where it ends, if another follows; where it begins; and 1 / its length.
     double inner[MOST_KNOTS - 1]
     double knots[MOST_KNOTS - 1]

@@ -45,8 +45,7 @@ cdef object packed_terms(sources, sizes, damped, const double[::1] knots):
     cdef Term* term = <Term*>packed.data
     cdef int k, size, column = 0
     for source, size, damps in zip(sources.tolist(), sizes.tolist(), damped.tolist()):
-        term.source, term.column, term.damped = source, column, damps != 0
-        term.size, term.next = size, size > 1
+        term.source, term.column, term.size, term.damped = source, column, size, damps != 0
         for k in range(MOST_KNOTS - 1):
             term.inner[k] = knots[column + k + 1] if k + 2 < size else INFINITY
             if k + 1 < size:
@@ -168,7 +167,7 @@ cdef class Ledger:
         cdef Event* e
         cdef const Term* term
         cdef int t
-        cdef int left, column
+        cdef int left, column, right
         cdef bint in_lanes = self.table != NULL and count >= LANES
         for i in range(count):
             e = events + i * event_step
@@ -181,6 +180,7 @@ cdef class Ledger:
             self.look_up(states, count, channel, effects, effect_step)
         for t in range(self.first_term[channel], 0 if in_lanes else self.first_term[channel + 1]):
             term = self.terms + t
+            right = term.size > 1  # A single hat is its own neighbour.
             for i in range(count):
                 e, x, left = events + i * event_step, states[i * width + term.source], 0
                 for k in range(MOST_KNOTS - 1):
@@ -194,13 +194,13 @@ cdef class Ledger:
                 if self.table != NULL:
                     row = self.table + column * outputs
                     for k in range(outputs):
-                        x = low * row[k] + high * row[term.next * outputs + k]
+                        x = low * row[k] + high * row[right * outputs + k]
                         effects[i * effect_step + k] += x
                     continue
                 at = i * row_step + column * column_step
                 totals[at] += low * e.innovation
                 drifts[at] += low * e.drift.tangent
-                at += term.next * column_step
+                at += right * column_step
                 totals[at] += high * e.innovation
                 drifts[at] += high * e.drift.tangent
                 if e.drift.entry:
