@@ -84,7 +84,7 @@ def notes_on(plan: Plan, obstacle: obstacles.Obstacle) -> Notes:
         case obstacles.ThresholdOnNoise() if plan.method == "triple":
             text = f"{_threshold(obstacle)} {_SCORE_USED}"
         case obstacles.ThresholdOnNoise() | obstacles.NeedsPlainNoise() if (
-            plan.method == "score" and not plan.absorbs
+            plan.method == "score" and not (plan.absorbs and plan.narrows)
         ):
             return ()
         case obstacles.QuickRunFails():

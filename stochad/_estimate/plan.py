@@ -46,6 +46,8 @@ class Plan:
     controls: Controls | None = None
     #: Whether continuous noise gives the tangents of its location and scale to the score.
     absorbs: bool = False
+    #: Whether every comparison narrows its noise, in case one that moves should follow.
+    narrows: bool = False
     #: The sites at which noise is neither narrowed nor followed.
     spared: frozenset[str] = frozenset()
     #: Whether the score function may take its compiled path, where samples run one at a time.
@@ -120,6 +122,8 @@ def next_plan(plan: Plan, obstacle: obstacles.Obstacle) -> Transition | None:
             scoring and not plan.absorbs
         ):
             return Transition(replace(plan, absorbs=True))
+        case obstacles.ThresholdOnNoise() if scoring and not plan.narrows:
+            return Transition(replace(plan, narrows=True))
         case obstacles.ThresholdOnNoise() if plan.method != "triple":
             return go_on
         case obstacles.ThresholdOnNoise() | obstacles.NeedsPlainNoise() if (

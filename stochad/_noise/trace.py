@@ -41,10 +41,16 @@ class NoiseTrace(Trace):
     """It lies above a run's other traces, and holds only the values that have a form."""
 
     def __init__(
-        self, triples: TripleTrace, sites: Sites, absorbs: bool, spared: frozenset[str]
+        self,
+        triples: TripleTrace,
+        sites: Sites,
+        absorbs: bool,
+        narrows: bool,
+        spared: frozenset[str],
     ) -> None:
-        """Unless it `absorbs`, it follows uniforms alone."""
-        self.triples, self.sites, self.absorbs, self.spared = triples, sites, absorbs, spared
+        """Only if it `absorbs` does it follow more than uniforms. See `Plan` for the rest."""
+        self.triples, self.sites, self.spared = triples, sites, spared
+        self.absorbs, self.narrows = absorbs, narrows
         self.origins: list[int] = []  # the site at which each generation began
 
     def draw(
@@ -118,7 +124,7 @@ class NoiseTrace(Trace):
     ) -> Array | None:
         value, status = values[at], form.status
         needed = moves(other) or (moves(value) and not form.absorbs) or status.any()
-        if not (needed or (form.law == Law.UNIFORM and other is not None)):
+        if not (needed or ((form.law == Law.UNIFORM or self.narrows) and other is not None)):
             return None
         if not narrowing.can_narrow(form):
             return None

@@ -15,7 +15,7 @@ cdef class Book:
     cdef public Py_ssize_t row
     cdef public double work
     cdef public bint could_absorb
-    cdef bint absorbs
+    cdef bint absorbs, narrows
     cdef frozenset spared
     cdef public object rare
     cdef long long generations

@@ -16,6 +16,7 @@ class Book:
         tape: Tape | None,
         sites: Sites,
         absorbs: bool,
+        narrows: bool,
         spared: frozenset[str],
     ) -> None: ...
     @property

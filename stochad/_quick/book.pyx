@@ -19,10 +19,11 @@ cdef class Book:
         Tape tape,
         Sites sites not None,
         bint absorbs,
+        bint narrows,
         frozenset spared not None,
     ):
         self.trace, self.ledger, self.tape, self.sites = trace, ledger, tape, sites
-        self.absorbs, self.spared = absorbs, spared
+        self.absorbs, self.narrows, self.spared = absorbs, narrows, spared
 
     cdef bint spares(self, int site) except -1:
         return len(self.spared) and self.sites.names[site] in self.spared

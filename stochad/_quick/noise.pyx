@@ -286,12 +286,12 @@ cdef class Form(Unseen):
         book.work += 200 + 10 * self.size
         return 0
 
-    cdef bint narrows(self, Tracked x, bint moved, bint always) except -1:
-        """Say whether a comparison is to be a draw. `moved` is for its thresholds."""
+    cdef bint narrows(self, Tracked x, bint moved, bint given) except -1:
+        """Say whether a comparison is a draw. Its thresholds are `given`, unless it rounds."""
         self.prepare(x)
         if not self.size or self.worst(laws.CUT) > laws.NARROWED:
             return False
-        if moved or always or self.worst(-1):
+        if moved or (given and (self.law == laws.UNIFORM or x.book.narrows)) or self.worst(-1):
             return True
         return x.has_tangent and not self.absorbs() and any_moves(operand_of(x.book, x))
 
@@ -305,7 +305,7 @@ cdef class Form(Unseen):
             laws.tie < cuts.number < 1 - laws.tie
         ):
             self.cut_whole(book, value, cuts)
-        elif not self.narrows(x, any_moves(cuts), self.law == laws.UNIFORM):
+        elif not self.narrows(x, any_moves(cuts), True):
             return None
         elif value.array is None or cuts.array is None:
             self.narrow(book, value, cuts, max(value.size, cuts.size) * (cuts.size > 0), None, True)
@@ -539,7 +539,7 @@ cdef object searched(Tracked x, table, side):
     cdef Py_ssize_t i, k, width
     if edges is None or value is None or edges.array is None or not edges.size:
         return None
-    if not form.narrows(x, any_moves(edges), form.law == laws.UNIFORM):
+    if not form.narrows(x, any_moves(edges), True):
         return None
     out = (<object>edges.array).ravel().searchsorted(x.held(), side)
     cdef bint nearby = edges.size > LONG_TABLE

@@ -25,6 +25,7 @@ TOO_LARGE = o.BatchTooLarge(preferred_size=7)
 CHOSEN = {"method": "score", "piloted": True}
 BACK = {"method": "triple", "piloted": False}
 ABSORBING = {"method": "score", "absorbs": True}
+NARROWING = {**ABSORBING, "narrows": True}
 REUSED = o.NoiseReused(site="a site")
 KEEP, DISCARD, REFUSE = "keep", "discard", "refuse"
 
@@ -59,7 +60,8 @@ TABLE = [
     ({"escapes": "at_birth"}, THRESHOLD, {"method": "score", "escapes": "never"}, DISCARD),
     (fixed("method"), THRESHOLD, None, REFUSE),
     ({"method": "score"}, THRESHOLD, {"absorbs": True}, DISCARD),
-    (ABSORBING, THRESHOLD, {}, KEEP),
+    (ABSORBING, THRESHOLD, {"narrows": True}, DISCARD),
+    (NARROWING, THRESHOLD, {}, KEEP),
     (ABSORBING, REUSED, {"spared": frozenset(["a site"])}, DISCARD),
     ({"spared": frozenset(["a site"])}, REUSED, None, REFUSE),
     ({"method": "score"}, o.QuickRunFails(reason="fails"), {"quick": False}, DISCARD),
@@ -118,7 +120,8 @@ def test_no_obstacle_overrides_the_user_or_mixes_the_samples_of_two_estimators()
 
 
 def test_a_threshold_is_a_warning_only_where_the_estimate_leaves_it_out():
-    (note,), (biased,) = (notes_on(plan, THRESHOLD) for plan in (AUTO, replace(AUTO, **ABSORBING)))
+    (note,), (biased,) = (notes_on(plan, THRESHOLD) for plan in (AUTO, replace(AUTO, **NARROWING)))
+    assert not notes_on(replace(AUTO, **ABSORBING), THRESHOLD)
     assert not notes_on(replace(AUTO, method="score"), THRESHOLD)
     assert (note.warning, biased.warning) == (None, sa.BiasWarning)
     assert note.text.startswith("model.py:3") and "`greater`" in biased.text

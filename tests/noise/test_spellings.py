@@ -70,6 +70,16 @@ def tossed_and_timed(p, rng):
     return (np.log(1 / r[0]) / p[1] < 1) * (r[1] < p[0])
 
 
+def grades(low, high, mean=lambda p: 0.0):
+    """An ordered probit, whose first threshold may stand still."""
+
+    def program(p, rng):
+        x = mean(p) + rng.standard_normal(12)
+        return np.where(x < low(p), 1.0, np.where(x - high(p) < 0, 4.0, 0.0)).mean()
+
+    return program, lambda p: 4 * ndtr(high(p) - mean(p)) - 3 * ndtr(low(p) - mean(p))
+
+
 SPELLINGS = {
     "if and elif": (if_elif, by_chance),
     "masks": (masks, by_chance),
@@ -109,6 +119,9 @@ SPELLINGS = {
         lambda p: ndtr((1.5 - p[0]) / p[1]) ** 12,
     ),
     "normal < p": (lambda p, rng: rng.normal() < p[0] * p[1], lambda p: ndtr(p[0] * p[1])),
+    "grades": grades(lambda p: -p[0], lambda p: p[1]),
+    "grades, from a constant": grades(lambda p: -0.5, lambda p: p[0] * p[1]),
+    "grades of a moving mean": grades(lambda p: 0.0, lambda p: p[1], lambda p: p[0]),
     "logistic < p": (lambda p, rng: rng.logistic(p[1]) < p[0], lambda p: expit(p[0] - p[1])),
     "rounded": (lambda p, rng: np.floor(rng.uniform(0, 2) + p[0] * p[1]), lambda p: 0.5 + p.prod()),
     "Gumbel": (lambda p, rng: prize(np.argmax(np.log(rates(p)) + rng.gumbel(size=3))), by_rate),

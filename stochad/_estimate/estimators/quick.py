@@ -100,7 +100,8 @@ class Samples:
         self.key, self.stream = runner.key, Stream()
         tape = Tape(problem.size) if problem.columns > 1 else None
         ledger = (plan.controls or NO_CONTROLS).ledger(runner.count, tape)
-        trace.book = self.book = Book(trace, ledger, tape, sites, plan.absorbs, plan.spared)
+        self.book = Book(trace, ledger, tape, sites, plan.absorbs, plan.narrows, plan.spared)
+        trace.book = self.book
         trace.rule = QuickScores()
         self.program, self.args = problem.program, problem.args
         self.unflatten, self.lone = problem.structure.unflatten, problem.structure.is_leaf()

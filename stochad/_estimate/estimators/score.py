@@ -94,7 +94,7 @@ class ScoreEstimator:
 
     def _following(self, run: Run) -> Evaluate:
         plan = self.job.plan
-        trace = NoiseTrace(run.trace, self.sites, plan.absorbs, plan.spared)
+        trace = NoiseTrace(run.trace, self.sites, plan.absorbs, plan.narrows, plan.spared)
         return functools.partial(_with_noise, run, trace)
 
 
