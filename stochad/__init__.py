@@ -28,6 +28,7 @@ from stochad._errors import (
 from stochad._estimate.api import derivative_estimate
 from stochad._estimate.compare import compare_modes
 from stochad._estimate.edits import new_weight, smooth, stop_gradient
+from stochad._estimate.explain import explain
 from stochad._estimate.one_run import derivative_contribution, stochastic_triple
 from stochad._estimate.result import Estimate
 from stochad._fit.minimize import minimize
@@ -71,6 +72,7 @@ __all__ = [
     "derivative_estimate",
     "discrete_distribution",
     "distributed",
+    "explain",
     "grad",
     "hessian",
     "hvp",

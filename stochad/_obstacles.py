@@ -112,6 +112,20 @@ class QuickRunFails(Obstacle):
     reason: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class NotCompiled(Obstacle):
+    """The compiler can't do a line, or can't build. `reason` says what the line does."""
+
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampleFaults(Obstacle):
+    """A compiled sample met what only the interpreter does as Python would."""
+
+    reason: str
+
+
 class DerivativeEdited(Obstacle):
     """The program called `smooth` or `stop_gradient`."""
 

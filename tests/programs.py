@@ -2,18 +2,20 @@
 
 import contextlib
 import dataclasses
+import linecache
 import random
 import re
+import zlib
 
 import numpy as np
 from scipy.special import ndtr
 
-from tests import exact, templates
+from tests import exact, helpers, templates
 from tests.liveness import is_live
 
 POINT = (0.3719, 0.6143)
 MATRIX = np.sin(np.arange(9.0)).reshape(3, 3)
-GLOBALS = {"np": np, "MATRIX": MATRIX, "ndtr": ndtr}
+GLOBALS = {"np": np, "MATRIX": MATRIX, "ndtr": ndtr, "helpers": helpers}
 #: The kind of name that fills each field of a template.
 KINDS = {"a": "a", "b": "a", "v": "v", "w": "v", "n": "nk", "m": "nk", "j": "k", "k": "k"}
 #: How a name that nothing has read yet enters a sum. A curve makes the pruning matter.
@@ -24,7 +26,10 @@ class Program:
     def __init__(self, source, python_floats=False):
         self.source, self.names = source, dict(GLOBALS)
         self.point = POINT if python_floats and "like=p" not in source else np.array(POINT)
-        exec(source, self.names)
+        # The compiler reads the source where a notebook would have left it.
+        file = f"<program {zlib.crc32(source.encode())}>"
+        linecache.cache[file] = len(source), None, source.splitlines(True), file
+        exec(compile(source, file, "exec"), self.names)
         # Enumeration gets each threshold on noise as the draw in its comment.
         discrete = re.sub(r" = .*  # ", " = ", source)
         self.twin = self if discrete == source else Program(discrete, python_floats)
@@ -54,6 +59,7 @@ class Grammar:
     most_draws: int  # in the text, beside the first two
     depth: int = 0  # of nested blocks
     result: str = "{}"
+    tries: bool = True  # whether it catches exceptions
 
     def program(self, seed):
         """Return a program in which every statement can change the result."""
@@ -179,7 +185,8 @@ class Writer:
         """Write a statement with blocks, which pass on what they compute through one total."""
         total = self.assign("a", "{a}")
         self.totals.append(total)
-        self.random.choices([self.write_if, self.write_loop, self.write_try], [2, 3, 1])[0]()
+        kinds = [self.write_if, self.write_loop, self.write_try]
+        self.random.choices(kinds, [2, 3, self.grammar.tries])[0]()
         self.totals.pop()
         if total not in self.unread:
             self.unread.append(total)

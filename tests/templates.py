@@ -6,14 +6,14 @@ is the new name. Constants are odd enough that no value ties with one.
 """
 
 
-def _of(kind, *texts):
+def of(kind, *texts):
     return [(kind, text) for text in texts]
 
 
 PROBABILITIES = ["p[0]", "1 - p[1]", "p[0] * p[1]", "0.5 + 0.4 * np.sin({a} + p[0])"]
 
 SCALAR_STEPS = [
-    *_of(
+    *of(
         "a",
         "{a} + {b}",
         "{a} - 2 * {b}",
@@ -26,13 +26,13 @@ SCALAR_STEPS = [
         "np.abs({a} - 0.557)",
         "0.1 * {n} + 0.2 * {m}",
     ),
-    *_of("n", "{n} + {m}", "{n} * {m}", "abs({n} - {m})", "1 * (({n} > 0) + ({m} == 1))"),
+    *of("n", "{n} + {m}", "{n} * {m}", "abs({n} - {m})", "1 * (({n} > 0) + ({m} == 1))"),
     # Python's booleans add up as integers, where NumPy's would take a logical or, or raise.
-    *_of("k", "({j} > 0) + ({k} > 0)", "1 + ({j} > 0) - ({k} == 1)", "2 * {j} // (1 + {k})"),
-    *_of("a", "2 ** -{k} * {a}", "-({k} > 0) * p[1]"),
+    *of("k", "({j} > 0) + ({k} > 0)", "1 + ({j} > 0) - ({k} == 1)", "2 * {j} // (1 + {k})"),
+    *of("a", "2 ** -{k} * {a}", "-({k} > 0) * p[1]"),
 ]
 ARRAY_STEPS = [
-    *_of(
+    *of(
         "a",
         "np.clip({a}, 0.153, 1.257)",
         "np.where({n} > {m}, {a}, {b})",
@@ -46,7 +46,7 @@ ARRAY_STEPS = [
         "{v}[{n} % 3]",
         "np.stack([{v}, {w}])[{n} % 2, {m} % 3]",
     ),
-    *_of(
+    *of(
         "v",
         "{v} + {w}",
         "{v} * {a}",
@@ -62,7 +62,7 @@ ARRAY_STEPS = [
         "np.minimum({v}, {a} + 0.013)",
         "np.outer({v}, {w}).sum(axis=0)",
     ),
-    *_of(
+    *of(
         "n",
         "1 * ({n} > 0) + (({n} == {m}) | ({m} > 1))",
         "np.sum({v} > 0.571)",
@@ -72,12 +72,12 @@ ARRAY_STEPS = [
 ]
 #: Steps at which Python needs a plain value.
 SCALAR_ESCAPES = [
-    *_of("a", "max({a}, {b} + 0.013)", "{{0: {a}, 1: {b}}}.get({n}, 0.5)", "{a} if {n} else p[1]"),
-    *_of("k", "len(['a', 'bcd'][{n} % 2])", "int({n})", "{j} or {k}", "1 + (not {n})"),
+    *of("a", "max({a}, {b} + 0.013)", "{{0: {a}, 1: {b}}}.get({n}, 0.5)", "{a} if {n} else p[1]"),
+    *of("k", "len(['a', 'bcd'][{n} % 2])", "int({n})", "{j} or {k}", "1 + (not {n})"),
 ]
 ARRAY_ESCAPES = [
-    *_of("a", "{v}[{w} > 0.571].sum()", "MATRIX[{n} % 3, {m} % 2]"),
-    *_of(
+    *of("a", "{v}[{w} > 0.571].sum()", "MATRIX[{n} % 3, {m} % 2]"),
+    *of(
         "v",
         "$ = {v} + 0 * p[0]\n$[{w} > 0.571] = {a}",
         "$ = np.zeros(3)\n$[{n} % 3] = {m}",
@@ -87,32 +87,32 @@ ARRAY_ESCAPES = [
 
 #: Draws that have a compiled path, where samples run one at a time.
 SCALAR_DRAWS = [
-    *_of(
+    *of(
         "k",
         "rng.bernoulli({q})",
         "rng.binomial(2, {q})",
         "rng.binomial({n} % 3, {q})",
     ),
     # The sum can be 2 only if a probability is a Python float.
-    *_of("n", "1 * (rng.random() >= {q})", "1 * ((rng.random() < {q}) + ({r} > rng.random()))"),
+    *of("n", "1 * (rng.random() >= {q})", "1 * ((rng.random() < {q}) + ({r} > rng.random()))"),
 ]
 ARRAY_DRAWS = [
-    *_of(
+    *of(
         "k",
         "rng.categorical(np.stack([{q}, 1 - {q}, p[1]]))",
         "rng.choice(3, p=np.stack([p[0] * {q}, p[0] * (1 - {q}), 1 - p[0]]))",
         "rng.hypergeometric(1 + {n} % 2, 1 + {m} % 3, 2)",
     ),
-    *_of("n", "rng.integers(0, 1 + np.minimum({n}, 2))", "np.sum(rng.random(2) < {q})"),
-    *_of("a", "rng.choice({v}, p=np.stack([{q} / 2, 0.5, (1 - {q}) / 2]))"),
-    *_of(
+    *of("n", "rng.integers(0, 1 + np.minimum({n}, 2))", "np.sum(rng.random(2) < {q})"),
+    *of("a", "rng.choice({v}, p=np.stack([{q} / 2, 0.5, (1 - {q}) / 2]))"),
+    *of(
         "v",
         "rng.binomial(1, {q}, size=3)",
         "rng.bernoulli(0.5 + 0.3 * np.sin({v} + p[1]))",
         "rng.multinomial(2, np.stack([p[0] * {q}, 1 - p[0], p[0] * (1 - {q})]))",
     ),
 ]
-UNBOUNDED_DRAWS = _of(
+UNBOUNDED_DRAWS = of(
     "k",
     "rng.poisson({q})",
     "rng.poisson({q} * (1 + {n} % 2))",
@@ -169,7 +169,7 @@ ABSORBED_DRAWS = [
         f"np.argmin(-np.log(rng.random(3)) / {_RATES})",
     ),
 ]
-DRAWS_OF_RANDOM_SIZE = _of("n", "rng.binomial(1, {q}, size={n} % 3).sum()")
+DRAWS_OF_RANDOM_SIZE = of("n", "rng.binomial(1, {q}, size={n} % 3).sum()")
 
 CONDITIONS = ["{n} > {m}", "{n} % 2", "not {n}", "{a} > 0.571", "{n} == 1 or {a} < {b} - 0.013"]
 COINS = ["rng.random() < {q}", "rng.bernoulli({q})", "{n} and rng.random() < {q}"]

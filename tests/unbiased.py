@@ -69,7 +69,7 @@ def check_exactly(program, way, most):
     way, p = WAYS[way], program.point
     if next(itertools.islice(exact.outcomes(program.twin, p), most, None), None):
         raise exact.OutOfReach("too many outcomes")
-    with _truth(program) as truth:
+    with true_slopes(program) as truth:
         if way.get("mode") == "reverse":
             return assert_exact(program, p, truth, most, **way)
         # The runs in two directions would cut each other's boxes.
@@ -96,7 +96,7 @@ def check_statistically(program, options, bound, most, seed):
 
     That may cost `most` runs. Return the miss in that derivative.
     """
-    with _truth(program) as truth:
+    with true_slopes(program) as truth:
         at = np.unravel_index(np.abs(truth).argmax(), truth.shape)
         size = abs(truth[at])
         estimate = _sharp_estimate(program, OPTIONS[options], bound * size, most, seed)
@@ -113,7 +113,7 @@ def _sharp_estimate(program, options, target, most, seed):
             estimate = sa.derivative_estimate(
                 program, program.point, samples=samples, rng=[seed, attempt], **options
             )
-        estimate = _as_arrays(estimate)
+        estimate = as_arrays(estimate)
         assert np.isfinite(estimate.stderr).all(), estimate
         if (stderr := estimate.stderr.max()) <= target and not doubts:
             return estimate
@@ -131,7 +131,7 @@ def pooled(misses):
 
 
 @contextlib.contextmanager
-def _truth(program):
+def true_slopes(program):
     """Yield the derivative. A failure stands unless the mean has a kink within the step."""
     truth = exact.slopes(program.mean, program.point, STEP)
     try:
@@ -142,7 +142,7 @@ def _truth(program):
         raise
 
 
-def _as_arrays(estimate):
+def as_arrays(estimate):
     """Stack the derivatives in a tuple of parameters along a last axis."""
     if type(estimate.derivative) is not tuple:
         return estimate

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from stochad._core import dtype_of
-from stochad._errors import InvalidValueError
 from stochad._estimate import diagnostics
 from stochad._estimate.alarms import announce
+from stochad._estimate.choosing import Chooser
 from stochad._estimate.driver.chunks import Chunk
-from stochad._estimate.driver.pilot import Choice, sooner_method
+from stochad._estimate.driver.pilot import Choice
 from stochad._estimate.driver.progress import progress_bar
-from stochad._estimate.driver.sampling import Sampling, expected
-from stochad._estimate.driver.steps import stencil_for
+from stochad._estimate.driver.sampling import Sampling
 from stochad._estimate.driver.workers import Executor, Shared
 from stochad._estimate.estimators.difference import DifferenceSummary
 from stochad._estimate.options import Options, Series
@@ -42,6 +40,7 @@ def derivative_estimate(
     alternatives: float | None = 1,
     control_variate: bool | str = "auto",
     vectorize: bool | str = "auto",
+    compile: bool | str = "auto",
     executor: Executor | Shared | None = None,
     progress: bool | str = "auto",
     rtol: float | None = None,
@@ -83,9 +82,12 @@ def derivative_estimate(
         "auto" does so.
     vectorize : bool or "auto"
         Whether to run samples in batches. "auto" does so if the program allows it.
+    compile : bool or "auto"
+        Whether to compile the program to native code, which runs on all the threads. "auto" does
+        so where that pays, and otherwise interprets it. True raises where it can't. See `explain`.
     executor : Dask Client or concurrent.futures.Executor, optional
         Spreads the samples over its workers. The result is the same to the bit. Without one, `f`
-        is called from one thread.
+        is called from one thread, unless the compiler has shown that it writes nothing shared.
     progress : bool or "auto"
         Whether to show a progress bar. "auto" shows one for a long run, on a terminal or in a
         notebook.
@@ -108,42 +110,23 @@ def derivative_estimate(
     options = Options(
         args=args, samples=samples, rng=rng, direction=direction, mode=mode, method=method,
         step=step, alternatives=alternatives, control_variate=control_variate, vectorize=vectorize,
-        executor=executor, progress=progress, rtol=rtol, atol=atol,
+        compile=compile, executor=executor, progress=progress, rtol=rtol, atol=atol,
     )  # fmt: skip
     return estimate(f, p, options, Series())
 
 
 def estimate(f: Program, p: object, options: Options, series: Series) -> Estimate:
     """Make one of a series of estimates."""
-    problem = Problem.checked(
-        f, p, options.args, options.direction, options.alternatives, bool(options.control_variate)
-    )
-    key, shared = seed_key(options.rng), options.executor
-    if not problem.size:
-        raise InvalidValueError("p holds no numbers, so there is nothing to differentiate in")
+    problem, key, shared = options.problem(f, p), seed_key(options.rng), options.executor
     if not (shared is None or isinstance(shared, Shared)):
         shared = Shared(shared, (problem.program, options.args))
     if version_of(f) == 1 and options.samples < 1000:  # Its checkpoint began with no pilot.
         series.choice = Choice(options.first_plan(problem))
-    choice = _choice(problem, key, options, series)
+    choice = Chooser(problem, key, options, series).choice()
     with progress_bar(options.progress, options.samples, "sample") as bar:
         total = Sampling(problem, key, options.samples, shared, options.tolerances, bar).of(choice)
     announce(total.notes)
     return _estimate(problem, total, "triple+score" if choice.second else total.plan.method)
-
-
-def _choice(problem: Problem, key: int, options: Options, series: Series) -> Choice:
-    plan, samples = options.first_plan(problem), expected(options.samples, options.tolerances)
-    if options.method == "difference":
-        stencil = stencil_for(problem, key, samples, options.step_sizes(problem), series.bounds)
-        return Choice(dataclasses.replace(plan, stencil=stencil))
-    if options.method != "auto":
-        return Choice(plan)
-    if series.choice is not None:
-        return series.choice
-    choice = sooner_method(problem, plan, key, samples, series.length)
-    series.choice = choice.for_later()
-    return choice
 
 
 def _estimate(problem: Problem, total: Chunk, method: str) -> Estimate:

@@ -56,6 +56,12 @@ def notes_on(plan: Plan, obstacle: obstacles.Obstacle) -> Notes:
     match obstacle:
         case obstacles.NeedsPlainValue():
             text = f"Samples ran one at a time: {_ends_batch(obstacle)}"
+        case obstacles.NotCompiled():
+            text = f"The program was not compiled: {not_compiled(obstacle)}"
+        case obstacles.SampleFaults():
+            text = f"The interpreter took over: in a compiled sample, {line} {obstacle.reason}."
+        case obstacles.PlainRunDiffers() if plan.native is not None:
+            text = f"The interpreter took over: compiled, {_differs(obstacle)}"
         case obstacles.PlainRunDiffers():
             text = f"Samples ran one at a time: in a batch, {_differs(obstacle)}"
         case obstacles.NeedsNumpyScalars():
@@ -114,6 +120,11 @@ def refusal(obstacle: obstacles.Obstacle) -> StochadError:
     match obstacle:
         case obstacles.NeedsPlainValue():
             return UnsupportedOperationError(f"vectorize=True, but {_ends_batch(obstacle)}")
+        case obstacles.NotCompiled():
+            return UnsupportedOperationError(
+                f"compile=True, but {not_compiled(obstacle)} With compile='auto', the interpreter "
+                "runs what can't be compiled."
+            )
         case obstacles.PlainRunDiffers(repeatable=False):
             return foreign_randomness()
         case obstacles.PlainRunDiffers():
@@ -141,6 +152,10 @@ def refusal(obstacle: obstacles.Obstacle) -> StochadError:
         case obstacles.ScoreUndefined():
             return obstacle.error
     return UnsupportedOperationError(f"no way of running this program gets past {obstacle}")
+
+
+def not_compiled(obstacle: obstacles.NotCompiled) -> str:
+    return f"{obstacle.line} {obstacle.reason}.".lstrip()
 
 
 def on_differences(stencil: Stencil, bias: Floats, error: Floats) -> Notes:

@@ -26,6 +26,8 @@ class Job:
     #: Says whether a run may go on past an obstacle, and raises if no plan would get past it.
     passes: Callable[[Obstacle], bool]
     meter: Meter = dataclasses.field(default_factory=Meter)
+    #: Says whether anyone still waits for these samples.
+    wanted: Callable[[], bool] = lambda: True
 
 
 class Summary(Protocol):

@@ -19,7 +19,7 @@ from stochad._estimate.driver.workers import Executor, Shared
 from stochad._estimate.estimators import ESTIMATORS
 from stochad._estimate.estimators.reverse import reverse_is_sooner
 from stochad._estimate.plan import Choice, Method, Mode, Plan
-from stochad._estimate.problem import Problem
+from stochad._estimate.problem import Problem, Program
 from stochad._estimate.rows import MOST_HELD
 from stochad._random.source import Seed
 from stochad._transforms.arguments import choose
@@ -51,6 +51,7 @@ class Options:
     alternatives: float | None = 1
     control_variate: bool | str = "auto"
     vectorize: bool | str = "auto"
+    compile: bool | str = "auto"
     executor: Executor | Shared | None = None
     progress: bool | str = "auto"
     rtol: float | None = None
@@ -60,7 +61,7 @@ class Options:
         self.samples = positive_integer(self.samples, "samples")
         choose(self.mode, "mode", "auto", "forward", "reverse")
         choose(self.method, "method", "auto", *ESTIMATORS)
-        for name in ("control_variate", "vectorize", "progress"):
+        for name in ("control_variate", "vectorize", "compile", "progress"):
             choose(getattr(self, name), name, "auto", True, False)
         if not isinstance(self.args, (tuple, list)):
             raise InvalidTypeError(
@@ -76,12 +77,30 @@ class Options:
                 "method='difference' runs on plain values, which can't be batched. Leave out "
                 "vectorize=True."
             )
+        if self.must_compile and self.method == "smoothed":
+            raise InvalidValueError("method='smoothed' can't be compiled. Leave out compile=True.")
+
+    @property
+    def must_compile(self) -> bool:
+        return self.compile != "auto" and bool(self.compile)
+
+    @property
+    def may_compile(self) -> bool:
+        """A way of running that the user asked for is the interpreter's."""
+        chosen = self.vectorize != "auto" or self.mode == "reverse" or self.method == "smoothed"
+        return self.must_compile or (self.compile == "auto" and not chosen)
 
     @property
     def tolerances(self) -> Tolerances | None:
         if self.rtol is None and self.atol is None:
             return None
         return Tolerances(self.rtol or 0.0, self.atol or 0.0)
+
+    def problem(self, f: Program, p: object) -> Problem:
+        given = self.args, self.direction, self.alternatives, bool(self.control_variate)
+        if not (problem := Problem.checked(f, p, *given)).size:
+            raise InvalidValueError("p holds no numbers, so there is nothing to differentiate in")
+        return problem
 
     def first_plan(self, problem: Problem) -> Plan:
         mode, method = self.mode, self.method

@@ -8,11 +8,12 @@ from typing import Literal, TypeAlias
 
 from stochad import _obstacles as obstacles
 from stochad._estimate.controls.settings import Controls
+from stochad._estimate.native import Native
 from stochad._estimate.stencil import Stencil
 
 Mode: TypeAlias = Literal["forward", "reverse"]
 Method: TypeAlias = Literal["triple", "score", "smoothed", "difference"]
-EngineName: TypeAlias = Literal["batched", "single"]
+EngineName: TypeAlias = Literal["compiled", "batched", "single"]
 Choice: TypeAlias = Literal["mode", "method", "engine"]
 
 #: Single samples that share their set-up take about this much work together, up to so many.
@@ -54,6 +55,10 @@ class Plan:
     quick: bool = True
     #: Of central differences: the step in each direction.
     stencil: Stencil | None = None
+    #: The code that the compiled engine runs.
+    native: Native | None = None
+    #: Whether chunks may run on several threads: the program is known to write nothing shared.
+    threads: bool = False
 
     @property
     def batched(self) -> bool:
@@ -96,6 +101,10 @@ def next_plan(plan: Plan, obstacle: obstacles.Obstacle) -> Transition | None:
     without_pilot = Transition(replace(plan, method="triple", piloted=False, work=0))
     scoring = plan.method == "score"
     match obstacle:
+        case obstacles.NotCompiled() | obstacles.SampleFaults() | obstacles.PlainRunDiffers() if (
+            plan.engine == "compiled"
+        ):
+            return Transition(interpreted(plan))
         case obstacles.NeedsPlainValue() if "engine" not in plan.fixed:
             reason = "it depends on the draws alone, and every engine gives birth by the same law"
             return Transition(replace(plan, engine="single", work=0), reason)
@@ -146,6 +155,19 @@ def next_plan(plan: Plan, obstacle: obstacles.Obstacle) -> Transition | None:
         case obstacles.DoubtfulSlope() | obstacles.ForeignNoise() | obstacles.RareOutcomes():
             return go_on
     return None
+
+
+def interpreted(plan: Plan) -> Plan:
+    """Return the first plan for the interpreter, in place of a compiled one."""
+    return Plan(
+        plan.mode,
+        plan.method,
+        "single" if plan.method == "difference" else "batched",
+        plan.fixed - {"engine"},
+        trial_size=plan.trial_size,
+        piloted=plan.method == "score" and "method" not in plan.fixed,
+        stencil=plan.stencil,
+    )
 
 
 def scored(plan: Plan) -> Plan:

@@ -20,7 +20,7 @@ from stochad._modes.step import nested_error
 from stochad._modes.triple import NO_LIMIT
 from stochad._random.generator import Generator
 from stochad._transforms.arguments import keeping_labels, tangents_like, unit_directions
-from stochad._types import Plain, Tangents
+from stochad._types import Floats, Plain, Tangents
 
 Program = Callable[..., object]
 #: The most parameters whose unit directions are kept between samples.
@@ -83,6 +83,13 @@ class Problem:
     def directions(self) -> Iterable[Tangents]:
         """Return the parameters' tangents for each derivative that an output has."""
         return self._few_directions or unit_directions(self.leaves)
+
+    def flat(self, tangents: Tangents) -> Floats:
+        """Return one of the `directions` as a vector."""
+        pairs = zip(self.leaves, tangents, strict=True)
+        return np.concatenate(
+            [np.zeros(np.size(x)) if t is None else np.ravel(t) for x, t in pairs]
+        )
 
     @functools.cached_property
     def _few_directions(self) -> Sequence[Tangents]:

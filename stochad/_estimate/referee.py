@@ -6,6 +6,7 @@ which tracing changed the program, though only on the branches that those sample
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Iterable
 
@@ -17,10 +18,12 @@ from stochad._estimate.rows import side_by_side
 from stochad._estimate.run import PlainSource, QuickGenerator
 from stochad._obstacles import PlainRunDiffers
 from stochad._ops.alias import copy
-from stochad._types import Floats
+from stochad._random.generator import Generator
+from stochad._trees import Structure
+from stochad._types import Floats, Reals
 
-#: The first samples are checked, and then one in so many: of batches, and of single samples.
-FIRST, BATCHED_STRIDE, SINGLE_STRIDE = 12, 32768, 128
+#: The first samples are checked, and then one in so many.
+FIRST, STRIDES = 12, {"compiled": 1 << 17, "batched": 1 << 15, "single": 128}
 #: More are checked while the outputs are all alike, as when all took one wrong branch.
 FIRST_IF_ALIKE = 64
 #: A relative difference that is rounding, even in single precision.
@@ -55,14 +58,10 @@ class Referee:
 
     def objection(self, start: int, values: Floats, plan: Plan) -> PlainRunDiffers | None:
         """Check those of the samples from `start` on whose turn it is."""
-        for sample in () if plan.piloting else _turns(start, values, plan.batched):
-            traced, plain = values[sample - start], self.plain(sample)
-            if plain is None and self.scalar is float:
-                self.scalar = _Prototype
-                plain = self.plain(sample)
-            if plain is None:
+        for sample in () if plan.piloting else _turns(start, values, STRIDES[plan.engine]):
+            if (plain := self.plain(sample)) is None:
                 continue
-            if (gap := _gap(traced, plain)) <= ROUNDING:
+            if (gap := _gap(traced := values[sample - start], plain)) <= ROUNDING:
                 self.agreed += 1
             elif any(_gap(self.plain(sample), plain) > 0 for _ in range(REPEATS)):
                 return PlainRunDiffers(sample=sample, repeatable=False)
@@ -84,18 +83,32 @@ class Referee:
 
     def plain(self, sample: int, nudge: float = 1, factor: float = 1) -> Floats | None:
         """Return a sample's output, with its uniforms and the parameters scaled by these."""
-        problem, rng = self.problem, QuickGenerator(PlainSource(self.key, sample, nudge))
+        try:
+            rng = QuickGenerator(PlainSource(self.key, sample, nudge))
+            return side_by_side(self.run(rng, factor)[0], 1)[0]
+        except Exception:
+            return None
+
+    def run(self, rng: Generator, factor: float = 1) -> tuple[list[Reals], Structure]:
+        """Return the leaves and the structure of a plain run's result, or raise its error."""
+        problem, source = self.problem, rng._source
         leaves = [copy(x) if factor == 1 else x * factor for x in problem.leaves]
         leaves = [self.scalar(x) if type(x) is float else x for x in leaves]
         try:
             out = problem.program(problem.structure.unflatten(leaves), rng, *problem.args)
-            return side_by_side([np.asarray(x) for x in output_leaves(out)[0]], 1)[0]
-        except Exception:
-            return None
+        except Exception as error:
+            if self.scalar is not float:
+                raise
+            self.scalar, source.draws = _Prototype, 0
+            with contextlib.suppress(Exception):
+                return self.run(rng, factor)
+            raise error
+        found, structure = output_leaves(out)
+        return [np.asarray(x) for x in found], structure
 
 
-def _turns(start: int, values: Floats, batched: bool) -> Iterable[int]:
-    stop, stride = start + len(values), BATCHED_STRIDE if batched else SINGLE_STRIDE
+def _turns(start: int, values: Floats, stride: int) -> Iterable[int]:
+    stop = start + len(values)
     alike = start < FIRST_IF_ALIKE and (values[:FIRST_IF_ALIKE] == values[0]).all()
     first = min(FIRST_IF_ALIKE if alike else FIRST, stop)
     later = -(-max(start, first) // stride) * stride

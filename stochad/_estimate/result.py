@@ -36,7 +36,7 @@ class Estimate:
     notes : tuple of str
         Anything that slowed the estimate down, or that may bias it.
     engine : str
-        How the program was run: "batched", or "single" if any samples ran one at a time.
+        "compiled", "batched", or "single" if any samples ran one at a time.
     """
 
     derivative: Any

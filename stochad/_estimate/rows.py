@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from stochad._errors import InvalidValueError
-from stochad._estimate.controls.basis import Log
+from stochad._estimate.controls.basis import Log, Sightings
 from stochad._estimate.problem import Output
 from stochad._ops.base import Shape
 from stochad._trees import Structure
@@ -49,7 +49,7 @@ class Rows:
     estimates: Floats  # samples x outputs x directions
     controls: Floats | None  # samples x controls x directions
     foreseen: Floats | None = None  # samples x outputs: what the controls make of them
-    log: Log | None = None
+    log: Log | Sightings | None = None
     preferred_size: int = 1  # the samples that the engine would like to run at once
 
     def picked(self, some: slice) -> Rows:
@@ -73,9 +73,11 @@ def one_after_another(tables: Sequence[Floats]) -> Floats:
 
 
 def stacked(rows: Sequence[Rows]) -> Rows:
+    if len(rows) == 1:
+        return rows[0]
     controls = [part.controls for part in rows if part.controls is not None]
     foreseen = [part.foreseen for part in rows if part.foreseen is not None]
-    logs = [part.log for part in rows if part.log is not None]
+    logs = [part.log for part in rows if isinstance(part.log, Log)]
     return Rows(
         rows[0].layout,
         one_after_another([part.values for part in rows]),

@@ -5,6 +5,9 @@ from __future__ import annotations
 import dataclasses
 from typing import NamedTuple
 
+#: One sample in so many also takes the doubled step, which shows the bias.
+DOUBLING = 4
+
 
 class Step(NamedTuple):
     """The step in one direction."""

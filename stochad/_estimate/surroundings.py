@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dis
 import functools
 import types
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ _SEEDING = (
     *({name} for name in ("default_rng", "RandomState", "Generator", "Random", "rvs")),
     {"random", "seed"},
 )
+_BACKWARD = {number for name, number in dis.opmap.items() if "BACKWARD" in name}
 #: A container with more items than this holds data.
 MOST_ITEMS = 32
 
@@ -47,13 +49,24 @@ def within_reach(x: object, depth: int = 3) -> Iterator[object]:
 
 def seeds_generators(program: object) -> bool:
     """Say whether any of the user's code that a program refers to may make a generator."""
-    return any(
-        names <= _names(x.__code__)
-        for x in within_reach(program, depth=4)
-        if isinstance(x, types.FunctionType)
-        and not x.__code__.co_filename.startswith(LIBRARY_FOLDERS)
-        for names in _SEEDING
-    )
+    return any(names <= _names(code) for code in _users_code(program) for names in _SEEDING)
+
+
+def has_loops(program: object) -> bool:
+    """Say whether any of that code has a loop or a comprehension."""
+    return any(map(_loops, _users_code(program)))
+
+
+def _users_code(program: object) -> Iterator[types.CodeType]:
+    for x in within_reach(program, depth=4):
+        code = x.__code__ if isinstance(x, types.FunctionType) else None
+        if code is not None and not code.co_filename.startswith(LIBRARY_FOLDERS):
+            yield code
+
+
+def _loops(code: types.CodeType) -> bool:
+    inner = (x for x in code.co_consts if isinstance(x, types.CodeType))
+    return not _BACKWARD.isdisjoint(code.co_code[::2]) or any(map(_loops, inner))
 
 
 def _names(code: types.CodeType) -> set[str]:

@@ -35,6 +35,8 @@ cdef extern from "sampling.h" nogil:
     kernel_t trial_birth_block, bernoulli_score_block
     kernel_t count_sample_block, count_couple_block, successes_score_block, successes_weight_block
     void run_range(kernel_t, int, Py_ssize_t, Py_ssize_t, operand_t*, int, char**, int)
+    double c_successes_score "successes_score"(double, double, double)
+    double c_successes_weight "successes_weight"(double, double, double)
     uint64_t hash_at(uint64_t, uint64_t)
     void fill_uniforms(const uint64_t*, uint64_t, Py_ssize_t, Py_ssize_t, Py_ssize_t, double*)
     Py_ssize_t first_reaching(const double*, Py_ssize_t, double)
@@ -136,6 +138,11 @@ cdef int64_t count_one(int family, double u, double a, double b) noexcept nogil:
     outputs[0], outputs[1], outputs[2] = &x, &lo, &hi
     count_sample_block(family, 1, inputs, outputs)
     return x
+
+
+cdef double successes_one(double x, double r, double p, bint weight) noexcept nogil:
+    """Return a negative binomial's score in r, or the weight of its jump in r."""
+    return c_successes_weight(x, r, p) if weight else c_successes_score(x, r, p)
 
 
 cdef double birth_one(int64_t x, double n, double p, double tangent, int* step) noexcept nogil:

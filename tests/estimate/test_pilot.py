@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import stochad as sa
-from stochad._estimate import api
+from stochad._estimate.driver import pilot
 from tests.exact import assert_unbiased
 
 
@@ -46,7 +46,7 @@ def test_triples_where_they_are_sooner():
 
 @pytest.mark.parametrize("options", [{}, {"mode": "reverse"}, {"samples": 10**6, "rtol": 0.01}])
 def test_the_score_function_for_a_scalar_program_that_branches(options):
-    e = sa.derivative_estimate(branching_walk, 0.6, rng=0, **options)
+    e = sa.derivative_estimate(branching_walk, 0.6, rng=0, compile=False, **options)
     assert (e.method, e.engine) == ("score", "single")
     assert_unbiased(e, 4 * 60 * 59 * 0.2)
     assert e.stderr < 0.03 * e.derivative
@@ -86,13 +86,15 @@ def test_the_clock_plays_no_part():
 
 
 def test_a_fit_has_one_pilot(monkeypatch):
-    choices, choose = [], api.sooner_method
-    monkeypatch.setattr(api, "sooner_method", lambda *a: choices.append(choose(*a)) or choices[-1])
+    choices, choose = [], pilot.sooner_method
+    monkeypatch.setattr(
+        pilot, "sooner_method", lambda *a: choices.append(choose(*a)) or choices[-1]
+    )
 
     def loss(p, rng):
         return branching_walk(p, rng) / 3600
 
-    fit = sa.minimize(loss, 0.7, steps=40, samples=64, bounds=(0.05, 0.95), rng=0)
+    fit = sa.minimize(loss, 0.7, steps=40, samples=64, bounds=(0.05, 0.95), rng=0, compile=False)
     assert [choice.plan.method for choice in choices] == ["score"]
     assert abs(fit.x - 0.5) < 0.05
 

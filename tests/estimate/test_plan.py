@@ -26,6 +26,8 @@ CHOSEN = {"method": "score", "piloted": True}
 BACK = {"method": "triple", "piloted": False}
 ABSORBING = {"method": "score", "absorbs": True}
 NARROWING = {**ABSORBING, "narrows": True}
+COMPILED = {"method": "score", "engine": "compiled"}
+INTERPRETERS = [name for name in ENGINES if name != "compiled"]
 REUSED = o.NoiseReused(site="a site")
 KEEP, DISCARD, REFUSE = "keep", "discard", "refuse"
 
@@ -81,6 +83,10 @@ TABLE = [
     (fixed("mode", mode="reverse"), o.JumpsSmoothed(), None, REFUSE),
     ({"mode": "reverse"}, o.ForwardIsCheaper(), {"mode": "forward"}, DISCARD),
     (fixed("mode", mode="reverse"), o.ForwardIsCheaper(), {}, KEEP),
+    (COMPILED, o.SampleFaults(reason="overflows"), {"engine": "batched", "piloted": True}, DISCARD),
+    (COMPILED, o.PlainRunDiffers(sample=3), {"engine": "batched", "piloted": True}, DISCARD),
+    (fixed("method", **COMPILED), o.NotCompiled(reason="no cc"), {"engine": "batched"}, DISCARD),
+    ({}, o.NotCompiled(reason="no cc"), None, REFUSE),
 ]
 OBSTACLES = {obstacle for _, obstacle, _, _ in TABLE}
 
@@ -109,7 +115,7 @@ def test_samples_are_discarded_and_unknown_obstacles_refused_by_default():
 
 def test_no_obstacle_overrides_the_user_or_mixes_the_samples_of_two_estimators():
     for mode, method, engine, choice, obstacle in itertools.product(
-        ["forward", "reverse"], ESTIMATORS, ENGINES, ["mode", "method", "engine"], OBSTACLES
+        ["forward", "reverse"], ESTIMATORS, INTERPRETERS, ["mode", "method", "engine"], OBSTACLES
     ):
         plan = Plan(mode, method, engine, frozenset([choice]))
         if transition := next_plan(plan, obstacle):
@@ -168,8 +174,8 @@ class Shifted:
         return ResidualSummary.of(start, stacked(rows))
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-def test_a_new_estimator_runs_on_every_engine(engine, monkeypatch):
+@pytest.mark.parametrize("engine", INTERPRETERS)
+def test_a_new_estimator_runs_on_every_interpreter(engine, monkeypatch):
     def program(p, rng):
         count = rng.poisson(p)
         return 3 * (int(count) if engine == "single" else count)

@@ -8,7 +8,7 @@ import pytest
 
 import stochad as sa
 from bench.programs import WORKLOADS
-from stochad._estimate import api
+from stochad._estimate.driver import pilot
 from tests.exact import assert_unbiased, exact_derivative
 from tests.unbiased import WAYS, assert_exact
 
@@ -243,9 +243,9 @@ def test_a_pilot_is_overruled_where_only_triples_are_right(late, monkeypatch):
 
     expected = sa.derivative_estimate(program, 0.5, rng=0, method="triple")
     monkeypatch.setattr(
-        api,
+        pilot,
         "sooner_method",
-        lambda _, plan, *__: api.Choice(replace(plan, method="score", piloted=True)),
+        lambda _, plan, *__: pilot.Choice(replace(plan, method="score", piloted=True)),
     )
     assert vars(sa.derivative_estimate(program, 0.5, rng=0)) == vars(expected)
 

@@ -141,7 +141,7 @@ def test_a_spelling_is_unbiased(name, vectorize, mode):
     truth = slopes(mean, POINT, 1e-4)
     samples = 40_000 if vectorize else 6000
     e = sa.derivative_estimate(
-        program, POINT, samples=samples, rng=0, mode=mode, vectorize=vectorize
+        program, POINT, samples=samples, rng=0, mode=mode, vectorize=vectorize, compile=False
     )
     assert_unbiased(e, truth)
     assert e.engine == ("batched" if vectorize and name != "if and elif" else "single")

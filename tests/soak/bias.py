@@ -66,7 +66,7 @@ def check(seed, number):
         return Result(grammar, "failed", report=report)
 
 
-def study(seed, numbers, map_over):
+def study(seed, numbers, map_over, check=check):
     """Print each failure and then the counts. Return the number of failures."""
     counts, misses = collections.Counter(), collections.defaultdict(list)
     for done, result in enumerate(map_over(functools.partial(check, seed), numbers), 1):
@@ -80,7 +80,7 @@ def study(seed, numbers, map_over):
 
     failures = counts["all", "failed"]
     print(f"\n{'programs':28}", *(f"{verdict:>12}" for verdict in VERDICTS), "  pooled bias")
-    for grammar in [*SHARES, "all"]:
+    for grammar in [*sorted({grammar for grammar, _ in counts} - {"all"}), "all"]:
         bias = ""
         if misses[grammar]:
             miss = pooled(misses[grammar])

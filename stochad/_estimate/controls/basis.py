@@ -53,6 +53,15 @@ class Log(NamedTuple):
         return Log(samples, events, sites, all(log.complete for log in logs))
 
 
+class Sightings(NamedTuple):
+    """What a compiled survey saw of each site. A record's first feature is the draw's spread."""
+
+    parts: Sequence[int]
+    seen: Sequence[Floats]  # some records x features
+    records: Sequence[float]  # in a sample that has any
+    complete: bool = True
+
+
 class Term(NamedTuple):
     channel: int
     source: int  # its place in the state
@@ -108,13 +117,26 @@ class _Candidate(NamedTuple):
     fine: bool  # whether it gets more knots than the others
 
 
-def basis_for(log: Log, most: int) -> Basis:
+def basis_for(log: Log | Sightings, most: int) -> Basis:
     """Return a basis of at most so many hats, for the draws of a log."""
+    if isinstance(log, Sightings):
+        return _chosen((), tuple(log.parts), _sighted(log), log.records, most)
     if len(log.events) > ENOUGH:
         few = log.events[:, 0] < max(log.samples * ENOUGH // len(log.events), 8)
         log = log._replace(events=log.events[few])
     parts = _parts(log, min(MOST_CHANNELS, max(most // 2, 1)))
-    candidates = sorted(_candidates(log, parts), key=lambda c: c.rank)
+    draws = [_draws(log, k) if own else 0 for k, own in enumerate(parts)]
+    return _chosen(log.sites, parts, _candidates(log, parts), draws, most)
+
+
+def _chosen(
+    sites: tuple[str, ...],
+    parts: tuple[int, ...],
+    candidates: list[_Candidate],
+    counts: Sequence[float],
+    most: int,
+) -> Basis:
+    candidates = sorted(candidates, key=lambda c: c.rank)
     chosen: list[tuple[_Candidate, Floats]] = []
     for fine, size in SIZES:
         chosen = [(c, _knots(c.seen, fine if c.fine else size)) for c in candidates]
@@ -124,8 +146,8 @@ def basis_for(log: Log, most: int) -> Basis:
     chosen.sort(key=lambda pair: pair[0].channel)
     terms = tuple(Term(c.channel, c.source, len(knots), c.damped) for c, knots in chosen)
     knots = tuple(float(x) for _, own in chosen for x in own)
-    draws = np.repeat([_draws(log, k) if own else 0 for k, own in enumerate(parts)], parts)
-    return Basis(log.sites, parts, terms, knots, tuple(float(draws[t.channel]) for t in terms))
+    draws = np.repeat(counts, parts)
+    return Basis(sites, parts, terms, knots, tuple(float(draws[t.channel]) for t in terms))
 
 
 def _draws(log: Log, site: int) -> float:
@@ -173,32 +195,49 @@ def _candidates(log: Log, parts: tuple[int, ...]) -> list[_Candidate]:
     return found
 
 
+def _sighted(log: Sightings) -> list[_Candidate]:
+    """A record's features are its spread, its site's tally, and then the program's variables."""
+    found, channel = [], 0
+    for parts, seen in zip(log.parts, log.seen, strict=True):
+        wanted = [(0.0, 1), (1.0, 0), *[(1 + k / 10, k) for k in range(2, seen.shape[1])]]
+        own = _distinct(0, np.where(np.isfinite(seen), seen, 0), wanted, 0) if len(seen) else []
+        found += [c._replace(channel=channel + part) for part in range(parts) for c in own]
+        channel += parts
+    return found
+
+
 def _features(channel: int, seen: Floats) -> list[_Candidate]:
-    """Return the numbers of the state that vary at a channel's draws, each in its own way."""
     own = OWN_FEATURES + CHANNEL_FEATURES * channel
     others = [k for k in range(OWN_FEATURES, seen.shape[1], CHANNEL_FEATURES) if k != own]
     wanted = [(0.0, own + COUNT), (1.0, MEAN), (2.0, own + TOTAL), (2.5, SPREAD)]
     wanted += [(3 + i / 100, k + TOTAL) for i, k in enumerate(others)]
     counted = [k for k in others if len(np.unique(seen[:, k + LAST])) > 2]  # more than a coin
     wanted += [(4.0, own + LAST), *[(5 + i / 100, k + LAST) for i, k in enumerate(counted)]]
-    ordered = np.sort(seen, axis=0)
+    return _distinct(channel, seen, wanted, SPREAD)
+
+
+def _distinct(
+    channel: int, seen: Floats, wanted: list[tuple[float, int]], spread: int
+) -> list[_Candidate]:
+    """Return those of the wanted features that vary, each in its own way. The first is a count."""
+    ordered, count = np.sort(seen, axis=0), wanted[0][1]
     low, high = ordered[0], ordered[-1]
     varies = high - low > 1e-9 * np.maximum(np.abs(low), np.abs(high))
     centered = (seen - seen.mean(axis=0)) / np.where(varies, high - low, np.inf)
     centered /= np.where(varies, np.linalg.norm(centered, axis=0), 1)
-    likeness, kept = np.abs(centered.T @ centered), [(0.0, own + COUNT)]
+    likeness, kept = np.abs(centered.T @ centered), wanted[:1]
     for rank, source in wanted[1:]:
         if varies[source] and likeness[source, [k for _, k in kept]].max() <= ALIKE:
             kept.append((rank, source))
     # The clock is the count of draws, unless a finer number rises with it, as time does.
-    rising = [k for _, k in kept if likeness[own + COUNT, k] > RISING] or [own + COUNT]
+    rising = [k for _, k in kept if likeness[count, k] > RISING] or [count]
     clock = max(rising, key=lambda k: np.count_nonzero(np.diff(ordered[:, k])))
     found = [
         _Candidate(rank * (k != clock), channel, k, False, ordered[:, k], k == clock)
         for rank, k in kept
     ]
     # A draw's effect is often a function of the clock, times one of its own parameters.
-    spreads = ordered[:, SPREAD]
+    spreads = ordered[:, spread]
     if spreads[len(spreads) * 9 // 10] > VARIED * spreads[len(spreads) // 10] > 0:
         found.append(_Candidate(1.2, channel, clock, True, ordered[:, clock], False))
     return found

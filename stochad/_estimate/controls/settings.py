@@ -34,10 +34,10 @@ class Controls:
     most_logged: int = 0
 
     @staticmethod
-    def frozen(basis: Basis, coefficients: Floats) -> Controls:
-        """Return those of forward mode, once they are fitted."""
+    def frozen(basis: Basis, coefficients: Floats, most: int = MOST_TABULATED) -> Controls:
+        """Return those of forward mode, once they are fitted. Up to `most` get a table."""
         directions, _, outputs = coefficients.shape
-        if directions * outputs > MOST_TABULATED:
+        if directions * outputs > most:
             return Controls(basis, coefficients=coefficients)
         # Each derivative needs two sums of hats: the one in its S·Z - D, and its Z.
         table = coefficients[:, 1:].reshape(directions, 2, basis.size, outputs)

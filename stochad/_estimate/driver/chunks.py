@@ -87,7 +87,7 @@ def _run(
         if fresh := job is None or job.plan is not plan:
             if job is None or job.plan.engine != plan.engine:
                 meter, runs, metered = Meter(), 0, 0
-            job = Job(problem, plan, planner.passes, meter)
+            job = Job(problem, plan, planner.passes, meter, wanted)
             estimator = ESTIMATORS[plan.method](job)
             engine, at_once = ENGINES[plan.engine](job, estimator), plan.samples_at_once
             if unbatched and not plan.batched:
@@ -117,9 +117,8 @@ def _run(
                 planner.adopt(dataclasses.replace(planner.plan, work=work))
         if start == stop or (start - first) * entries >= MOST_HELD // 64:
             values = one_after_another([part.values for part in held])
-            if plan.method != "difference" and (
-                objection := referee.objection(first, values, plan)
-            ):
+            is_plain = plan.method == "difference" and plan.native is None
+            if not is_plain and (objection := referee.objection(first, values, plan)):
                 planner.replan(objection)
                 return Restart(planner.plan, planner.notes)
             summary, repeated = estimator.summarize(first, held), values[:REPEATED].copy()

@@ -16,7 +16,7 @@ import numpy as np
 from stochad._estimate.controls.basis import Basis
 from stochad._estimate.diagnostics import Notes, joined
 from stochad._estimate.driver.chunks import Chunk
-from stochad._estimate.driver.survey import Survey, probing, sized, trial
+from stochad._estimate.driver.survey import Survey, probing, sized, trial, with_controls
 from stochad._estimate.estimators.reverse import SCALAR_RUN_COST
 from stochad._estimate.plan import Plan, scored
 from stochad._estimate.problem import Problem
@@ -41,6 +41,9 @@ class Choice:
     #: A plan for the score function, which serves these of the outputs in place of the first.
     second: Plan | None = None
     outputs: Bools | None = None
+    #: If a pilot chose triples: the variance of the score function over theirs, and their samples.
+    lead: float = 1
+    triples: Chunk | None = None
 
     def for_later(self) -> Choice:
         """Return it without what holds only at these parameters, or for these samples."""
@@ -48,13 +51,19 @@ class Choice:
         return replace(self, plan=replace(self.plan, controls=None), second=second)
 
 
-class _Scores(NamedTuple):
+class Scores(NamedTuple):
     survey: Survey
     basis: Basis
     mean: Floats
     variance: Floats
     samples: int
     doubtful: bool
+
+    @staticmethod
+    def of(survey: Survey, samples: int) -> Scores:
+        basis = survey.basis(samples)
+        doubtful = any(note.warning for note in survey.chunk.notes) or survey.is_doubtful()
+        return Scores(survey, basis, *survey.foreseen(basis), len(survey.rows.values), doubtful)
 
 
 def sooner_method(problem: Problem, plan: Plan, key: int, samples: int, repeats: int = 1) -> Choice:
@@ -74,7 +83,6 @@ def sooner_method(problem: Problem, plan: Plan, key: int, samples: int, repeats:
         chosen = replace(scores.survey.plan(scores.basis, key, samples), piloted=piloted)
         return Choice(chosen, joined(notes, why))
 
-    runs = 1 if plan.mode == "reverse" else problem.columns
     triples = trial(probing(problem), plan, key, count if plan.batched else 2)
     if isinstance(triples, Chunk) and not plan.batched:
         affordable = TRIPLES_WORK * total * scores.survey.work / triples.plan.work
@@ -87,18 +95,39 @@ def sooner_method(problem: Problem, plan: Plan, key: int, samples: int, repeats:
         return Choice(plan, shared)
     if not isinstance(triples, Chunk):  # Only the score function will do.
         return scoring(False, triples.notes)
-    work = runs * triples.plan.work
-    shared = joined(shared, tuple(note for note in triples.notes if note.warning is None))
-    kept = Choice(sized(replace(triples.plan, work=work), problem, triples, 0), shared)
+    kept = _of_triples(problem, triples, shared)
+    work = kept.plan.work
     if scores.doubtful:
-        return kept
-    losses = _losses(triples, scores)
+        return replace(kept, lead=WORST)
+    losses = losses_of(triples, scores)
+    kept = replace(kept, lead=float(losses[1].mean() / losses[0].mean()))
     margin = MARGIN if plan.batched else 1
     costs = [work * losses[0].mean(), margin * scores.survey.work * losses[1].mean()]
     if MIXING_MARGIN * (work + scores.survey.work) < min(costs):
         second = scoring(True, ()).plan
-        return Choice(kept.plan, kept.notes, second, losses[1] < losses[0])
+        return replace(kept, second=second, outputs=losses[1] < losses[0])
     return kept if costs[0] <= costs[1] else scoring(True, ())
+
+
+def _of_triples(problem: Problem, triples: Chunk, notes: Notes) -> Choice:
+    work = triples.plan.work * (1 if triples.plan.mode == "reverse" else problem.columns)
+    notes = joined(notes, tuple(note for note in triples.notes if note.warning is None))
+    plan = sized(replace(triples.plan, work=work), problem, triples, 0)
+    return Choice(plan, notes, triples=triples)
+
+
+def batched_triples(problem: Problem, plan: Plan, key: int, total: int) -> Choice | None:
+    """Try triples for so many samples in all, if they can be batched."""
+    insisting = replace(plan, fixed=plan.fixed | {"engine"})
+    triples = trial(probing(problem), insisting, key, max(_size(ON_TRIPLES, total), 2))
+    if not isinstance(triples, Chunk):
+        return None
+    return _of_triples(problem, replace(triples, plan=replace(triples.plan, fixed=plan.fixed)), ())
+
+
+def surveyed(choice: Choice, problem: Problem, key: int, samples: int) -> Choice:
+    """Lay out the score function's controls, which also counts its work."""
+    return Choice(*with_controls(problem, choice.plan, key, samples))
 
 
 def _size(rule: tuple[float, int, int], samples: int) -> int:
@@ -106,25 +135,27 @@ def _size(rule: tuple[float, int, int], samples: int) -> int:
     return min(max(int(share * samples), fewest), most, samples // 4)
 
 
-def _scores(problem: Problem, plan: Plan, key: int, samples: int, count: int) -> _Scores | None:
+def _scores(problem: Problem, plan: Plan, key: int, samples: int, count: int) -> Scores | None:
     """Try the score function; and if there is noise that it might absorb, with that too."""
     plan, found = replace(scored(plan), piloted=True), []
     while survey := Survey.take(problem, plan, key, count):
-        basis = survey.basis(samples)
-        mean, variance = survey.foreseen(basis)
-        doubtful = any(note.warning for note in survey.chunk.notes) or survey.is_doubtful()
-        found.append(_Scores(survey, basis, mean, variance, len(survey.rows.values), doubtful))
+        found.append(Scores.of(survey, samples))
         if survey.chunk.plan.absorbs or not survey.chunk.could_absorb:
             break
         plan = replace(survey.chunk.plan, absorbs=True, work=0)
+    return better_absorption(found) if found else None
+
+
+def better_absorption(found: list[Scores]) -> Scores:
+    """Choose between absorbing what must be, and absorbing all if that was tried."""
     if len(found) < 2:
-        return found[0] if found else None
+        return found[0]
     losses = _relative(np.stack([x.variance for x in found]), found[0].mean).mean(axis=1)
     return found[int(2 * losses[1] < losses[0] and found[1].doubtful <= found[0].doubtful)]
 
 
 @np.errstate(all="ignore")
-def _losses(triples: Chunk, scores: _Scores) -> Floats:
+def losses_of(triples: Chunk, scores: Scores) -> Floats:
     """Return each method's variance for each output, over the lesser of the two."""
     count = triples.summary.values.count
     mean, error = (x[:, 0] for x in triples.summary.derivative())

@@ -15,7 +15,7 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import BrokenExecutor
 
 from stochad import _trees as trees
-from stochad._estimate.controls.settings import Controls
+from stochad._estimate.controls.settings import MOST_TABULATED, Controls
 from stochad._estimate.controls.summaries import Training
 from stochad._estimate.diagnostics import joined
 from stochad._estimate.driver.chunks import Chunk, Restart, Span, run_chunk
@@ -25,6 +25,8 @@ from stochad._estimate.engines.batched import MOST_IN_BATCH
 from stochad._estimate.plan import Plan
 from stochad._estimate.problem import Problem, Program
 from stochad._estimate.rows import MOST_HELD
+from stochad._kernels import native
+from stochad._parallel import available_threads, thread_pool
 from stochad._types import Plain
 
 #: A long estimate is cut into about this many chunks, within limits on a chunk's size.
@@ -38,6 +40,8 @@ def running_totals(
 ) -> Generator[Chunk | Restart]:
     """Yield the summary of all samples so far, after each chunk. A `Restart` ends that."""
     watch = Watch(problem, key)
+    # Differences allow randomness from anywhere, and a compiled program has none but its own.
+    watched = plan.method != "difference" and plan.native is None
     training = plan.controls.training if plan.controls else 0
     stops = [training, samples] if 0 < training < samples else [samples]
     if not may_stop and _fit_in_one_batch(problem, plan, samples, watch):
@@ -45,11 +49,11 @@ def running_totals(
     size = min(plan.batch_size or plan.trial_size, TRIAL_SIZE if may_stop else samples)
     first = Span(0, min(size, stops[0]), FEWEST_UNBATCHED)
     whole = plan.batched and plan.batch_size is None and TRIAL_SIZE < samples == first.stop
-    (total,) = _chunks(problem, plan, key, [first], shared if whole else None)
+    (total,) = _chunks(problem, plan, key, [first], shared if whole else None, False)
     if isinstance(total, Restart):
         yield total
         return
-    if watched := plan.method != "difference":  # That allows randomness from anywhere.
+    if watched:
         watch.repeat(total.plan, total.first_values, total.refereed)
     yield total
     plan, notes = total.plan, total.notes
@@ -62,9 +66,8 @@ def running_totals(
         ends = (
             Span(done + left * i // count, done + left * (i + 1) // count) for i in range(count)
         )
-        with contextlib.closing(
-            _chunks(problem, plan, key, ends, shared if count else None)
-        ) as run:
+        run = _chunks(problem, plan, key, ends, shared if count else None, count > 1)
+        with contextlib.closing(run):
             for chunk in run:
                 if isinstance(chunk, Restart):
                     yield Restart(chunk.plan, joined(notes, chunk.notes))
@@ -79,7 +82,8 @@ def _frozen(plan: Plan, total: Chunk) -> tuple[Plan, Chunk]:
     """End the fitting of the controls."""
     assert isinstance(total.summary, Training)
     summary, coefficients = total.summary.finished
-    controls = Controls.frozen(total.summary.basis, coefficients)
+    most = MOST_TABULATED if plan.native is None else native.MOST_TABULATED
+    controls = Controls.frozen(total.summary.basis, coefficients, most)
     return dataclasses.replace(plan, controls=controls), dataclasses.replace(total, summary=summary)
 
 
@@ -109,8 +113,18 @@ def chunk_count(plan: Plan, samples: int) -> int:
 
 
 def _chunks(
-    problem: Problem, plan: Plan, key: int, spans: Iterable[Span], shared: Shared | None
+    problem: Problem,
+    plan: Plan,
+    key: int,
+    spans: Iterable[Span],
+    shared: Shared | None,
+    several: bool,
 ) -> Generator[Chunk | Restart]:
+    if shared is None and several and plan.threads and (threads := available_threads()) > 1:
+        yield from Shared(thread_pool(threads), problem).in_order(
+            lambda problem, wanted, span: run_chunk(problem, plan, key, span, wanted), spans
+        )
+        return
     if shared is not None and not shared.broken:
         # The parameters travel as a tree: a worker may not know their dataclasses yet.
         point = problem.structure.unflatten(problem.leaves)

@@ -16,7 +16,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from stochad._estimate.driver.survey import APART
-from stochad._estimate.estimators.difference import PlainRuns, global_generators_kept
+from stochad._estimate.estimators.difference import CompiledRuns, PlainRuns, global_generators_kept
+from stochad._estimate.native import Native
 from stochad._estimate.problem import Problem
 from stochad._estimate.rows import side_by_side
 from stochad._estimate.stencil import Stencil, Step
@@ -36,11 +37,12 @@ def stencil_for(
     samples: int,
     sizes: Sequence[float] | None,
     bounds: tuple[Floats, Floats] | None,
+    native: Native | None = None,
 ) -> Stencil:
     """Return the steps, which the user may have given the `sizes` of."""
     count = 1 if sizes else min(max(int(SHARE * samples), FEWEST), MOST)
     with global_generators_kept():
-        runs = _runs(problem, key ^ APART)
+        runs = CompiledRuns(problem, native, key ^ APART) if native else _runs(problem, key ^ APART)
         values = [runs.output(i) for i in range(count)]
         point, steps = side_by_side(problem.leaves, 1)[0], []
         for k, direction in enumerate(problem.directions()):

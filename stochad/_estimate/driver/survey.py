@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from stochad._config import settings
-from stochad._estimate.controls.basis import Basis, basis_for
+from stochad._estimate.controls.basis import Basis, Log, basis_for
 from stochad._estimate.controls.fit import FEWEST, fitted
 from stochad._estimate.controls.settings import NO_CONTROLS, Controls
 from stochad._estimate.controls.summaries import Training, control_table, fit_direction
@@ -33,6 +33,8 @@ FIT_WORK = 9
 FEWEST_HATS, MOST_HATS, FIT_SHARE = 20, 240, 0.15
 #: The samples to fit on, for each hat.
 TRAINING = 50
+#: The compiled samples that run at a time have about this much work, and are at most so many.
+RUN_WORK, MOST_IN_RUN = 4e6, 1 << 14
 APART = 0xA5A5A5A5A5A5A5A5
 
 
@@ -53,7 +55,7 @@ def probing(problem: Problem) -> Problem:
 def trial(problem: Problem, plan: Plan, key: int, samples: int) -> Chunk | Restart | None:
     """Run a few samples, under whichever plan their obstacles lead to.
 
-    Return a `Restart` if that is another method's, and None on an error.
+    Return a `Restart` if that is another method's, or no longer compiled, and None on an error.
     """
     notes: Notes = ()
     # Along a single direction, reverse mode would always seem the slower.
@@ -61,7 +63,7 @@ def trial(problem: Problem, plan: Plan, key: int, samples: int) -> Chunk | Resta
     first = replace(plan, trial_size=size, fixed=frozenset([*plan.fixed, "mode"]), piloting=True)
     chunk: Chunk | Restart = Restart(first, ())
     try:
-        while isinstance(chunk, Restart) and chunk.plan.method == plan.method:
+        while isinstance(chunk, Restart) and _goes_on(plan, chunk.plan):
             chunk = run_chunk(problem, chunk.plan, key ^ APART, Span(0, samples))
             notes = joined(notes, chunk.notes)
     except Exception:  # The estimate proper meets whatever this was, and reports it.
@@ -70,11 +72,18 @@ def trial(problem: Problem, plan: Plan, key: int, samples: int) -> Chunk | Resta
     return replace(chunk, plan=found, notes=notes)
 
 
+def _goes_on(plan: Plan, later: Plan) -> bool:
+    return later.method == plan.method and later.native is plan.native
+
+
 def sized(plan: Plan, problem: Problem, tried: Chunk, controls: int) -> Plan:
     """Return a plan whose batches, which were sized for one direction, suit all of them."""
+    entries = problem.columns * max(len(tried.summary.values.a), controls, 1)
+    if plan.native is not None:
+        size = min(RUN_WORK / plan.work, MOST_HELD / 4 / entries, MOST_IN_RUN)
+        return replace(plan, batch_size=max(int(size), 1))
     if not plan.batched or plan.batch_size is None or settings.chunk_size is not None:
         return plan
-    entries = problem.columns * max(len(tried.summary.values.a), controls, 1)
     size = max(min(plan.batch_size, MOST_HELD // entries), 1)
     return replace(plan, batch_size=None, trial_size=size)
 
@@ -83,16 +92,19 @@ def sized(plan: Plan, problem: Problem, tried: Chunk, controls: int) -> Plan:
 class Survey:
     problem: Problem
     chunk: Chunk
+    key: int
 
     @staticmethod
     def take(problem: Problem, plan: Plan, key: int, samples: int) -> Survey | None:
         logging = Controls(training=samples, most_logged=MOST_LOGGED // samples)
         forward = replace(plan, mode="forward", controls=logging)
+        if plan.native is not None:  # Its sightings are those of one run.
+            forward = replace(forward, batch_size=samples, work=0)
         if not isinstance(chunk := trial(probing(problem), forward, key, samples), Chunk):
             return None
         stays = "mode" in plan.fixed or reverse_is_sooner(problem, len(chunk.summary.values.a))
         found = replace(chunk.plan, mode=plan.mode if stays else "forward")
-        survey = Survey(problem, replace(chunk, plan=found))
+        survey = Survey(problem, replace(chunk, plan=found), key)
         assert survey.rows.log is not None
         if not survey.rows.log.complete and samples > 1:
             return Survey.take(problem, survey.chunk.plan, key, max(samples // 8, 1))
@@ -115,7 +127,8 @@ class Survey:
     @property
     def work(self) -> float:
         """That of one sample of the estimate proper."""
-        plan = self.chunk.plan
+        if (plan := self.chunk.plan).native is not None:
+            return plan.work
         runs = 3 if plan.mode == "reverse" else self.problem.columns
         return plan.work * (1 + (runs - 1) / 16 if plan.runs_quickly else runs)
 
@@ -140,16 +153,25 @@ class Survey:
 
     def foreseen(self, basis: Basis) -> tuple[Floats, Floats]:
         """Return each output's derivative, and about a sample's variance with this basis."""
-        rows = self.rows
-        assert rows.log is not None and rows.controls is not None
-        (ledger := basis.ledger(rows.log.samples)).replay(rows.log.events)
-        table = control_table(rows.controls[:, 0], ledger.totals, ledger.drifts)
+        rows, table = self.rows, self._controls(basis)
         with np.errstate(all="ignore"), one_thread:
             fit = fit_direction(replace(rows, controls=table[..., None]), basis, 0, slice(None))
             plain = rows.estimates[..., 0] + rows.values * table[:, :1]
             mean = np.mean(plain - table @ fit.coefficients, axis=0)
             # More samples will fit better than these, but not as well as these fit themselves.
             return mean, np.where(np.isfinite(mean), np.sqrt(fit.seen * fit.unseen), np.inf)
+
+    def _controls(self, basis: Basis) -> Floats:
+        rows, count = self.rows, len(self.rows.values)
+        assert rows.controls is not None
+        if isinstance(rows.log, Log):
+            (ledger := basis.ledger(count)).replay(rows.log.events)
+            return control_table(rows.controls[:, 0], ledger.totals, ledger.drifts)
+        plan = replace(self.chunk.plan, controls=Controls(basis, count))
+        again = trial(probing(self.problem), plan, self.key, count)
+        assert isinstance(again, Chunk) and isinstance(again.summary, Training)
+        assert again.summary.rows.controls is not None
+        return again.summary.rows.controls[..., 0]
 
     def plan(self, basis: Basis, key: int, samples: int) -> Plan:
         """Return the estimate's plan, with its controls."""
@@ -193,6 +215,7 @@ def _for_all_directions(
 def with_controls(problem: Problem, plan: Plan, key: int, samples: int) -> tuple[Plan, Notes]:
     """Lay out the controls of a plan for the score function."""
     wanted = problem.control and samples >= FEWEST_SAMPLES
-    if wanted and (survey := Survey.take(problem, plan, key, min(max(samples // 50, 4), 32))):
+    count = min(max(samples // 50, 4), 32) if plan.native is None else min(samples // 8, 256)
+    if wanted and (survey := Survey.take(problem, plan, key, count)):
         return survey.plan(survey.basis(samples), key, samples), survey.notes
     return replace(plan, controls=NO_CONTROLS), ()

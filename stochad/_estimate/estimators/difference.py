@@ -11,16 +11,15 @@ import numpy as np
 
 from stochad._estimate.interfaces import Job, Runner
 from stochad._estimate.moments import Moments, ResidualSummary
+from stochad._estimate.native import Native
 from stochad._estimate.problem import Problem, output_leaves
 from stochad._estimate.rows import Layout, Rows, side_by_side, stacked
 from stochad._estimate.run import DRAW_WORK, PlainSource, QuickGenerator
-from stochad._estimate.stencil import Stencil, Step
+from stochad._estimate.stencil import DOUBLING, Stencil, Step
 from stochad._estimate.tails import Doubts
 from stochad._ops.alias import copy
 from stochad._types import Floats, Tangents
 
-#: One sample in so many also takes the doubled step, which shows the bias.
-DOUBLING = 4
 RUN_WORK = 10_000
 
 
@@ -74,6 +73,21 @@ class PlainRuns:
             with np.errstate(all="ignore"):
                 total += weight * (known[offset] - known[0])
         return total
+
+
+class CompiledRuns(PlainRuns):
+    """Leaves to Python only a sample that meets a fault."""
+
+    def __init__(self, problem: Problem, native: Native, key: int) -> None:
+        super().__init__(problem, Stencil(), key)
+        self.runner, self.outputs = native.runner(), native.outputs
+        self.point = side_by_side(problem.leaves, 1)[0]
+
+    def output(self, sample: int, direction: Tangents = (), offset: float = 0) -> Floats:
+        point = self.point + offset * self.problem.flat(direction) if offset else self.point
+        if self.runner.take(self.key, sample, 1, self.outputs, point):
+            return super().output(sample, direction, offset)
+        return self.runner.values[0]
 
 
 @contextlib.contextmanager

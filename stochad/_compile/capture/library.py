@@ -1,0 +1,483 @@
+"""Python's and NumPy's functions, written in terms of simpler ones.
+
+These are never run. They are captured like the user's own code, on arguments that may vary, and
+each ignores the options that it has no name for by refusing the call.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+# Lists
+
+
+def listed(items: Any = ()) -> Any:
+    out = []
+    for x in items:
+        out.append(x)
+    return out
+
+
+def extend(target: Any, items: Any) -> None:
+    for x in items if items is not target else listed(items):
+        target.append(x)
+
+
+def joined_lists(first: Any, second: Any) -> Any:
+    out = listed(first)
+    extend(out, second)
+    return out
+
+
+def repeated_list(items: Any, times: Any) -> Any:
+    return [x for _ in range(times) for x in items]
+
+
+def contains(items: Any, wanted: Any) -> Any:
+    return any_true(x == wanted for x in items)
+
+
+def index(items: Any, wanted: Any) -> Any:
+    for i, x in enumerate(items):
+        if x == wanted:
+            return i
+    raise ValueError
+
+
+def count(items: Any, wanted: Any) -> Any:
+    return total(int(x == wanted) for x in items)
+
+
+def insert(items: Any, place: Any, x: Any) -> None:
+    place = min(max(place + len(items) if place < 0 else place, 0), len(items))
+    items.append(x)
+    for i in range(len(items) - 1, place, -1):
+        items[i] = items[i - 1]
+    items[place] = x
+
+
+def append_left(items: Any, x: Any) -> None:
+    insert(items, 0, x)
+
+
+def pop(items: Any, place: Any = -1) -> Any:
+    x = items[place]
+    if place == 0:
+        items._trim(1, 0)
+        return x
+    for i in range(place + 1, 0 if place < 0 else len(items)):
+        items[i - 1] = items[i]
+    items._trim(0, 1)
+    return x
+
+
+def pop_left(items: Any) -> Any:
+    return pop(items, 0)
+
+
+def remove(items: Any, x: Any) -> None:
+    pop(items, index(items, x))
+
+
+def clear(items: Any) -> None:
+    items._trim(0, len(items))
+
+
+def reverse(items: Any) -> None:
+    for i in range(len(items) // 2):
+        items[i], items[-1 - i] = items[-1 - i], items[i]
+
+
+def in_order(items: Any, key: Any = None, reverse: Any = False) -> Any:
+    items = listed(items)
+    keys = np.array(items if key is None else [key(x) for x in items])
+    assert keys.ndim == 1
+    return [items[i] for i in np.argsort(-1.0 * keys if reverse else keys)]
+
+
+def sort_list(items: Any, key: Any = None, reverse: Any = False) -> None:
+    for i, x in enumerate(in_order(items, key, reverse)):
+        items[i] = x
+
+
+def compare_sequences(first: Any, second: Any, holds: Any) -> Any:
+    for x, y in zip(first, second, strict=False):
+        if x != y:
+            return holds(x, y)
+    return holds(len(first), len(second))
+
+
+def heap_push(heap: Any, x: Any) -> None:
+    heap.append(x)
+    _rise(heap, len(heap) - 1, x)
+
+
+def _rise(heap: Any, place: Any, x: Any) -> None:
+    while place > 0 and x < heap[(place - 1) >> 1]:
+        heap[place] = heap[(place - 1) >> 1]
+        place = (place - 1) >> 1
+    heap[place] = x
+
+
+def heap_pop(heap: Any) -> Any:
+    """As `heapq` does it, so that ties fall alike: the gap sinks to a leaf, and is filled there."""
+    least, last = heap[0], heap.pop()
+    if heap:
+        place = 0
+        while (child := 2 * place + 1) < len(heap):
+            if child + 1 < len(heap) and not heap[child] < heap[child + 1]:
+                child += 1
+            heap[place], place = heap[child], child
+        _rise(heap, place, last)
+    return least
+
+
+def lookup(table: Any, key: Any, default: Any = None) -> Any:
+    return table[key] if key in table else default  # noqa: SIM401
+
+
+def update(table: Any, other: Any = None, /, **more: Any) -> None:
+    for source in (other or {}, more):
+        for key in source:
+            table[key] = source[key]
+
+
+# Python's functions
+
+
+def total(items: Any, start: Any = 0) -> Any:
+    for x in items:
+        start = start + x
+    return start
+
+
+def product(items: Any, start: Any = 1) -> Any:
+    for x in items:
+        start = start * x
+    return start
+
+
+def any_true(items: Any) -> Any:
+    for x in items:  # noqa: SIM110
+        if x:
+            return True
+    return False
+
+
+def all_true(items: Any) -> Any:
+    return not any_true(not x for x in items)
+
+
+def extreme(items: Any, better: Any, key: Any, *default: Any) -> Any:
+    """`better` is `min` or `max`, which on two numbers needs no branch."""
+    seen = False
+    for x in items:
+        own = x if key is None else key(x)
+        if not seen:
+            best, mark, seen = x, own, True
+        elif key is None and np.isscalar(x):
+            best = better(best, x)
+        elif own < mark if better is min else own > mark:
+            best, mark = x, own
+    return best if seen or not default else default[0]
+
+
+def mapping(function: Any, *sources: Any) -> Any:
+    if len(sources) == 1:
+        return (function(x) for x in sources[0])
+    return (function(*each) for each in zip(*sources, strict=False))
+
+
+def filtering(function: Any, items: Any) -> Any:
+    return (x for x in items if (x if function is None else function(x)))
+
+
+def quotient_and_remainder(x: Any, y: Any) -> Any:
+    return x // y, x % y
+
+
+def logarithm(x: Any, base: Any) -> Any:
+    return math.log(x) / math.log(base)
+
+
+def bisect_left(items: Any, x: Any) -> Any:
+    return _bisect(items, x, False)
+
+
+def bisect_right(items: Any, x: Any) -> Any:
+    return _bisect(items, x, True)
+
+
+def _bisect(items: Any, x: Any, right: Any) -> Any:
+    low, high = 0, len(items)
+    while low < high:
+        middle = (low + high) >> 1
+        if not x < items[middle] if right else items[middle] < x:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+# NumPy's functions
+
+
+def item(x: Any) -> Any:
+    (only,) = np.ravel(x).tolist()
+    return only
+
+
+def mean(a: Any, axis: Any = None, keepdims: Any = False) -> Any:
+    a = np.asarray(a)
+    sums = np.sum(a, axis, keepdims=keepdims)
+    return sums / (np.size(a) // np.size(sums))
+
+
+def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
+    if weights is None:
+        return mean(a, axis)
+    a, weights = np.asarray(a), np.asarray(weights)
+    assert a.ndim == weights.ndim
+    return np.sum(a * weights, axis) / float(np.sum(weights, axis))
+
+
+def var(a: Any, axis: Any = None, ddof: Any = 0, keepdims: Any = False) -> Any:
+    a = np.asarray(a)
+    sums = np.sum((a - mean(a, axis, True)) ** 2, axis, keepdims=keepdims)
+    return sums / max(np.size(a) // np.size(sums) - ddof, 0)
+
+
+def std(a: Any, axis: Any = None, ddof: Any = 0, keepdims: Any = False) -> Any:
+    return np.sqrt(var(a, axis, ddof, keepdims))
+
+
+def median(a: Any) -> Any:
+    a = sort(np.ravel(a))
+    return (a[(len(a) - 1) // 2] + a[len(a) // 2]) / 2 + 0 * a[-1]
+
+
+def ptp(a: Any, axis: Any = None) -> Any:
+    return np.max(a, axis) - np.min(a, axis)
+
+
+def count_nonzero(a: Any, axis: Any = None) -> Any:
+    return np.sum(np.asarray(a, bool), axis)
+
+
+def norm(x: Any, axis: Any = None, keepdims: Any = False) -> Any:
+    return np.sqrt(np.sum(np.asarray(x) ** 2, axis, keepdims=keepdims))
+
+
+def softmax(x: Any, axis: Any = None) -> Any:
+    weights = np.exp(x - np.max(x, axis, keepdims=True))
+    return weights / np.sum(weights, axis, keepdims=True)
+
+
+def logsumexp(a: Any) -> Any:
+    top = np.max(a)
+    assert np.isfinite(top)
+    return top + np.log(np.sum(np.exp(a - top)))
+
+
+def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    low, high = a_min if min is None else min, a_max if max is None else max
+    a = np.positive(a) if low is None else np.maximum(a, low)
+    return a if high is None else np.minimum(a, high)
+
+
+def rounded(a: Any, decimals: Any = 0) -> Any:
+    if np.asarray(a).dtype.kind != "f":
+        assert decimals >= 0
+        return np.positive(a)
+    return np.rint(a) if decimals == 0 else np.rint(a * 10.0**decimals) / 10.0**decimals
+
+
+def outer(a: Any, b: Any) -> Any:
+    return np.ravel(a)[:, None] * np.ravel(b)
+
+
+def _along(a: Any, axis: Any, key: Any) -> Any:
+    return a[(*(slice(None),) * (axis % a.ndim), key)]
+
+
+def take(a: Any, indices: Any, axis: Any = None) -> Any:
+    return np.ravel(a)[indices] if axis is None else _along(np.asarray(a), axis, indices)
+
+
+def diff(a: Any, axis: Any = -1) -> Any:
+    a = np.asarray(a)
+    later, earlier = _along(a, axis, slice(1, None)), _along(a, axis, slice(-1))
+    return later != earlier if a.dtype == bool else later - earlier
+
+
+def flip(m: Any, axis: Any = None) -> Any:
+    m, back = np.asarray(m), slice(None, None, -1)
+    return m[(back,) * m.ndim] if axis is None else _along(m, axis, back)
+
+
+def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    a = np.asarray(a)
+    if axis is None:
+        return _roll(a.ravel(), shift, 0).reshape(a.shape)
+    if not isinstance(axis, tuple):
+        return _roll(a, shift, axis)
+    for own, along in zip(shift, axis, strict=True):
+        a = _roll(a, own, along)
+    return a
+
+
+def _roll(a: Any, shift: Any, axis: Any) -> Any:
+    cut = -shift % max(a.shape[axis], 1)
+    return np.concatenate([_along(a, axis, slice(cut, None)), _along(a, axis, slice(cut))], axis)
+
+
+def pad(array: Any, pad_width: Any, mode: Any = "constant", constant_values: Any = 0) -> Any:
+    a = np.asarray(array)
+    widths = np.broadcast_to(pad_width, (a.ndim, 2)).tolist()
+    if mode != "constant":
+        for axis, own in enumerate(widths):
+            a = _along(a, axis, np.pad(np.arange(a.shape[axis]), own, _copying(mode)))
+        return a
+    shape = [n + low + high for n, (low, high) in zip(a.shape, widths, strict=True)]
+    out = np.full(shape, float(constant_values), a.dtype)
+    out[tuple([slice(own[0], own[0] + n) for n, own in zip(a.shape, widths, strict=True)])] = a
+    return out
+
+
+def _copying(mode: Any) -> Any:
+    assert mode in ("wrap", "edge", "reflect", "symmetric")
+    return mode
+
+
+def append(arr: Any, values: Any, axis: Any = None) -> Any:
+    if axis is None:
+        return np.concatenate([np.ravel(arr), np.ravel(values)])
+    return np.concatenate([arr, values], axis)
+
+
+def delete(arr: Any, obj: Any) -> Any:
+    kept = np.ones(np.size(arr), bool)
+    kept[obj] = False
+    return np.ravel(arr)[kept]
+
+
+def stack(arrays: Any, axis: Any = 0) -> Any:
+    whole = np.array(arrays)
+    order = listed(range(1, whole.ndim))
+    return whole.transpose([*order[: axis % whole.ndim], 0, *order[axis % whole.ndim :]])
+
+
+def hstack(tup: Any) -> Any:
+    parts = [np.ravel(x) if np.ndim(x) < 2 else x for x in tup]
+    return np.concatenate(parts, min(np.ndim(parts[0]) - 1, 1))
+
+
+def vstack(tup: Any) -> Any:
+    return np.concatenate([np.ravel(x)[None] if np.ndim(x) < 2 else x for x in tup])
+
+
+def column_stack(tup: Any) -> Any:
+    return np.concatenate([np.ravel(x)[:, None] if np.ndim(x) < 2 else x for x in tup], 1)
+
+
+def expand_dims(a: Any, axis: Any) -> Any:
+    return np.asarray(a)[(*(slice(None),) * (axis % (np.ndim(a) + 1)), None)]
+
+
+def tile(A: Any, reps: Any) -> Any:
+    assert np.ndim(A) <= 1
+    return (np.ravel(A) * np.ones((int(reps), 1), bool)).ravel()
+
+
+def repeat(a: Any, repeats: Any) -> Any:
+    a = np.ravel(a)
+    counts = repeats + np.zeros(len(a), int)
+    assert np.all(counts >= 0)
+    out, filled = np.zeros(np.sum(counts), a.dtype), 0
+    for x, n in zip(a, counts, strict=True):
+        out[filled : filled + n] = x
+        filled += n
+    return out
+
+
+def linspace(start: Any, stop: Any, num: Any = 50) -> Any:
+    out = np.arange(num) * ((stop - start) / (num - 1)) + start
+    out[-1] = stop
+    return out
+
+
+def sort(a: Any) -> Any:
+    a = np.asarray(a)
+    return a[np.argsort(a)]
+
+
+def sort_in_place(a: Any) -> None:
+    a[...] = sort(a)
+
+
+def fill(a: Any, value: Any) -> None:
+    a[...] = value
+
+
+def unique(ar: Any) -> Any:
+    a = sort(np.ravel(ar))
+    first = np.ones(len(a), bool)
+    first[1:] = a[1:] != a[:-1]
+    return a[first]
+
+
+def isin(element: Any, test_elements: Any) -> Any:
+    return np.any(np.asarray(element)[..., None] == np.ravel(test_elements), -1)
+
+
+def array_equal(a1: Any, a2: Any) -> Any:
+    return np.shape(a1) == np.shape(a2) and bool(np.all(np.asarray(a1) == a2))
+
+
+def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
+    x = np.asarray(x)
+    assert np.all(x >= 0)
+    size = max(np.max(x) + 1, minlength) if len(x) else minlength
+    out = np.zeros(size, int if weights is None else float)
+    at(np.add, out, x, 1 if weights is None else weights)
+    return out
+
+
+def at(function: Any, a: Any, indices: Any, b: Any) -> None:
+    places = np.ravel(indices)
+    assert np.ndim(indices) <= 1 and not isinstance(indices, tuple) and places.dtype != bool
+    for i, x in zip(places, b * np.ones(len(places), bool), strict=True):
+        a[i] = function(a[i], x)
+
+
+def searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
+    a, right = np.asarray(a), side == "right"
+    if a._is_small:
+        edges = np.asarray(v)[..., None] if np.ndim(v) else v
+        return np.sum(a <= edges if right else a < edges, -1)
+    if not np.ndim(v):
+        return np.int64(_bisect(a, v, right))
+    out = np.zeros(np.size(v), int)
+    for i, x in enumerate(np.ravel(v)):
+        out[i] = _bisect(a, x, right)
+    return out.reshape(np.shape(v))
+
+
+def digitize(x: Any, bins: Any, right: Any = False) -> Any:
+    assert bins[0] <= bins[-1]
+    return searchsorted(bins, x, "left" if right else "right")
+
+
+def interp(x: Any, xp: Any, fp: Any) -> Any:
+    xp, fp = np.asarray(xp), np.asarray(fp)
+    x = clip(x, xp[0], xp[-1])
+    k = clip(searchsorted(xp, x, "right") - 1, 0, len(xp) - 2)
+    assert np.all(xp[k] < xp[k + 1])
+    return (fp[k + 1] - fp[k]) / (xp[k + 1] - xp[k]) * (x - xp[k]) + fp[k]
+
+
+def argwhere(a: Any) -> Any:
+    return np.array(np.nonzero(a)).T

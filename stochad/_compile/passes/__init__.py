@@ -1,0 +1,1 @@
+"""Functions from one `Program` to another, and the analyses that they share."""

@@ -1,0 +1,159 @@
+"""Choosing an estimate's first plan: its method, and whether it is compiled.
+
+Every choice goes by counted work. None depends on the clock, or on what the cache holds, so that a
+seed gives one answer.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from stochad._compile.ir import Uncompilable
+from stochad._estimate.diagnostics import Notes, joined, notes_on, refusal
+from stochad._estimate.driver import pilot
+from stochad._estimate.driver.compiled_pilot import CompiledPilot, Faulted
+from stochad._estimate.driver.compiler import MOST_DIRECTIONS, Compiler, PlainRunFails
+from stochad._estimate.driver.pilot import Choice
+from stochad._estimate.driver.sampling import expected
+from stochad._estimate.driver.steps import stencil_for
+from stochad._estimate.estimators.difference import global_generators_kept
+from stochad._estimate.options import Options, Series
+from stochad._estimate.problem import Problem
+from stochad._estimate.run import CALL_WORK, DRAW_WORK
+from stochad._estimate.surroundings import has_loops
+from stochad._obstacles import NotCompiled
+
+#: Compiling pays if the interpreter has this much work in all, and this much in each estimate.
+BUILD_WORK, CAPTURE_WORK = 1.5e8, 2e7
+#: In a batch, the work of a draw and of the steps up to the next: for all, and for each sample.
+BATCH_WORK, BATCHED_WORK = 30_000, 12
+#: Compiled controls know more of the state. Triples that lead by less than this may yet lose.
+MOST_OVERTAKEN = 12
+#: With fewer samples than this, the plain run that counts the draws would be a cost in itself.
+FEWEST_SAMPLES = 20
+
+
+class Chooser:
+    def __init__(self, problem: Problem, key: int, options: Options, series: Series) -> None:
+        self.problem, self.key, self.options, self.series = problem, key, options, series
+        self.first, self.compiler = options.first_plan(problem), Compiler(problem, key)
+        self.samples = expected(options.samples, options.tolerances)
+        self.total = self.samples * series.length
+        self.compiled = CompiledPilot(self.compiler, self.first, self.samples, self.total)
+        suits = problem.columns <= MOST_DIRECTIONS and self.total >= FEWEST_SAMPLES
+        #: Whether the compiler is still to be tried; and if it failed, what is to be said of that.
+        self.open = options.must_compile or (options.may_compile and suits)
+        self.failure: Notes = ()
+
+    def choice(self) -> Choice:
+        if self.options.method == "difference":
+            return self._differences()
+        if (earlier := self.series.choice) is not None:
+            return self._again(earlier)
+        choice = self._at_once() or self._after_interpreting()
+        if choice.plan.native is None:
+            choice = self._explained(self._threaded(choice))
+        self.series.choice = choice.for_later()
+        return choice
+
+    def _pays(self, work: float) -> bool:
+        """Say whether compiling pays, where the interpreter has so much work for each sample."""
+        return self.samples * work >= CAPTURE_WORK and self.total * work >= BUILD_WORK
+
+    @property
+    def _single_work(self) -> float:
+        """The least work of a sample that runs alone, to judge by its draws."""
+        call = CALL_WORK if self.options.method == "triple" else CALL_WORK / 10
+        return call + DRAW_WORK * self.compiler.example.draws
+
+    @property
+    def _batched_work(self) -> float:
+        return self.compiler.example.draws * (BATCHED_WORK + BATCH_WORK / self.samples)
+
+    @contextlib.contextmanager
+    def _trying(self) -> Iterator[None]:
+        """End the block, and any use of the compiler, if that fails."""
+        try:
+            yield
+        except Uncompilable as error:
+            obstacle = NotCompiled(error.line, reason=error.reason)
+            if self.options.must_compile:
+                if isinstance(error, PlainRunFails) and error.__cause__ is not None:
+                    raise error.__cause__ from None
+                raise refusal(obstacle) from error.__cause__
+            self.open, self.failure = False, notes_on(self.first, obstacle)
+        except Faulted as fault:
+            self.open, self.failure = False, fault.notes
+
+    def _at_once(self) -> Choice | None:
+        """Choose without the interpreter's score function, where the draws show that it is slow."""
+        with self._trying():
+            if self.options.must_compile:
+                return self.compiled.best()
+            # Without loops the interpreter's pilot is quick, and it counts the work better.
+            has_pilot = self.options.method != "triple" or not self._pays(CALL_WORK)
+            if not self.open or (has_pilot and not has_loops(self.problem.program)):
+                return None
+            if not self._pays(self._single_work):
+                return None
+            if self.compiler.branches:
+                return self.compiled.best()
+            if self.options.method != "triple" and self._pays(self._batched_work):
+                given = self.problem, self.first, self.key, self.total
+                rival = pilot.batched_triples(*given) if self.options.method == "auto" else None
+                return self.compiled.best(rival)
+        return None
+
+    def _after_interpreting(self) -> Choice:
+        given = self.problem, self.first, self.key, self.samples, self.series.length
+        choice = (
+            pilot.sooner_method(*given) if self.options.method == "auto" else Choice(self.first)
+        )
+        if self.open and self.options.method == "score":
+            choice = pilot.surveyed(choice, self.problem, self.key, self.samples)
+        plan = choice.plan
+        may_win = not plan.batched or choice.lead <= MOST_OVERTAKEN
+        with self._trying():
+            if self.open and may_win and self._pays(plan.work):
+                return self.compiled.best(choice)
+        return choice
+
+    def _again(self, earlier: Choice) -> Choice:
+        """Capture a fit's program afresh, since a callback may have changed what it reads."""
+        if (plan := earlier.plan).native is None:
+            return earlier
+        with self._trying():
+            native = self.compiler.native(plan.native.variant)
+            return replace(earlier, plan=replace(plan, native=native))
+        self.series.choice = None
+        return self.choice()
+
+    def _differences(self) -> Choice:
+        sizes = self.options.step_sizes(self.problem)
+        given = self.problem, self.key, self.samples, sizes, self.series.bounds
+        with global_generators_kept(), self._trying():
+            runs = 1 + 2.5 * self.problem.columns
+            if self.options.must_compile or (self.open and self._pays(runs * self._single_work)):
+                native = self.compiler.native("difference")
+                return self.compiled.differences(native, stencil_for(*given, native))
+        return Choice(replace(self.first, stencil=stencil_for(*given)), self.failure)
+
+    def _threaded(self, choice: Choice) -> Choice:
+        """Let batches share the threads, if they mostly run NumPy's loops and that is safe."""
+        plan = choice.plan
+        if self.open and plan.batched and self.samples * plan.work >= CAPTURE_WORK:
+            with contextlib.suppress(Uncompilable):
+                python = BATCH_WORK * self.compiler.example.draws
+                if plan.work * plan.samples_at_once >= 8 * python and self.compiler.program:
+                    return replace(choice, plan=replace(plan, threads=True))
+        return choice
+
+    def _explained(self, choice: Choice) -> Choice:
+        """Say why the program was not compiled, unless batches leave too little work for that."""
+        plan = choice.plan
+        matters = (
+            self.options.must_compile or not plan.batched or not plan.work or self._pays(plan.work)
+        )
+        return replace(choice, notes=joined(self.failure, choice.notes)) if matters else choice

@@ -1,0 +1,108 @@
+"""Choosing among a program's compiled estimators, and between those and the interpreter's best."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from dataclasses import replace
+
+from stochad._compile.ir import Uncompilable
+from stochad._estimate.diagnostics import Notes
+from stochad._estimate.driver import pilot
+from stochad._estimate.driver.chunks import Chunk, Restart
+from stochad._estimate.driver.compiler import Compiler
+from stochad._estimate.driver.pilot import Choice, Scores
+from stochad._estimate.driver.survey import Survey, probing, sized, trial
+from stochad._estimate.native import Native, Variant
+from stochad._estimate.plan import Plan
+from stochad._estimate.problem import Problem
+from stochad._estimate.stencil import Stencil
+
+#: With more draws than this, replaying one jump is taken to lose to the score function.
+FEW_DRAWS = 30
+#: The share of the samples that a pilot takes, and the limits on its size.
+SHARE, FEWEST, MOST = 1 / 50, 100, 500
+
+
+class Faulted(Exception):
+    """A sample of a pilot needs the interpreter."""
+
+    def __init__(self, notes: Notes) -> None:
+        self.notes = notes
+
+
+@dataclasses.dataclass
+class CompiledPilot:
+    compiler: Compiler
+    first: Plan
+    #: Those of one estimate, and of all in a fit.
+    samples: int
+    total: int
+
+    @property
+    def size(self) -> int:
+        return min(max(int(SHARE * self.total), FEWEST), MOST, self.total // 4 + 2)
+
+    def best(self, rival: Choice | None = None) -> Choice:
+        if self.first.method == "triple" and "method" in self.first.fixed:
+            return Choice(self._triples(self.size // 8 + 1).plan)
+        scores = self._scores()
+        survey = scores.survey
+        own = Choice(survey.plan(scores.basis, self.compiler.key, self.samples), survey.notes)
+        candidates = [own, *self._with_triples(scores), *[rival] * bool(rival and rival.plan.work)]
+
+        def cost(choice: Choice | None) -> tuple[bool, float]:
+            """Whether the variance is in doubt; and variance times work, over the score's."""
+            assert choice is not None
+            if choice.triples is None:
+                return scores.doubtful, choice.plan.work
+            theirs, ours = pilot.losses_of(choice.triples, scores).mean(axis=1)
+            return False, choice.plan.work * theirs / ours
+
+        return min(candidates, key=cost) or own
+
+    def differences(self, native: Native, stencil: Stencil) -> Choice:
+        plan = replace(self._plan(native), stencil=stencil)
+        return Choice(self._tried(plan, self.size // 8 + 1, self.compiler.problem).plan)
+
+    def _plan(self, native: Native) -> Plan:
+        return replace(
+            self.first,
+            mode="forward",
+            method="score" if native.variant == "absorbing" else native.variant,
+            engine="compiled",
+            fixed=self.first.fixed | {"mode"},
+            native=native,
+            threads=True,
+        )
+
+    def _tried(self, plan: Plan, count: int, problem: Problem, runs: float = 1) -> Chunk:
+        """Return a few samples, with a plan that suits their work times `runs`."""
+        found = trial(problem, replace(plan, batch_size=count), self.compiler.key, count)
+        if not isinstance(found, Chunk):
+            raise Faulted(found.notes if isinstance(found, Restart) else ())
+        plan = replace(found.plan, work=found.plan.work * runs)
+        return replace(found, plan=sized(plan, self.compiler.problem, found, 0))
+
+    def _scores(self) -> Scores:
+        compiler, found = self.compiler, []
+        variants: list[Variant] = ["score", "absorbing"]
+        for variant in variants[: len(compiler.absorptions) if self.total >= pilot.FEWEST else 1]:
+            plan = self._plan(compiler.native(variant))
+            if survey := Survey.take(compiler.problem, plan, compiler.key, self.size):
+                found.append(Scores.of(survey, self.samples))
+        if not found:  # This raises, with the reason.
+            self._tried(plan, self.size, probing(compiler.problem))
+        return pilot.better_absorption(found)
+
+    def _triples(self, count: int) -> Chunk:
+        problem, plan = self.compiler.problem, self._plan(self.compiler.native("triple"))
+        return self._tried(plan, count, probing(problem), (1 + problem.columns) / 2)
+
+    def _with_triples(self, scores: Scores) -> list[Choice]:
+        hopeful = scores.doubtful or self.compiler.example.draws <= FEW_DRAWS
+        if hopeful and "method" not in self.first.fixed and self.total >= pilot.FEWEST:
+            with contextlib.suppress(Uncompilable, Faulted):
+                triples = self._triples(self.size)
+                return [Choice(triples.plan, triples=triples)]
+        return []

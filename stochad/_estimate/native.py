@@ -1,0 +1,36 @@
+"""A program's compiled code, as a plan carries it to any thread or worker."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Literal, TypeAlias
+
+from stochad._compile.build import entry_point
+from stochad._compile.render import Kernel
+from stochad._estimate.rows import Layout
+from stochad._kernels.native import Runner
+
+#: What the code computes. The score function absorbs the noise that it must, or all that it can.
+Variant: TypeAlias = Literal["difference", "triple", "score", "absorbing"]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Native:
+    kernel: Kernel
+    variant: Variant
+    layout: Layout
+
+    @property
+    def outputs(self) -> int:
+        return sum(map(math.prod, self.layout.shapes))
+
+    def runner(self, watch: Callable[[], object] = lambda: None) -> Runner:
+        """Build the code, unless this process or its cache has it. Raise `Uncompilable`."""
+        kernel = self.kernel
+        sites = [(site.features, site.parts, site.moves) for site in kernel.sites]
+        return Runner(
+            entry_point(kernel.source), kernel.constants, kernel.data, kernel.blocks, kernel.width,
+            sites, len(kernel.rare), watch,
+        )  # fmt: skip

@@ -1,0 +1,48 @@
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from stochad._types import Floats
+
+MOST_TABULATED: int
+
+class Runner:
+    work: float
+    values: Floats
+    tangents: Floats
+    scores: Floats
+    totals: Floats
+    drifts: Floats
+    rarities: Floats
+    def __init__(
+        self,
+        address: int,
+        constants: Floats,
+        data: Sequence[NDArray[Any]],
+        blocks: int,
+        width: int,
+        sites: Sequence[tuple[int, int, bool]],
+        rare: int,
+        watch: Callable[[], object],
+    ) -> None: ...
+    def survey(self) -> None: ...
+    def surveyed(self, site: int) -> tuple[Floats, float]: ...
+    def control(
+        self,
+        terms: Sequence[tuple[int, int, int, int, bool]],
+        knots: Floats,
+        table: Floats | None = None,
+    ) -> None: ...
+    def take(
+        self,
+        key: int,
+        start: int,
+        count: int,
+        outputs: int,
+        parameters: Floats,
+        seeds: Floats | None = None,
+        stride: int = 1,
+        directions: int = 0,
+        alternatives: int = 0,
+    ) -> tuple[int, int] | None: ...

@@ -1,0 +1,106 @@
+/* Adding up a site's records for the controls: the loops of native.pyx that use vector lanes. */
+#include "native.h"
+
+enum { MOST_KNOTS = 9, MOST_COLUMNS = 16, GROUP = 32 };
+
+/* A function of one feature, for each column of a table. It is flat beyond its knots, and
+   between them it is heights + Σ bends[k] * max(x, knots[k]), with x measured from the first. */
+typedef struct {
+    int part, source, size, damped, column;
+    double start, knots[MOST_KNOTS];
+    double heights[MOST_COLUMNS], bends[MOST_COLUMNS][MOST_KNOTS];
+} term_t;
+
+INLINE double place_in(const term_t *term, double x) {
+    x -= term->start;
+    x = x > 0 ? x : 0; /* A NaN too is at the left. */
+    return x < term->knots[term->size - 1] ? x : term->knots[term->size - 1];
+}
+
+INLINE double damping(double spread) { return spread > 1e-300 ? 1 / spread : 0; }
+
+/* Adds a term's functions to `effects`, a row of RECORDS for each column. Columns come in pairs. */
+SIMD void add_term(const term_t *ONLY term, const double *ONLY data, ptrdiff_t n, int columns,
+                   double *ONLY effects) {
+    const double *x = data + (1 + term->source) * PITCH, *spread = data + PITCH;
+    for (ptrdiff_t first = 0; first < n; first += GROUP)
+        for (int c = 0; c < columns; c += 2) {
+            double at[GROUP], f[GROUP], g[GROUP], *out = effects + c * RECORDS + first;
+            EACH(i, GROUP) {
+                at[i] = place_in(term, x[first + i]);
+                f[i] = term->heights[c], g[i] = term->heights[c + 1];
+            }
+            ROLLED EACH(k, term->size - 1) {
+                double knot = term->knots[k], a = term->bends[c][k], b = term->bends[c + 1][k];
+                ROLLED EACH(i, GROUP) {
+                    double hinge = at[i] > knot ? at[i] : knot;
+                    f[i] += a * hinge, g[i] += b * hinge;
+                }
+            }
+            if (term->damped) EACH(i, GROUP) {
+                double factor = damping(spread[first + i]);
+                f[i] *= factor, g[i] *= factor;
+            }
+            EACH(i, GROUP) out[i] += f[i], out[RECORDS + i] += g[i];
+        }
+}
+
+/* Σ a[i] * b[i], in an order that is the same for every instruction set. */
+INLINE double dot(const double *ONLY a, const double *ONLY b, ptrdiff_t n) {
+    double sums[8] = {0}, rest = 0;
+    ptrdiff_t i = 0;
+    for (; i + 8 <= n; i += 8) ROLLED EACH(j, 8) sums[j] += a[i + j] * b[i + j];
+    for (; i < n; i++) rest += a[i] * b[i];
+    if (n < 8) return rest;
+    return rest + ((sums[0] + sums[4]) + (sums[2] + sums[6])) +
+           ((sums[1] + sums[5]) + (sums[3] + sums[7]));
+}
+
+/* Adds effect * innovation and effect * drift to the sums of each record's sample. */
+SIMD void add_effects(const double *ONLY rows, const double *ONLY effects,
+                      const double *ONLY innovations, const double *ONLY drifts, ptrdiff_t n,
+                      int columns, int width, double *ONLY totals, double *ONLY drift_totals) {
+    for (ptrdiff_t first = 0, end; first < n; first = end) {
+        for (end = first + 1; end + 8 <= n && rows[end + 7] == rows[first];) end += 8;
+        while (end < n && rows[end] == rows[first]) end++;
+        EACH(c, columns) {
+            const double *own = effects + c * RECORDS;
+            ptrdiff_t at = (ptrdiff_t)rows[first] * columns + c;
+            totals[at] += dot(own + first, innovations + first, end - first);
+            if (drifts && width == 1) drift_totals[at] += dot(own + first, drifts + first, end - first);
+            else if (drifts) for (ptrdiff_t i = first; i < end; i++)
+                EACH(k, width) drift_totals[at * width + k] += own[i] * drifts[i * width + k];
+        }
+    }
+}
+
+/* Without a table: adds each record to the two hats that it lies under. */
+SIMD void add_hats(const term_t *ONLY term, const double *ONLY data,
+                   const double *ONLY innovations, const double *ONLY drifts, ptrdiff_t n,
+                   int columns, int width, double *ONLY totals, double *ONLY drift_totals) {
+    const double *x = data + (1 + term->source) * PITCH, *spread = data + PITCH;
+    double at[RECORDS], left[RECORDS], low[RECORDS], high[RECORDS];
+    EACH(i, n) at[i] = place_in(term, x[i]), left[i] = high[i] = 0;
+    EACH(k, term->size - 1) {
+        double knot = term->knots[k], slope = 1 / (term->knots[k + 1] - knot);
+        EACH(i, n) {
+            left[i] = at[i] >= knot ? k : left[i];
+            high[i] = at[i] >= knot ? (at[i] - knot) * slope : high[i];
+        }
+    }
+    EACH(i, n) {
+        double factor = term->damped ? damping(spread[i]) : 1;
+        low[i] = (1 - high[i]) * factor, high[i] *= factor;
+    }
+    int right = term->size > 1; /* A single hat is its own neighbour. */
+    EACH(i, n) {
+        ptrdiff_t own = (ptrdiff_t)data[i] * columns + term->column + (ptrdiff_t)left[i];
+        totals[own] += low[i] * innovations[i], totals[own + right] += high[i] * innovations[i];
+        if (drifts && width == 1)
+            drift_totals[own] += low[i] * drifts[i], drift_totals[own + right] += high[i] * drifts[i];
+        else if (drifts) {
+            EACH(k, width) drift_totals[own * width + k] += low[i] * drifts[i * width + k];
+            EACH(k, width) drift_totals[(own + right) * width + k] += high[i] * drifts[i * width + k];
+        }
+    }
+}
