@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from stochad._kernels.laws import STILL
+
 
 class Expression(NamedTuple):
     text: str
@@ -72,7 +74,7 @@ ELEMENTWISE: dict[str, Expression] = {
     "expit": Expression("1 / (1 + exp(-{0}))", 5, lanes="1 / (1 + lane_exp(-{0}))"),
     "logit": Expression("log({0} / (1 - {0}))", 5, lanes="lane_log({0} / (1 - {0}))"),
     "ndtr": Expression("erfc({0} * -0.7071067811865476) / 2", 12, lanes=None),
-    "ndtri": _call("run->normal_quantile", 12),
+    "ndtri": _call("run->normal_quantile", 12, lanes="lane_normal_quantile"),
     "gammaln": _call("run->log_gamma", 20),
     "digamma": _call("run->digamma", 20),
     "where": Expression("{0} ? {1} : {2}"),
@@ -95,13 +97,15 @@ OTHERS: dict[str, Expression] = {
     "count_true": Expression("count_true({0} + {1}, {2})", 0, lanes=None),
     # A value without its tangent, where it is known that this drops nothing.
     "frozen": Expression("{0}", 0),
+    "guessed": Expression("guessed({0})", 2, lanes=None),
     "first_class": Expression("first_class({0} + {1}, {2}, {3})", 15, lanes=None),
     "rival_class": Expression("rival_class(run, key, {0}, {1})", 3, lanes=None),
     "next_draw": Expression("draws++"),
+    "ahead": Expression("from_ahead(&ahead, key, {0}, {1}, {2})", 1, lanes=None),
     "uniform": Expression("uniform_of(key, {0}, {1})", 1),
     # Quantiles, from a uniform and a law's parameters.
-    "binomial": Expression("binomial_at(run, {0}, {1}, {2})", 25, lanes=None),
-    "poisson": Expression("poisson_at(run, {0}, {1})", 15, lanes=None),
+    "binomial": Expression("binomial_at(run, {0}, {1}, {2}, {3})", 20, lanes=None),
+    "poisson": Expression("poisson_at(run, {0}, {1}, {2})", 15, lanes=None),
     "negative_binomial": Expression("run->count_at(2, {0}, {1}, {2})", 150, lanes=None),
     "hypergeometric": Expression("urn_at(run, {0}, {1}, {2}, {3})", 100, lanes=None),
     "gamma": _call("run->gamma_quantile", 500, 2),
@@ -110,7 +114,10 @@ OTHERS: dict[str, Expression] = {
     "successes_weight": _call("run->successes_weight", 200, 3),
     # On tangents.
     "steep_product": Expression("steep_product({0}, {1})", 0.5),
-    "tangent_size": Expression("tangent_size({0})"),
+    "is_still": Expression(
+        f"!UNLIKELY({{0}}) || !exceeds({{1}}, {STILL})",
+        lanes=f"!({{0}} & exceeds({{1}}, {STILL}))",
+    ),
     # On the births of a triple's jumps.
     "spare": Expression("uniform_at(~key, run->births)", 1, lanes=None),
     "is_forced": Expression("is_forced(run, {0})", 2, lanes=None),

@@ -91,6 +91,8 @@ def render(program: Program, directions: int) -> Kernel:
         "    double *values = run->values;",
         "    tangent *tangents = (tangent *)run->tangents;",
         "    int64_t draws = 0, fuel = run->fuel;",
+        "    ahead_t ahead;",
+        "    ahead.first = -AHEAD;",
         *_indented([*text.head, *body, f"run->fuel = fuel - {math.ceil(work_of(program.code))};"]),
         "    return 0;",
         "}",

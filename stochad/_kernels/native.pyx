@@ -53,7 +53,7 @@ cdef extern from "native_records.h" nogil:
     ctypedef int (*sample_t)(run_t*, uint64_t, double) noexcept nogil
     ctypedef struct term_t:
         int part, source, size, damped, column
-        double start
+        double start, length
         double knots[MOST_KNOTS]
         double heights[MOST_COLUMNS]
         double bends[MOST_COLUMNS][MOST_KNOTS]
@@ -266,6 +266,7 @@ cdef class Runner:
             self.shapes[site].first_term = term - self.terms - self.shapes[site].terms
             self.shapes[site].terms += 1
             term.column, term.start = column, knots[column]
+            term.length = knots[column + term.size - 1] - term.start
             for k in range(term.size):
                 term.knots[k] = knots[column + k] - term.start
             for c in range(self.columns if self.tabulated else 0):

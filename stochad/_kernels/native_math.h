@@ -26,14 +26,13 @@ typedef double tangent __attribute__((vector_size(8 * WIDTH), aligned(8)));
 #define NO_TANGENT ((tangent){0})
 #endif
 
-/* The largest of a tangent's sizes. A NaN counts as 0. */
-INLINE double tangent_size(tangent t) {
+INLINE int exceeds(tangent t, double size) {
 #if WIDTH == 1
-    return fabs(t) > 0 ? fabs(t) : 0;
+    return fabs(t) > size;
 #else
-    double size = 0;
-    EACH(k, WIDTH) size = fabs(t[k]) > size ? fabs(t[k]) : size;
-    return size;
+    int found = 0;
+    EACH(k, WIDTH) found |= fabs(t[k]) > size;
+    return found;
 #endif
 }
 
@@ -112,6 +111,11 @@ INLINE uint64_t to_bits(double x) {
     return bits;
 }
 
+#ifdef __FP_FAST_FMA
+#define FUSED __builtin_fma
+#else
+#define FUSED(a, b, c) ((a) * (b) + (c))
+#endif
 #define LN2_HIGH 0x1.62e42feep-1
 #define LN2_LOW 0x1.a39ef35793c76p-33
 
@@ -121,7 +125,7 @@ INLINE double lane_exp(double x) {
     double y = x < -746 ? -746 : x > 710 ? 710 : x;
     double n = (y * M_LOG2E + SHIFTER) - SHIFTER, half = (n / 2 + SHIFTER) - SHIFTER;
     double r = (y - n * LN2_HIGH) - n * LN2_LOW, sum = 1 / 6227020800.0, factorial = 6227020800.0;
-    _Pragma("GCC unroll 16") EACH(j, 11) factorial /= 13 - j, sum = sum * r + 1 / factorial;
+    _Pragma("GCC unroll 16") EACH(j, 11) factorial /= 13 - j, sum = FUSED(sum, r, 1 / factorial);
     return (1 + (r + r * r * sum)) * from_bits((small_to_int(half) + 1023) << 52) *
            from_bits((small_to_int(n - half) + 1023) << 52);
 }
@@ -131,10 +135,41 @@ INLINE double lane_log(double x) {
     uint64_t bits = to_bits(x < 0x1p-1022 ? x * 0x1p54 : x) + (to_bits(1) - to_bits(M_SQRT1_2));
     double n = small_to_double(bits >> 52) - (x < 0x1p-1022 ? 1077 : 1023);
     double f = from_bits((bits & 0xFFFFFFFFFFFFFULL) + to_bits(M_SQRT1_2)) - 1;
-    double s = f / (2 + f), t = s * s, sum = 0;
-    _Pragma("GCC unroll 16") EACH(j, 10) sum = (sum + 2.0 / (21 - 2 * j)) * t;
+    double s = f / (2 + f), t = s * s, even = 2.0 / 21, odd = 2.0 / 19;
+    _Pragma("GCC unroll 4") EACH(j, 4) {
+        even = FUSED(even, t * t, 2.0 / (17 - 4 * j)), odd = FUSED(odd, t * t, 2.0 / (15 - 4 * j));
+    }
+    double sum = FUSED(even, t, odd) * t;
     double out = n * LN2_HIGH + (f - (s * (f - sum) - n * LN2_LOW));
     return x > 0 ? (x < INFINITY ? out : x) : x == 0 ? -INFINITY : NAN;
+}
+
+/* The numerators and denominators of Wichura's normal quantile (Algorithm AS 241, 1988), from the
+   highest power down: for the middle, the tails and the far tails. */
+static const double WICHURA[6][8] = {
+    {2509.0809287301227, 33430.57558358813, 67265.7709270087, 45921.95393154987,
+     13731.69376550946, 1971.5909503065513, 133.14166789178438, 3.3871328727963665},
+    {5226.495278852854, 28729.085735721943, 39307.89580009271, 21213.794301586597,
+     5394.196021424751, 687.1870074920579, 42.31333070160091, 1.0},
+    {0.0007745450142783414, 0.022723844989269184, 0.2417807251774506, 1.2704582524523684,
+     3.6478483247632045, 5.769497221460691, 4.630337846156546, 1.4234371107496835},
+    {1.0507500716444169e-09, 0.0005475938084995345, 0.015198666563616457, 0.14810397642748008,
+     0.6897673349851, 1.6763848301838038, 2.053191626637759, 1.0},
+    {2.0103343992922881e-07, 2.7115555687434876e-05, 0.0012426609473880784, 0.026532189526576124,
+     0.29656057182850487, 1.7848265399172913, 5.463784911164114, 6.657904643501103},
+    {2.0442631033899397e-15, 1.421511758316446e-07, 1.8463183175100548e-05, 0.0007868691311456133,
+     0.014875361290850615, 0.1369298809227358, 0.599832206555888, 1.0},
+};
+
+INLINE double lane_normal_quantile(double u) {
+    double q = u - 0.5, r = sqrt(-lane_log(q < 0 ? u : 1 - u)), top = 0, bottom = 0;
+    int middle = fabs(q) <= 0.425, near = r <= 5;
+    double x = middle ? 0.180625 - q * q : near ? r - 1.6 : r - 5;
+    _Pragma("GCC unroll 8") EACH(j, 8) {
+        top = FUSED(top, x, middle ? WICHURA[0][j] : near ? WICHURA[2][j] : WICHURA[4][j]);
+        bottom = FUSED(bottom, x, middle ? WICHURA[1][j] : near ? WICHURA[3][j] : WICHURA[5][j]);
+    }
+    return r == INFINITY ? copysign(r, q) : (middle ? q : copysign(1, q)) * top / bottom;
 }
 
 /* Draws */
@@ -145,24 +180,47 @@ INLINE double uniform_of(uint64_t key, uint64_t draw, uint64_t element) {
     return uniform_at(element ? later : key, element ? element : draw);
 }
 
-/* Where the masses can be summed from 0, these find what `count_at` does, without its set-up. */
+/* For the single draws from number `first` on: u, log u, log(1 - u) and u's normal quantile. */
+enum { AHEAD = 32 };
+typedef struct {
+    double tables[4][AHEAD];
+    uint64_t first;
+} ahead_t;
+
+static __attribute__((noinline)) void draw_ahead(ahead_t *ahead, uint64_t key, uint64_t first,
+                                                 int wanted) {
+    double(*tables)[AHEAD] = ahead->tables;
+    ahead->first = first;
+    ROLLED EACH(i, AHEAD) tables[0][i] = uniform_at(key, first + i);
+    if (wanted & 2) ROLLED EACH(i, AHEAD) tables[1][i] = lane_log(tables[0][i]);
+    if (wanted & 4) ROLLED EACH(i, AHEAD) tables[2][i] = lane_log(1 - tables[0][i]);
+    if (wanted & 8) ROLLED EACH(i, AHEAD) tables[3][i] = lane_normal_quantile(tables[0][i]);
+}
+
+INLINE double from_ahead(ahead_t *ahead, uint64_t key, int table, uint64_t draw, int wanted) {
+    if (UNLIKELY(draw - ahead->first >= AHEAD)) draw_ahead(ahead, key, draw, wanted);
+    return ahead->tables[table][draw - ahead->first];
+}
+
+/* Where the masses can be summed from 0, these find what `count_at` does, without its set-up.
+   `mass` is that of 0, or of n if a binomial's p is above 1/2. */
 enum { BINOMIAL, POISSON };
 #define MOST_SUMMED 40
 #define FAR_TAIL (1 - 0x1p-20)
 
-INLINE int64_t poisson_at(run_t *run, double u, double rate) {
-    double mass = exp(-rate), sum = mass, k = 0;
+INLINE int64_t poisson_at(run_t *run, double u, double rate, double mass) {
+    double sum = mass, k = 0;
     if (UNLIKELY(!(rate < MOST_SUMMED) || u > FAR_TAIL)) return run->count_at(POISSON, u, rate, 0);
     while (sum < u) k += 1, mass *= rate / k, sum += mass;
     return (int64_t)k;
 }
 
-INLINE int64_t binomial_at(run_t *run, double u, double n, double p) {
+INLINE int64_t binomial_at(run_t *run, double u, double n, double p, double mass) {
     int mirrored = p > 0.5;
-    double chance = mirrored ? 1 - p : p, v = mirrored ? 1 - u : u, log_rest = log1p(-chance);
+    double chance = mirrored ? 1 - p : p, v = mirrored ? 1 - u : u;
     if (n <= 1) return (n == 1) & (1 - u < p);
     if (UNLIKELY(!(n * chance < MOST_SUMMED) || v > FAR_TAIL)) return run->count_at(BINOMIAL, u, n, p);
-    double mass = exp(n * log_rest), odds = chance / (1 - chance), sum = mass, k = 0;
+    double odds = chance / (1 - chance), sum = mass, k = 0;
     while (sum < v && k < n) mass *= (n - k) * odds / (k + 1), sum += mass, k += 1;
     return (int64_t)(mirrored ? n - k : k);
 }
@@ -180,11 +238,19 @@ static int64_t urn_at(run_t *run, double u, double good, double bad, double n) {
     return (int64_t)k;
 }
 
+/* The same, through a branch. The processor then guesses and goes on, where a chain's next step
+   would otherwise wait for this one's whole arithmetic. */
+INLINE int guessed(int x) {
+    if (!x) return 0;
+    __asm__ volatile("");
+    return 1;
+}
+
 /* The first class whose share of the running sums reaches u. */
 INLINE int64_t first_class(const double *sums, int64_t count, double u) {
     int64_t first = 0;
     for (int64_t size = count, half; (half = size / 2); size -= half)
-        first += sums[first + half - 1] / sums[count - 1] < u ? half : 0;
+        first += sums[first + half - 1] < u * sums[count - 1] ? half : 0;
     return first;
 }
 

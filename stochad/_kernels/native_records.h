@@ -1,48 +1,55 @@
 /* Adding up a site's records for the controls: the loops of native.pyx that use vector lanes. */
 #include "native.h"
 
-enum { MOST_KNOTS = 9, MOST_COLUMNS = 16, GROUP = 32 };
+enum { MOST_KNOTS = 9, MOST_COLUMNS = 16 };
+
+/* Any function is a valid control, so its rounding is free. */
+#if defined(__GNUC__) && !defined(__clang__)
+#define FUSING __attribute__((optimize("fp-contract=fast")))
+#else
+#define FUSING
+#endif
 
 /* A function of one feature, for each column of a table. It is flat beyond its knots, and
    between them it is heights + Σ bends[k] * max(x, knots[k]), with x measured from the first. */
 typedef struct {
     int part, source, size, damped, column;
-    double start, knots[MOST_KNOTS];
+    double start, length, knots[MOST_KNOTS];
     double heights[MOST_COLUMNS], bends[MOST_COLUMNS][MOST_KNOTS];
 } term_t;
 
 INLINE double place_in(const term_t *term, double x) {
     x -= term->start;
     x = x > 0 ? x : 0; /* A NaN too is at the left. */
-    return x < term->knots[term->size - 1] ? x : term->knots[term->size - 1];
+    return x < term->length ? x : term->length;
 }
 
 INLINE double damping(double spread) { return spread > 1e-300 ? 1 / spread : 0; }
 
-/* Adds a term's functions to `effects`, a row of RECORDS for each column. Columns come in pairs. */
-SIMD void add_term(const term_t *ONLY term, const double *ONLY data, ptrdiff_t n, int columns,
-                   double *ONLY effects) {
+/* With a constant count of pieces, their numbers stay in registers. Unused ones have no bend. */
+INLINE void add_pair(int pieces, int damped, const term_t *ONLY term, int c,
+                     const double *ONLY data, ptrdiff_t n, double *ONLY effects) {
     const double *x = data + (1 + term->source) * PITCH, *spread = data + PITCH;
-    for (ptrdiff_t first = 0; first < n; first += GROUP)
-        for (int c = 0; c < columns; c += 2) {
-            double at[GROUP], f[GROUP], g[GROUP], *out = effects + c * RECORDS + first;
-            EACH(i, GROUP) {
-                at[i] = place_in(term, x[first + i]);
-                f[i] = term->heights[c], g[i] = term->heights[c + 1];
-            }
-            ROLLED EACH(k, term->size - 1) {
-                double knot = term->knots[k], a = term->bends[c][k], b = term->bends[c + 1][k];
-                ROLLED EACH(i, GROUP) {
-                    double hinge = at[i] > knot ? at[i] : knot;
-                    f[i] += a * hinge, g[i] += b * hinge;
-                }
-            }
-            if (term->damped) EACH(i, GROUP) {
-                double factor = damping(spread[first + i]);
-                f[i] *= factor, g[i] *= factor;
-            }
-            EACH(i, GROUP) out[i] += f[i], out[RECORDS + i] += g[i];
+    EACH(i, (n + 7) & ~7) {
+        double at = place_in(term, x[i]), f = term->heights[c], g = term->heights[c + 1];
+        f += term->bends[c][0] * at, g += term->bends[c + 1][0] * at;
+        for (int k = 1; k < pieces; k++) {
+            double hinge = at > term->knots[k] ? at : term->knots[k];
+            f += term->bends[c][k] * hinge, g += term->bends[c + 1][k] * hinge;
         }
+        double factor = damped ? damping(spread[i]) : 1;
+        effects[c * RECORDS + i] += factor * f, effects[(c + 1) * RECORDS + i] += factor * g;
+    }
+}
+
+/* Adds a term's functions to `effects`, a row of RECORDS for each column. Columns come in pairs. */
+FUSING SIMD void add_term(const term_t *ONLY term, const double *ONLY data, ptrdiff_t n, int columns,
+                   double *ONLY effects) {
+    for (int c = 0; c < columns; c += 2) {
+        if (term->damped) add_pair(MOST_KNOTS - 1, 1, term, c, data, n, effects);
+        else if (term->size <= 5) add_pair(4, 0, term, c, data, n, effects);
+        else add_pair(MOST_KNOTS - 1, 0, term, c, data, n, effects);
+    }
 }
 
 /* Σ a[i] * b[i], in an order that is the same for every instruction set. */

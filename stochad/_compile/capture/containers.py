@@ -169,7 +169,7 @@ def length(x: Value) -> Atom:
         return cast(x.count(), INT, True)
     if kind_of(x) is list and isinstance(x, Reference):
         return x.heap.length(x.index)
-    if isinstance(x, (*SEQUENCES, *VIEWS, np.ndarray)):
+    if isinstance(x, (*SEQUENCES, np.ndarray)) or isinstance(x, VIEWS):
         return len(x)
     refuse(f"takes the length of {described(x)}")
 

@@ -137,7 +137,8 @@ def categorical(p: Value, size: Value = None) -> Value:
 
     def one(u: Var) -> Atom:
         if small:
-            below = [_frozen(sums.at(k)) / _frozen(total) < u for k in range(count - 1)]
+            below = [_frozen(sums.at(k)) < u * _frozen(total) for k in range(count - 1)]
+            below = below if size is not None else [apply("guessed", BOOL, x) for x in below]
             x = sum(below, apply("copy", INT, 0))
         else:
             x = apply("first_class", INT, sums.buffer, sums.offset, count, u)

@@ -8,8 +8,10 @@ from dataclasses import replace
 from stochad._compile import ir
 from stochad._compile.ir import FLOAT, TANGENT, Code, Program, Step, Uncompilable, Var
 from stochad._compile.passes import laws
+from stochad._compile.passes.ahead import drawn_ahead
 from stochad._compile.passes.events import Events, draw_plainly
 from stochad._compile.passes.graph import Graph, pruned, rewritten
+from stochad._compile.passes.hoisting import hoisted
 from stochad._compile.passes.noise import THRESHOLD, Analysis, Noise, Root
 from stochad._compile.passes.records import Records
 from stochad._compile.passes.tangents import Tangents, moving
@@ -23,7 +25,7 @@ def plain(program: Program) -> Program:
         if step.op != "steady":
             draw_plainly(step)
 
-    return Program(pruned(rewritten(pruned(program.code), rewrite)))
+    return Program(hoisted(drawn_ahead(pruned(rewritten(pruned(program.code), rewrite)))))
 
 
 class Estimators:
@@ -107,7 +109,7 @@ def _finished(code: Code) -> Code:
     def rewrite(step: Step) -> None:
         ir.emit(replace(step, op="ratio") if step.op == "divide" and step not in exact else step)
 
-    return rewritten(code, rewrite)
+    return hoisted(drawn_ahead(rewritten(code, rewrite)))
 
 
 def _differentiated(code: Code, reveal: Callable[[Step, Tangents], None]) -> Code:

@@ -11,7 +11,7 @@ import numpy as np
 from stochad._compile import ir
 from stochad._compile.capture.scalars import ufunc
 from stochad._compile.ir import FLOAT, INT, Atom, Var, apply, where
-from stochad._kernels.laws import STILL, TIE, Law, mean_of
+from stochad._kernels.laws import TIE, Law, mean_of
 
 Tangent = Callable[[Atom], Atom]
 EDGE = "moves a draw's parameter on the edge of its domain"
@@ -46,6 +46,11 @@ def quantile(law: str, u: Var, *given: Atom) -> Atom:
             return apply("truncate", INT, given[0] + _f("floor", u * (given[1] - given[0])))
         case "class":
             return given[0]
+        case "poisson":
+            return apply(law, INT, u, *given, _f("exp", -given[0]))
+        case "binomial":
+            rarer = _f("minimum", given[1], 1 - given[1])
+            return apply(law, INT, u, *given, _f("exp", given[0] * _f("log1p", -rarer)))
     return apply(law, FLOAT if law in ("gamma", "beta") else INT, u, *given)
 
 
@@ -88,12 +93,9 @@ class Entry:
     value: Atom = 0
 
 
-def _is_still(tangent: Atom) -> Atom:
-    return not isinstance(tangent, Var) or ir.negated(_f("tangent_size", tangent) > STILL)
-
-
 def require_still(at_edge: Atom, tangent: Atom) -> None:
-    ir.check(ir.negated(at_edge) | _is_still(tangent), EDGE)
+    if isinstance(tangent, Var) and (isinstance(at_edge, Var) or at_edge):
+        ir.check(apply("is_still", ir.BOOL, at_edge, tangent), EDGE)
 
 
 def _inside(inside: Atom, x: Atom) -> Atom:

@@ -46,7 +46,7 @@ class Controls:
         return Controls(
             basis,
             coefficients=np.concatenate([coefficients[:, :1], picks], axis=1),
-            table=table.transpose(2, 1, 0, 3).reshape(basis.size, -1),
+            table=table.transpose(2, 1, 0, 3).reshape(basis.size, len(units)),
         )
 
     def ledger(self, count: int, tape: Tape | None = None, batched: bool = False) -> Ledger:

@@ -14,9 +14,12 @@ import warnings
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import BrokenExecutor
 
+import numpy as np
+
 from stochad import _trees as trees
 from stochad._estimate.controls.settings import MOST_TABULATED, Controls
 from stochad._estimate.controls.summaries import Training
+from stochad._estimate.controls.thinning import term_work, thinned
 from stochad._estimate.diagnostics import joined
 from stochad._estimate.driver.chunks import Chunk, Restart, Span, run_chunk
 from stochad._estimate.driver.foreign import REPEATED, Watch
@@ -26,6 +29,7 @@ from stochad._estimate.plan import Plan
 from stochad._estimate.problem import Problem, Program
 from stochad._estimate.rows import MOST_HELD
 from stochad._kernels import native
+from stochad._kernels.blas import one_thread
 from stochad._parallel import available_threads, thread_pool
 from stochad._types import Plain
 
@@ -33,6 +37,8 @@ from stochad._types import Plain
 CHUNKS, MOST_BATCHES, FEWEST_UNBATCHED, MOST_UNBATCHED = 256, 16, 8, 1024
 #: The first batch is small, while nothing is known of the program's size, or if it may be enough.
 TRIAL_SIZE = 256
+#: Thinning n terms takes about half this work times n².
+THINNING_WORK = 150_000
 
 
 def running_totals(
@@ -60,7 +66,7 @@ def running_totals(
     for stop in stops:
         done = total.summary.values.count
         if done == training < stop:
-            plan, total = _frozen(plan, total)
+            plan, total = _frozen(plan, total, stop - done)
         left = stop - done
         count = chunk_count(plan, left)
         ends = (
@@ -78,12 +84,20 @@ def running_totals(
         watch.finish()
 
 
-def _frozen(plan: Plan, total: Chunk) -> tuple[Plan, Chunk]:
+def _frozen(plan: Plan, total: Chunk, left: int) -> tuple[Plan, Chunk]:
     """End the fitting of the controls."""
     assert isinstance(total.summary, Training)
     summary, coefficients = total.summary.finished
-    most = MOST_TABULATED if plan.native is None else native.MOST_TABULATED
-    controls = Controls.frozen(total.summary.basis, coefficients, most)
+    basis, most = (
+        total.summary.basis,
+        MOST_TABULATED if plan.native is None else native.MOST_TABULATED,
+    )
+    if plan.native is not None and len(coefficients) * coefficients.shape[-1] <= most:
+        looking_up = left * term_work(basis, len(coefficients) * coefficients.shape[-1]).sum()
+        if looking_up > THINNING_WORK * len(coefficients) * len(basis.terms) ** 2:
+            with np.errstate(all="ignore"), one_thread, contextlib.suppress(np.linalg.LinAlgError):
+                basis, coefficients = thinned(total.summary.rows, basis, plan.work)
+    controls = Controls.frozen(basis, coefficients, most)
     return dataclasses.replace(plan, controls=controls), dataclasses.replace(total, summary=summary)
 
 

@@ -12,6 +12,7 @@ from stochad._estimate.controls.basis import Basis, Log, basis_for
 from stochad._estimate.controls.fit import FEWEST, fitted
 from stochad._estimate.controls.settings import NO_CONTROLS, Controls
 from stochad._estimate.controls.summaries import Training, control_table, fit_direction
+from stochad._estimate.controls.thinning import term_work
 from stochad._estimate.diagnostics import Notes, joined
 from stochad._estimate.driver.chunks import Chunk, Restart, Span, run_chunk
 from stochad._estimate.estimators.reverse import reverse_is_sooner
@@ -20,6 +21,7 @@ from stochad._estimate.problem import Problem
 from stochad._estimate.rows import MOST_HELD, Rows
 from stochad._estimate.tails import ScoreTails
 from stochad._kernels.blas import one_thread
+from stochad._kernels.native import MOST_TABULATED
 from stochad._kernels.sampling import sample_keys, uniforms
 from stochad._types import Floats, Plain
 
@@ -183,6 +185,9 @@ class Survey:
         elif basis.size:
             room = 2 * MOST_HELD // (problem.columns * max(2 * basis.size + 1, outputs))
             controls = Controls(basis, min(samples, max(TRAINING * basis.size, 2000), room))
+        if plan.native is not None:
+            looking_up = term_work(basis, min(outputs * problem.columns, MOST_TABULATED)).sum()
+            plan = replace(plan, work=plan.work + looking_up)
         held = 2 * basis.size + 1 if self.mode == "forward" else 0
         return sized(replace(plan, controls=controls), problem, self.chunk, held)
 
