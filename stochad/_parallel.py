@@ -50,9 +50,9 @@ def _is_flat(x: Reals) -> bool:
     return x.flags.c_contiguous or not any(x.strides)
 
 
-def share(task: Callable[[int], None], count: int) -> None:
+def share(task: Callable[[int], None], count: int, *, serial: bool = False) -> None:
     """Run task(0) to task(count - 1). Each thread takes the next, so a slow one takes fewer."""
-    numbers, workers, threads = iter(range(count)), set(), available_threads()
+    numbers, workers, threads = iter(range(count)), set(), 1 if serial else available_threads()
 
     def work() -> None:
         for number in numbers:

@@ -323,7 +323,8 @@ class _Text:
         yield "    double *at = site->data + site->filled;"
         yield "    at[0] = row;"
         for k, x in enumerate(args[:plain]):
-            yield f"    at[{k + 1} * PITCH] = {self.atom(x)};"
+            if isinstance(x, Var) or k >= site.features:  # A constant feature may as well be 0.
+                yield f"    at[{k + 1} * PITCH] = {self.atom(x)};"
         for k, x in enumerate(args[plain:]):
             drifts = f"((tangent *)(site->data + {plain + 1} * PITCH))[{k} * PITCH + site->filled]"
             yield f"    {drifts} = {self.atom(x) if isinstance(x, Var) else 'NO_TANGENT'};"

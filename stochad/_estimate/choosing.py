@@ -26,7 +26,7 @@ from stochad._estimate.surroundings import has_loops
 from stochad._obstacles import NotCompiled
 
 #: Compiling pays if the interpreter has this much work in all, and this much in each estimate.
-BUILD_WORK, CAPTURE_WORK = 1.5e8, 2e7
+BUILD_WORK, CAPTURE_WORK = 1e8, 2e7
 #: In a batch, the work of a draw and of the steps up to the next: for all, and for each sample.
 BATCH_WORK, BATCHED_WORK = 30_000, 12
 #: Compiled controls know more of the state. Triples that lead by less than this may yet lose.
@@ -146,7 +146,7 @@ class Chooser:
         if self.open and plan.batched and self.samples * plan.work >= CAPTURE_WORK:
             with contextlib.suppress(Uncompilable):
                 python = BATCH_WORK * self.compiler.example.draws
-                if plan.work * plan.samples_at_once >= 8 * python and self.compiler.program:
+                if plan.work * plan.samples_at_once >= 50 * python and self.compiler.program:
                     return replace(choice, plan=replace(plan, threads=True))
         return choice
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from stochad._estimate.rows import Rows
 from stochad._estimate.tails import Doubts, ScoreTails, Tails
+from stochad._kernels.tails import by_folds
 from stochad._types import Floats
 
 #: Sample i belongs to fold i % FOLDS. A fold's coefficient is fitted on the other folds, so that
@@ -83,6 +84,15 @@ def fold_picks(start: int) -> list[slice]:
     return [slice((fold - start) % FOLDS, None, FOLDS) for fold in range(FOLDS)]
 
 
+def _folds(start: int, a: Floats, b: Floats | None) -> list[Moments]:
+    if b is None:
+        return [Moments.of(a[i]) for i in fold_picks(start)]
+    tables = by_folds(*(np.ascontiguousarray(x, float).reshape(len(a), -1) for x in (a, b)), FOLDS)
+    tables = tuple(x.reshape(FOLDS, *a.shape[1:]) for x in tables)
+    counts = [(i.start, len(range(len(a))[i])) for i in fold_picks(start)]
+    return [Moments(n, *[x[k] for x in tables]) if n else Moments(0) for k, n in counts]
+
+
 @dataclasses.dataclass
 class ResidualSummary:
     """For estimates that may each have a control of their own, the residual.
@@ -106,10 +116,7 @@ class ResidualSummary:
         residuals = rows.controls
         with np.errstate(all="ignore"):
             estimates = rows.estimates if residuals is None else rows.estimates + residuals
-            folds = [
-                Moments.of(estimates[i], None if residuals is None else residuals[i])
-                for i in fold_picks(start)
-            ]
+            folds = _folds(start, estimates, residuals)
             tails = [
                 Tails.of(x) for x in (estimates, rows.estimates)[: 1 + (residuals is not None)]
             ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from typing import Literal, TypeAlias
@@ -26,11 +27,18 @@ class Native:
     def outputs(self) -> int:
         return sum(map(math.prod, self.layout.shapes))
 
+    @functools.cached_property
+    def _address(self) -> int:
+        return entry_point(self.kernel.source)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Native, (self.kernel, self.variant, self.layout)  # An address is one process's.
+
     def runner(self, watch: Callable[[], object] = lambda: None) -> Runner:
         """Build the code, unless this process or its cache has it. Raise `Uncompilable`."""
         kernel = self.kernel
         sites = [(site.features, site.parts, site.moves) for site in kernel.sites]
         return Runner(
-            entry_point(kernel.source), kernel.constants, kernel.data, kernel.blocks, kernel.width,
+            self._address, kernel.constants, kernel.data, kernel.blocks, kernel.width,
             sites, len(kernel.rare), watch,
         )  # fmt: skip

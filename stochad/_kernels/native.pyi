@@ -30,7 +30,7 @@ class Runner:
     def surveyed(self, site: int) -> tuple[Floats, float]: ...
     def control(
         self,
-        terms: Sequence[tuple[int, int, int, int, bool]],
+        terms: Sequence[tuple[int, int, int, int, bool, tuple[int, float, float] | None]],
         knots: Floats,
         table: Floats | None = None,
     ) -> None: ...

@@ -52,8 +52,8 @@ cdef extern from "native_records.h" nogil:
         double (*successes_weight)(double, double, double) noexcept nogil
     ctypedef int (*sample_t)(run_t*, uint64_t, double) noexcept nogil
     ctypedef struct term_t:
-        int part, source, size, damped, column
-        double start, length
+        int part, source, size, damped, other, column
+        double ramp_start, ramp_slope, start, length
         double knots[MOST_KNOTS]
         double heights[MOST_COLUMNS]
         double bends[MOST_COLUMNS][MOST_KNOTS]
@@ -242,8 +242,8 @@ cdef class Runner:
     def control(self, terms, const double[::1] knots, const double[:, :] table=None):
         """Sum these terms' hats, or a table's columns of them.
 
-        A term is a site, a part, a feature, a count of knots, and whether it is damped. They are
-        in the order of their sites and parts.
+        A term is a site, a part, a feature, a count of knots, whether it is damped, and None or a
+        ramp: another feature and its two ends. They are in the order of their sites and parts.
         """
         cdef int column = 0, site, k, c
         cdef double slope, before
@@ -254,11 +254,14 @@ cdef class Runner:
             len(table) != len(knots) or self.columns > MOST_COLUMNS or self.columns % 2
         ):
             raise ValueError("the table doesn't fit the knots")
-        for site, term.part, term.source, term.size, term.damped in terms:
+        for site, term.part, term.source, term.size, term.damped, ramp in terms:
+            term.other, term.ramp_start, end = ramp or (-1, 0, 1)
+            term.ramp_slope = 1 / (end - term.ramp_start)
             if not (
                 0 <= site < self.sites
                 and 0 <= term.part < self.shapes[site].parts
                 and 0 <= term.source < self.shapes[site].features
+                and term.other < self.shapes[site].features
                 and 0 < term.size <= min(MOST_KNOTS, len(knots) - column)
             ):
                 raise ValueError("the terms don't fit the sites or the knots")

@@ -202,26 +202,46 @@ INLINE double from_ahead(ahead_t *ahead, uint64_t key, int table, uint64_t draw,
     return ahead->tables[table][draw - ahead->first];
 }
 
-/* Where the masses can be summed from 0, these find what `count_at` does, without its set-up.
-   `mass` is that of 0, or of n if a binomial's p is above 1/2. */
+/* The next two find what `count_at` does, and mostly without it. */
 enum { BINOMIAL, POISSON };
+#define FEWEST_EXPANDED 6
 #define MOST_SUMMED 40
 #define FAR_TAIL (1 - 0x1p-20)
 
+/* A count is the floor of a smooth quantile, which has an expansion about the normal's (Giles 2016
+   for the Poisson, which is p = 0; Giles and Beentjes 2020 for the binomial). Returns -1 where
+   its error could change that floor. */
+static double expanded_quantile(double u, double mean, double p) {
+    double q = u - 0.5, x = 0.180625 - q * q, top = 0, bottom = 0, pq = p * (1 - p);
+    EACH(j, 8) top = FUSED(top, x, WICHURA[0][j]), bottom = FUSED(bottom, x, WICHURA[1][j]);
+    double w = x >= 0 ? q * top / bottom : lane_normal_quantile(u), w2 = w * w;
+    double variance = mean * (1 - p), sigma = sqrt(variance), inverse = 1 / variance;
+    double smooth = mean + sigma * w + (2 + 2 * p + (1 - 2 * p) * w2) * (1.0 / 6) +
+                    w * (14 * pq - 2 - (1 + 2 * pq) * w2) * (sigma * inverse / 72);
+    double error = (4 + w2 * (2 + w2)) * (inverse / 80), count = floor(smooth + error);
+    return w2 < 2 * variance && variance < 1e7 && smooth - error >= count ? count : -1;
+}
+
+/* `mass` is that of 0. */
 INLINE int64_t poisson_at(run_t *run, double u, double rate, double mass) {
-    double sum = mass, k = 0;
+    double k = rate >= FEWEST_EXPANDED ? expanded_quantile(u, rate, 0) : -1, sum = mass;
+    if (k >= 0) return (int64_t)k;
     if (UNLIKELY(!(rate < MOST_SUMMED) || u > FAR_TAIL)) return run->count_at(POISSON, u, rate, 0);
-    while (sum < u) k += 1, mass *= rate / k, sum += mass;
+    for (k = 0; sum < u;) k += 1, mass *= rate / k, sum += mass;
     return (int64_t)k;
 }
 
-INLINE int64_t binomial_at(run_t *run, double u, double n, double p, double mass) {
+/* `log_rest` is the logarithm of the likelier of p and 1 - p. */
+INLINE int64_t binomial_at(run_t *run, double u, double n, double p, double log_rest) {
     int mirrored = p > 0.5;
-    double chance = mirrored ? 1 - p : p, v = mirrored ? 1 - u : u;
+    double chance = mirrored ? 1 - p : p, v = mirrored ? 1 - u : u, mean = n * chance;
     if (n <= 1) return (n == 1) & (1 - u < p);
-    if (UNLIKELY(!(n * chance < MOST_SUMMED) || v > FAR_TAIL)) return run->count_at(BINOMIAL, u, n, p);
-    double odds = chance / (1 - chance), sum = mass, k = 0;
-    while (sum < v && k < n) mass *= (n - k) * odds / (k + 1), sum += mass, k += 1;
+    double k = mean * (1 - chance) >= FEWEST_EXPANDED ? expanded_quantile(v, mean, chance) : -1;
+    if (k < 0) {
+        if (UNLIKELY(!(mean < MOST_SUMMED) || v > FAR_TAIL)) return run->count_at(BINOMIAL, u, n, p);
+        double mass = exp(n * log_rest), odds = chance / (1 - chance), sum = mass;
+        for (k = 0; sum < v && k < n; k += 1) mass *= (n - k) * odds / (k + 1), sum += mass;
+    }
     return (int64_t)(mirrored ? n - k : k);
 }
 

@@ -11,10 +11,11 @@ enum { MOST_KNOTS = 9, MOST_COLUMNS = 16 };
 #endif
 
 /* A function of one feature, for each column of a table. It is flat beyond its knots, and
-   between them it is heights + Σ bends[k] * max(x, knots[k]), with x measured from the first. */
+   between them it is heights + Σ bends[k] * max(x, knots[k]), with x measured from the first. It
+   is divided by the spread if `damped`; or times a ramp from 0 to 1 in the feature `other`. */
 typedef struct {
-    int part, source, size, damped, column;
-    double start, length, knots[MOST_KNOTS];
+    int part, source, size, damped, other, column;
+    double ramp_start, ramp_slope, start, length, knots[MOST_KNOTS];
     double heights[MOST_COLUMNS], bends[MOST_COLUMNS][MOST_KNOTS];
 } term_t;
 
@@ -24,20 +25,31 @@ INLINE double place_in(const term_t *term, double x) {
     return x < term->length ? x : term->length;
 }
 
-INLINE double damping(double spread) { return spread > 1e-300 ? 1 / spread : 0; }
+INLINE int is_weighted(const term_t *term) { return term->damped || term->other >= 0; }
+
+INLINE void weigh(const term_t *ONLY term, const double *ONLY data, ptrdiff_t n,
+                  double *ONLY weights) {
+    const double *x = data + (1 + (term->other < 0 ? 0 : term->other)) * PITCH;
+    if (term->damped) EACH(i, n) weights[i] = x[i] > 1e-300 ? 1 / x[i] : 0;
+    else if (term->other < 0) EACH(i, n) weights[i] = 1;
+    else EACH(i, n) {
+        double share = (x[i] - term->ramp_start) * term->ramp_slope;
+        share = share > 0 ? share : 0;
+        weights[i] = share < 1 ? share : 1;
+    }
+}
 
 /* With a constant count of pieces, their numbers stay in registers. Unused ones have no bend. */
-INLINE void add_pair(int pieces, int damped, const term_t *ONLY term, int c,
-                     const double *ONLY data, ptrdiff_t n, double *ONLY effects) {
-    const double *x = data + (1 + term->source) * PITCH, *spread = data + PITCH;
-    EACH(i, (n + 7) & ~7) {
+INLINE void add_pair(int pieces, int weighted, const term_t *ONLY term, int c, const double *ONLY x,
+                     const double *ONLY weights, ptrdiff_t n, double *ONLY effects) {
+    EACH(i, n) {
         double at = place_in(term, x[i]), f = term->heights[c], g = term->heights[c + 1];
         f += term->bends[c][0] * at, g += term->bends[c + 1][0] * at;
         for (int k = 1; k < pieces; k++) {
             double hinge = at > term->knots[k] ? at : term->knots[k];
             f += term->bends[c][k] * hinge, g += term->bends[c + 1][k] * hinge;
         }
-        double factor = damped ? damping(spread[i]) : 1;
+        double factor = weighted ? weights[i] : 1;
         effects[c * RECORDS + i] += factor * f, effects[(c + 1) * RECORDS + i] += factor * g;
     }
 }
@@ -45,10 +57,14 @@ INLINE void add_pair(int pieces, int damped, const term_t *ONLY term, int c,
 /* Adds a term's functions to `effects`, a row of RECORDS for each column. Columns come in pairs. */
 FUSING SIMD void add_term(const term_t *ONLY term, const double *ONLY data, ptrdiff_t n, int columns,
                    double *ONLY effects) {
+    const double *x = data + (1 + term->source) * PITCH;
+    double weights[RECORDS];
+    n = (n + 7) & ~7;
+    if (is_weighted(term)) weigh(term, data, n, weights);
     for (int c = 0; c < columns; c += 2) {
-        if (term->damped) add_pair(MOST_KNOTS - 1, 1, term, c, data, n, effects);
-        else if (term->size <= 5) add_pair(4, 0, term, c, data, n, effects);
-        else add_pair(MOST_KNOTS - 1, 0, term, c, data, n, effects);
+        if (is_weighted(term)) add_pair(MOST_KNOTS - 1, 1, term, c, x, weights, n, effects);
+        else if (term->size <= 5) add_pair(4, 0, term, c, x, weights, n, effects);
+        else add_pair(MOST_KNOTS - 1, 0, term, c, x, weights, n, effects);
     }
 }
 
@@ -63,13 +79,19 @@ INLINE double dot(const double *ONLY a, const double *ONLY b, ptrdiff_t n) {
            ((sums[1] + sums[5]) + (sums[3] + sums[7]));
 }
 
+INLINE ptrdiff_t end_of_sample(const double *rows, ptrdiff_t first, ptrdiff_t n) {
+    ptrdiff_t end = rows[n - 1] == rows[first] ? n : first + 1;
+    while (end + 8 <= n && rows[end + 7] == rows[first]) end += 8;
+    while (end < n && rows[end] == rows[first]) end++;
+    return end;
+}
+
 /* Adds effect * innovation and effect * drift to the sums of each record's sample. */
 SIMD void add_effects(const double *ONLY rows, const double *ONLY effects,
                       const double *ONLY innovations, const double *ONLY drifts, ptrdiff_t n,
                       int columns, int width, double *ONLY totals, double *ONLY drift_totals) {
     for (ptrdiff_t first = 0, end; first < n; first = end) {
-        for (end = first + 1; end + 8 <= n && rows[end + 7] == rows[first];) end += 8;
-        while (end < n && rows[end] == rows[first]) end++;
+        end = end_of_sample(rows, first, n);
         EACH(c, columns) {
             const double *own = effects + c * RECORDS;
             ptrdiff_t at = (ptrdiff_t)rows[first] * columns + c;
@@ -81,13 +103,39 @@ SIMD void add_effects(const double *ONLY rows, const double *ONLY effects,
     }
 }
 
+/* For many records of one sample. A hat is the difference of two ramps, which are dot products. */
+INLINE void sum_hats(const term_t *ONLY term, const double *ONLY at, const double *ONLY weights,
+                     const double *ONLY x, ptrdiff_t n, double *ONLY totals) {
+    double weighted[RECORDS], ramp[RECORDS];
+    EACH(i, n) weighted[i] = weights[i] * x[i];
+    double before = dot(weights, x, n);
+    EACH(k, term->size - 1) {
+        double knot = term->knots[k], gap = term->knots[k + 1] - knot;
+        EACH(i, n) ramp[i] = at[i] - knot > 0 ? at[i] - knot : 0, ramp[i] = ramp[i] < gap ? ramp[i] : gap;
+        double after = dot(ramp, weighted, n) / gap;
+        totals[k] += before - after, before = after;
+    }
+    totals[term->size - 1] += before;
+}
+
 /* Without a table: adds each record to the two hats that it lies under. */
 SIMD void add_hats(const term_t *ONLY term, const double *ONLY data,
                    const double *ONLY innovations, const double *ONLY drifts, ptrdiff_t n,
                    int columns, int width, double *ONLY totals, double *ONLY drift_totals) {
-    const double *x = data + (1 + term->source) * PITCH, *spread = data + PITCH;
+    const double *x = data + (1 + term->source) * PITCH;
     double at[RECORDS], left[RECORDS], low[RECORDS], high[RECORDS];
-    EACH(i, n) at[i] = place_in(term, x[i]), left[i] = high[i] = 0;
+    weigh(term, data, n, low);
+    EACH(i, n) at[i] = place_in(term, x[i]);
+    if (width == 1 && 3 * (data[n - 1] - data[0]) < n / 16) {
+        for (ptrdiff_t first = 0, end; first < n; first = end) {
+            ptrdiff_t own = (ptrdiff_t)data[first] * columns + term->column;
+            end = end_of_sample(data, first, n);
+            sum_hats(term, at + first, low + first, innovations + first, end - first, totals + own);
+            if (drifts) sum_hats(term, at + first, low + first, drifts + first, end - first, drift_totals + own);
+        }
+        return;
+    }
+    EACH(i, n) left[i] = high[i] = 0;
     EACH(k, term->size - 1) {
         double knot = term->knots[k], slope = 1 / (term->knots[k + 1] - knot);
         EACH(i, n) {
@@ -95,19 +143,13 @@ SIMD void add_hats(const term_t *ONLY term, const double *ONLY data,
             high[i] = at[i] >= knot ? (at[i] - knot) * slope : high[i];
         }
     }
-    EACH(i, n) {
-        double factor = term->damped ? damping(spread[i]) : 1;
-        low[i] = (1 - high[i]) * factor, high[i] *= factor;
-    }
+    EACH(i, n) high[i] *= low[i], low[i] -= high[i];
     int right = term->size > 1; /* A single hat is its own neighbour. */
     EACH(i, n) {
         ptrdiff_t own = (ptrdiff_t)data[i] * columns + term->column + (ptrdiff_t)left[i];
         totals[own] += low[i] * innovations[i], totals[own + right] += high[i] * innovations[i];
-        if (drifts && width == 1)
-            drift_totals[own] += low[i] * drifts[i], drift_totals[own + right] += high[i] * drifts[i];
-        else if (drifts) {
-            EACH(k, width) drift_totals[own * width + k] += low[i] * drifts[i * width + k];
-            EACH(k, width) drift_totals[(own + right) * width + k] += high[i] * drifts[i * width + k];
-        }
+        if (!drifts) continue;
+        EACH(k, width) drift_totals[own * width + k] += low[i] * drifts[i * width + k];
+        EACH(k, width) drift_totals[(own + right) * width + k] += high[i] * drifts[i * width + k];
     }
 }

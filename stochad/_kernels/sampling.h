@@ -180,7 +180,7 @@ KERNEL(geometric_couple_block) {
 
 /* The binomial, Poisson and negative binomial: add up masses from the left, LANES elements in
    step, looking every STRIDE masses whether all have arrived. No valid law needs MAX_STEPS. */
-enum { LANES = 16, STRIDE = 4, MAX_STEPS = 20000 };
+enum { LANES = 16, STRIDE = 4, MAX_STEPS = 20000, MOST_TOGETHER = 48 };
 
 /* Sums from the left are good to about 1e-12. So a walk never aims above ALMOST_ONE, and gives
    no conditional mean over an interval that is narrower than SLIVER. */
@@ -262,6 +262,40 @@ INLINE void walk_lanes(int family, int averaging, walk_t *ONLY w, ptrdiff_t firs
     }
 }
 
+/* Does what `prepare` and `walk_lanes` do, to the bit, if the elements share one short law. */
+INLINE int walk_together(int family, ptrdiff_t n, const double *u, const double *a,
+                         const double *b, walk_t *ONLY w) {
+    int64_t alike = n >= 2 * LANES && a[1] == a[0] && b[1] == b[0];
+    if (alike) EACH(i, n) alike &= (a[i] == a[0]) & (b[i] == b[0]);
+    if (!alike) return 0;
+    w->a[0] = a[0], w->b[0] = b[0], w->u[0] = 0.5;
+    prepare(family, 1, w);
+    double own_a = w->a[0], own_b = w->b[0], mirrored = w->mirrored[0], start = w->start[0];
+    double factor = ratio_factor(family, own_a, own_b), first = w->mass[0], mass = first;
+    double sums[MOST_TOGETHER] = {first};
+    int size = 1;
+    for (; size < MOST_TOGETHER && sums[size - 1] < FAR_TAIL; size++) {
+        mass *= mass_ratio(family, start + (size - 1), own_a, factor);
+        sums[size] = sums[size - 1] + mass;
+    }
+    if (start < 0 || !(sums[size - 1] >= FAR_TAIL)) return 0;
+    EACH(i, n) {
+        double v = clamp(u[i], 0x1p-53, 1 - 0x1p-53);
+        w->a[i] = own_a, w->b[i] = own_b, w->mirrored[i] = mirrored, w->mass[i] = first;
+        w->u[i] = mirrored ? 1 - v : v, w->start[i] = w->x[i] = start;
+        w->lo[i] = 0, w->hi[i] = smaller(first, 1);
+    }
+    EACH(k, size - 1) {
+        double sum = sums[k], next = smaller(sums[k + 1], 1);
+        EACH(i, n) {
+            int passed = sum < w->u[i];
+            w->x[i] += passed ? 1 : 0;
+            w->lo[i] = passed ? sum : w->lo[i], w->hi[i] = passed ? next : w->hi[i];
+        }
+    }
+    return 1;
+}
+
 /* Element i's quantile, where a walk from the left can't find it. */
 static quantile_t hard_quantile(int family, const walk_t *w, ptrdiff_t i) {
     if (w->start[i] < 0) return search_quantile(family, w->u[i], w->a[i], w->b[i]);
@@ -282,9 +316,11 @@ INLINE void count_sample(int family, ptrdiff_t n, void *const *in, void *const *
     int64_t *ONLY x = out[0];
     double *ONLY lo = out[1], *ONLY hi = out[2];
     walk_t w;
-    memcpy(w.u, in[0], 8 * n), memcpy(w.a, in[1], 8 * n), memcpy(w.b, in[2], 8 * n);
-    prepare(family, n, &w);
-    for (ptrdiff_t i = 0; i < n; i += LANES) walk_lanes(family, 0, &w, i);
+    if (!walk_together(family, n, in[0], in[1], in[2], &w)) {
+        memcpy(w.u, in[0], 8 * n), memcpy(w.a, in[1], 8 * n), memcpy(w.b, in[2], 8 * n);
+        prepare(family, n, &w);
+        for (ptrdiff_t i = 0; i < n; i += LANES) walk_lanes(family, 0, &w, i);
+    }
     EACH(i, n) if (is_hard(&w, i)) {
         quantile_t found = hard_quantile(family, &w, i);
         w.x[i] = found.x, w.lo[i] = found.lo, w.hi[i] = found.hi;

@@ -35,3 +35,16 @@ SIMD void describe_column(const double *x, ptrdiff_t n, ptrdiff_t width, double 
     if (width == 1) describe_strided(x, n, 1, out);
     else describe_strided(x, n, width, out);
 }
+
+/* Adds to sums of period `width`: of a and b; or, given their means, of their deviations' products. */
+SIMD void add_pairs(const double *ONLY a, const double *ONLY b, ptrdiff_t size, ptrdiff_t width,
+                    const double *ONLY means, double *ONLY sums) {
+    for (ptrdiff_t start = 0; start < size; start += width, a += width, b += width) {
+        ptrdiff_t n = size - start < width ? size - start : width;
+        if (!means) EACH(j, n) sums[j] += a[j], sums[width + j] += b[j];
+        else EACH(j, n) {
+            double x = a[j] - means[j], y = b[j] - means[width + j];
+            sums[j] += x * x, sums[width + j] += x * y, sums[2 * width + j] += y * y;
+        }
+    }
+}

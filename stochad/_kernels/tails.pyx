@@ -12,6 +12,7 @@ cdef extern from "tails.h":
     enum:
         MEAN, SECOND, THIRD, FOURTH, STEPS, ROWS
     void describe_column(const double*, Py_ssize_t, Py_ssize_t, double*)
+    void add_pairs(const double*, const double*, Py_ssize_t, Py_ssize_t, const double*, double*)
 
 
 @cython.boundscheck(False)
@@ -52,3 +53,22 @@ cdef inline void add_shifted(
     t[THIRD, j] += third + d * (3 * second + count * d * d)
     t[FOURTH, j] += part[FOURTH, j] + d * (4 * third + d * (6 * second + count * d * d))
     t[STEPS, j] += part[STEPS, j]
+
+
+def by_folds(const double[:, ::1] a not None, const double[:, ::1] b not None, int folds):
+    """Return the means of a and b, and the sums of their deviations' products aa, ab and bb.
+
+    Row i belongs to fold i % `folds`, and each result is folds x quantities.
+    """
+    cdef Py_ssize_t count = a.shape[0], width = a.shape[1]
+    if count != b.shape[0] or width != b.shape[1] or folds < 1:
+        raise ValueError("the tables differ in shape")
+    cdef Py_ssize_t turns = 8 if width < 8 else 1, period = turns * folds * width  # for lanes
+    sums, products = np.zeros((2, turns, folds, width)), np.zeros((3, turns, folds, width))
+    cdef double[::1] first = sums.reshape(-1), second = products.reshape(-1)
+    if count and width:
+        add_pairs(&a[0, 0], &b[0, 0], count * width, period, NULL, &first[0])
+        counts = np.maximum((count + folds - 1 - np.arange(folds)) // folds, 1)
+        sums[:] = sums.sum(axis=1, keepdims=True) / counts[:, None]
+        add_pairs(&a[0, 0], &b[0, 0], count * width, period, &first[0], &second[0])
+    return *sums[:, 0], *products.sum(axis=1)

@@ -50,7 +50,7 @@ def quantile(law: str, u: Var, *given: Atom) -> Atom:
             return apply(law, INT, u, *given, _f("exp", -given[0]))
         case "binomial":
             rarer = _f("minimum", given[1], 1 - given[1])
-            return apply(law, INT, u, *given, _f("exp", given[0] * _f("log1p", -rarer)))
+            return apply(law, INT, u, *given, _f("log1p", -rarer))
     return apply(law, FLOAT if law in ("gamma", "beta") else INT, u, *given)
 
 

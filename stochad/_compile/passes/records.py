@@ -128,10 +128,17 @@ class Records:
         return [*found.values()][:MOST_FEATURES]
 
     def _original(self, x: Var) -> Var:
-        match self.graph.makers.get(x):
-            case [Step("copy", _, (Var() as source,))]:
-                return self._original(source)
-        return x
+        """Return what a variable is a plain multiple of, which would tell the controls the same."""
+        steps = self.graph.makers.get(x, [])
+        scales = len(steps) == 1 and steps[0].op in (
+            "copy",
+            "add",
+            "subtract",
+            "multiply",
+            "divide",
+        )
+        inputs = self.graph.inputs[steps[0]] if scales else []
+        return self._original(inputs[0]) if len(inputs) == 1 and isinstance(inputs[0], Var) else x
 
     def _elements(self, x: Buffer) -> list[Var]:
         makers = self.graph.makers[self.graph.node(x)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from stochad._kernels.ledger import CHANNEL_FEATURES, OWN_FEATURES, Ledger
 from stochad._kernels.tape import Tape
-from stochad._types import Bools, Floats
+from stochad._types import Bools, Floats, Ints
 
 #: The knots that a channel's clock and its other terms may have, in the order of preference.
 SIZES = ((9, 9), (9, 7), (9, 5), (9, 4), (9, 3), (7, 3), (5, 3), (3, 3))
@@ -26,6 +26,8 @@ RISING = 0.7
 VARIED = 1.1
 #: The standard errors by which a mean of zero may seem to be off.
 UNSOUND = 4
+#: The most variables whose products are tried, and where the ramp for the end of a run begins.
+MOST_MULTIPLIED, LATE = 3, 0.75
 GOLDEN = 0.6180339887
 MEAN, SPREAD = range(OWN_FEATURES)
 COUNT, TOTAL, LAST = range(CHANNEL_FEATURES)
@@ -67,6 +69,8 @@ class Term(NamedTuple):
     source: int  # its place in the state
     size: int
     damped: bool  # whether its hats are divided by the draw's spread
+    #: In compiled code they may instead be multiplied by a ramp: another feature, and its ends.
+    ramp: tuple[int, float, float] | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -84,6 +88,24 @@ class Basis:
     @property
     def sizes(self) -> list[int]:
         return [term.size for term in self.terms]
+
+    @property
+    def hats(self) -> list[Ints]:
+        """The numbers of each term's hats."""
+        ends = np.cumsum(self.sizes)
+        return [np.arange(end - size, end) for end, size in zip(ends, self.sizes, strict=True)]
+
+    def part(self, terms: Sequence[int]) -> tuple[Basis, Ints]:
+        """Return a basis of some terms, and its columns among the controls of this one."""
+        hats, terms = self.hats, sorted(terms)
+        own = np.array([k for t in terms for k in hats[t]], int)
+        part = dataclasses.replace(
+            self,
+            terms=tuple(self.terms[t] for t in terms),
+            knots=tuple(self.knots[k] for k in own),
+            draws=tuple(self.draws[t] for t in terms),
+        )
+        return part, np.concatenate([[0], 1 + own, 1 + self.size + own])
 
     @np.errstate(all="ignore")
     def sound(self, totals: Floats) -> Bools:
@@ -105,7 +127,8 @@ class Basis:
         most_logged: int = 0,
         batched: bool = False,
     ) -> Ledger:
-        return Ledger(count, self.parts, self.terms, self.knots, table, tape, most_logged, batched)
+        terms = [term[:4] for term in self.terms]
+        return Ledger(count, self.parts, terms, self.knots, table, tape, most_logged, batched)
 
 
 class _Candidate(NamedTuple):
@@ -115,6 +138,7 @@ class _Candidate(NamedTuple):
     damped: bool
     seen: Floats  # in ascending order
     fine: bool  # whether it gets more knots than the others
+    ramp: tuple[int, float, float] | None = None
 
 
 def basis_for(log: Log | Sightings, most: int) -> Basis:
@@ -144,7 +168,7 @@ def _chosen(
             break
     chosen = chosen[: np.searchsorted(np.cumsum([len(k) for _, k in chosen]), most, "right")]
     chosen.sort(key=lambda pair: pair[0].channel)
-    terms = tuple(Term(c.channel, c.source, len(knots), c.damped) for c, knots in chosen)
+    terms = tuple(Term(c.channel, c.source, len(knots), c.damped, c.ramp) for c, knots in chosen)
     knots = tuple(float(x) for _, own in chosen for x in own)
     draws = np.repeat(counts, parts)
     return Basis(sites, parts, terms, knots, tuple(float(draws[t.channel]) for t in terms))
@@ -201,8 +225,28 @@ def _sighted(log: Sightings) -> list[_Candidate]:
     for parts, seen in zip(log.parts, log.seen, strict=True):
         wanted = [(0.0, 1), (1.0, 0), *[(1 + k / 10, k) for k in range(2, seen.shape[1])]]
         own = _distinct(0, np.where(np.isfinite(seen), seen, 0), wanted, 0) if len(seen) else []
+        own += _products(own)
         found += [c._replace(channel=channel + part) for part in range(parts) for c in own]
         channel += parts
+    return found
+
+
+def _products(features: list[_Candidate]) -> list[_Candidate]:
+    """A variable's effect often fades toward the end of a run, or depends on another variable."""
+    clocks = [c for c in features if (c.fine or c.source == 1) and not c.damped]
+    variables = [c for c in features if not (c.fine or c.damped) and c.source != 1][
+        :MOST_MULTIPLIED
+    ]
+    found = []
+    for i, own in enumerate(variables):
+        ramps = [
+            *[(c, start) for c in clocks for start in (LATE, 0)],
+            *[(c, 0) for c in variables[:i]],
+        ]
+        for k, (other, start) in enumerate(ramps):
+            low, high = np.quantile(other.seen, [start, 0.99]).tolist()
+            if low < high:
+                found.append(own._replace(rank=own.rank + 1 + k, ramp=(other.source, low, high)))
     return found
 
 

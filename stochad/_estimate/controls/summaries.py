@@ -14,7 +14,11 @@ from stochad._estimate.moments import Moments, fold_picks
 from stochad._estimate.rows import Rows, stacked
 from stochad._estimate.tails import FEWEST_CARRIERS, Doubts, ScoreTails, Tails
 from stochad._kernels.blas import one_thread
+from stochad._parallel import share
 from stochad._types import Floats, Ints
+
+#: With fewer samples times hats than this, the folds are fitted on one thread.
+FEWEST_SHARED = 30_000
 
 
 def control_table(scores: Floats, totals: Floats, drifts: Floats) -> Floats:
@@ -132,16 +136,20 @@ class Training:
     @functools.cached_property
     def finished(self) -> tuple[Controlled, Floats]:
         """These samples' summary, and the coefficients for any later ones."""
-        rows, tables, extras = self.rows, [], []
+        rows, folds = self.rows, fold_picks(self.start)
         estimates, (count, _, directions) = np.empty(rows.estimates.shape), rows.estimates.shape
+        found: dict[int, tuple[Floats, Floats]] = {}
+
+        def fit_fold(i: int) -> None:
+            if len(others := np.delete(np.arange(count), folds[i])) < count:
+                fits = [fit_direction(rows, self.basis, k, others) for k in range(directions)]
+                table = np.stack([fit.coefficients for fit in fits])
+                found[i] = table, np.stack([(fit.freedom, fit.imagined) for fit in fits], axis=-1)
+                estimates[folds[i]] = less_controls(rows.picked(folds[i]), table)
+
         with np.errstate(all="ignore"), one_thread:
-            for fold in fold_picks(self.start):
-                others = np.delete(np.arange(count), fold)
-                if len(others) < count:
-                    fits = [fit_direction(rows, self.basis, k, others) for k in range(directions)]
-                    tables.append(np.stack([fit.coefficients for fit in fits]))
-                    extras.append(np.stack([(fit.freedom, fit.imagined) for fit in fits], axis=-1))
-                    estimates[fold] = less_controls(rows.picked(fold), tables[-1])
+            share(fit_fold, len(folds), serial=count * self.basis.size < FEWEST_SHARED)
+        tables, extras = zip(*[found[i] for i in sorted(found)], strict=True)
         freedom, imagined = np.mean(extras, axis=0)
         # Each fold is in the others' fits, which correlates their errors by freedom / count.
         return Controlled.of(rows, estimates, freedom / count, imagined), np.mean(tables, axis=0)

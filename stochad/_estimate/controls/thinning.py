@@ -1,7 +1,8 @@
-"""Dropping the terms that cost more time than they save samples, once the controls are fitted."""
+"""Choosing the terms of compiled controls, whose look-ups are much of a sample's time."""
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 
 import numpy as np
@@ -15,11 +16,50 @@ from stochad._types import Floats, Ints
 #: The work of looking up one term for one record and one derivative.
 TERM_WORK = 0.8
 #: The ridge that keeps the trial fit well posed, as a share of the samples.
-RIDGE = 1e-4
+RIDGE = SCREENING_RIDGE = 1e-4
+#: The most outputs that terms are screened on, and the most that are chosen so.
+MOST_SCREENED, MOST_CHOSEN = 8, 16
 
 
 def term_work(basis: Basis, derivatives: int) -> Floats:
     return TERM_WORK * derivatives * np.array(basis.draws)
+
+
+@np.errstate(all="ignore")
+def screened(rows: Rows, basis: Basis, most: int) -> list[int]:
+    """Return terms of at most so many hats: those that best foretell the outputs, then plain ones.
+
+    An output's regression on Z has far less noise than an estimate's on its controls, so that a
+    survey's few samples can rank many terms. Each is judged by what it adds to those before it.
+    """
+    assert rows.controls is not None
+    count, sizes = len(rows.values), np.array(basis.sizes)
+    picks = slice(None, None, -(-rows.values.shape[1] // MOST_SCREENED))
+    y = np.concatenate([rows.values[:, picks], rows.estimates[:, picks, 0]], axis=1)
+    y = y - y.mean(axis=0)
+    y = y[:, np.sum(y * y, axis=0) > 1e-20 * count * np.abs(rows.values).max() ** 2]
+    totals = rows.controls[:, 1 + basis.size :, 0]
+    x = np.zeros((len(sizes), count, sizes.max()))
+    for t, own in enumerate(basis.hats):
+        x[t, :, : len(own)] = (totals[:, own] @ prior(totals[:, own], [len(own)])) / count**0.5
+    chosen, left, ridge = list[int](), count, SCREENING_RIDGE * np.eye(x.shape[2])
+    while y.size and left > count / 2 and len(chosen) < MOST_CHOSEN:
+        gram = x.transpose(0, 2, 1) @ x
+        inverse, pulls = np.linalg.inv(gram + ridge), x.transpose(0, 2, 1) @ y
+        freedom = np.einsum("tij,tji->t", inverse, gram)
+        gains = np.einsum("tim,tim->tm", pulls, inverse @ pulls) / np.sum(y * y, axis=0)
+        merits = gains.max(axis=1) - (freedom + 2 * np.sqrt(2 * freedom) + 1) / left
+        merits[sizes > most - sizes[chosen].sum()] = merits[chosen] = 0
+        if not merits[best := int(np.nan_to_num(merits).argmax())] > 0:
+            break
+        own, solve = x[best].copy(), inverse[best] @ x[best].T
+        y, x, left = y - own @ (solve @ y), x - own @ (solve @ x), left - freedom[best]
+        chosen.append(best)
+    seen = collections.Counter[int]()
+    turns = [seen.update([term.channel]) or seen[term.channel] for term in basis.terms]
+    for t in sorted(range(len(sizes)), key=lambda t: (basis.terms[t].ramp is not None, turns[t])):
+        chosen += [t] * bool(t not in chosen and sizes[t] <= most - sizes[chosen].sum())
+    return chosen
 
 
 class _Fit:
@@ -56,9 +96,8 @@ def thinned(rows: Rows, basis: Basis, work: float) -> tuple[Basis, Floats]:
     """Return a part of the basis, and its coefficients. `work` is a sample's, with all of it."""
     assert rows.controls is not None
     _, outputs, directions = rows.estimates.shape
-    hats = np.split(np.arange(basis.size), np.cumsum(basis.sizes)[:-1])
-    columns = [np.concatenate([1 + own, 1 + basis.size + own]) for own in hats]
-    costs, kept = term_work(basis, outputs * directions), list(range(len(hats)))
+    columns = [np.concatenate([1 + own, 1 + basis.size + own]) for own in basis.hats]
+    costs, kept = term_work(basis, outputs * directions), list(range(len(columns)))
     fits = [_Fit(rows, basis, k) for k in range(directions)]
     while kept:
         gains = [costs[t] / work - max(fit.loss(columns[t]) for fit in fits) for t in kept]
@@ -68,14 +107,7 @@ def thinned(rows: Rows, basis: Basis, work: float) -> tuple[Basis, Floats]:
         work -= costs[dropped]
         for fit in fits:
             fit.drop(columns[dropped])
-    own = np.array([k for t in kept for k in hats[t]], int)
-    part = dataclasses.replace(
-        basis,
-        terms=tuple(basis.terms[t] for t in kept),
-        knots=tuple(basis.knots[k] for k in own),
-        draws=tuple(basis.draws[t] for t in kept),
-    )
-    table = rows.controls[:, np.concatenate([[0], 1 + own, 1 + basis.size + own])]
-    rows = dataclasses.replace(rows, controls=table)
+    part, own = basis.part(kept)
+    rows = dataclasses.replace(rows, controls=rows.controls[:, own])
     found = [fit_direction(rows, part, k, slice(None)).coefficients for k in range(directions)]
     return part, np.stack(found)

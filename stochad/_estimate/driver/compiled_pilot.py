@@ -56,8 +56,7 @@ class CompiledPilot:
             assert choice is not None
             if choice.triples is None:
                 return scores.doubtful, choice.plan.work
-            theirs, ours = pilot.losses_of(choice.triples, scores).mean(axis=1)
-            return False, choice.plan.work * theirs / ours
+            return False, choice.plan.work / pilot.lead_of(choice.triples, scores)
 
         return min(candidates, key=cost) or own
 

@@ -70,8 +70,12 @@ def sooner_method(problem: Problem, plan: Plan, key: int, samples: int, repeats:
     """Choose for an estimate of so many samples, or for several of them."""
     if (total := samples * repeats) < FEWEST:
         return Choice(plan)
-    if (scores := _scores(problem, plan, key, samples, _size(ON_SCORES, total))) is None:
+    first = _scores(
+        problem, replace(scored(plan), piloted=True), key, samples, _size(ON_SCORES, total)
+    )
+    if first is None:
         return Choice(plan)
+    scores = first if first.survey.chunk.plan.batched else _absorbing(first, samples)
     found = scores.survey.chunk.plan
     plan = replace(plan, engine=found.engine, scalars=found.scalars, mode=found.mode)
     if not plan.batched and "mode" not in plan.fixed and problem.columns <= SCALAR_RUN_COST:
@@ -93,6 +97,11 @@ def sooner_method(problem: Problem, plan: Plan, key: int, samples: int, repeats:
         triples = trial(probing(problem), replace(triples.plan, work=0), key, count)
     if triples is None:
         return Choice(plan, shared)
+    if found.batched:
+        # Triples have the same tangents, so if they are far quieter, those are not the noise.
+        lead = lead_of(triples, scores) if isinstance(triples, Chunk) else 1
+        scores = scores if lead > 2 else _absorbing(scores, samples)
+        notes = joined(notes, scores.survey.notes)
     if not isinstance(triples, Chunk):  # Only the score function will do.
         return scoring(False, triples.notes)
     kept = _of_triples(problem, triples, shared)
@@ -100,13 +109,18 @@ def sooner_method(problem: Problem, plan: Plan, key: int, samples: int, repeats:
     if scores.doubtful:
         return replace(kept, lead=WORST)
     losses = losses_of(triples, scores)
-    kept = replace(kept, lead=float(losses[1].mean() / losses[0].mean()))
+    kept = replace(kept, lead=lead_of(triples, scores))
     margin = MARGIN if plan.batched else 1
     costs = [work * losses[0].mean(), margin * scores.survey.work * losses[1].mean()]
     if MIXING_MARGIN * (work + scores.survey.work) < min(costs):
         second = scoring(True, ()).plan
         return replace(kept, second=second, outputs=losses[1] < losses[0])
     return kept if costs[0] <= costs[1] else scoring(True, ())
+
+
+def lead_of(triples: Chunk, scores: Scores) -> float:
+    theirs, ours = losses_of(triples, scores).mean(axis=1)
+    return float(ours / theirs)
 
 
 def _of_triples(problem: Problem, triples: Chunk, notes: Notes) -> Choice:
@@ -136,14 +150,18 @@ def _size(rule: tuple[float, int, int], samples: int) -> int:
 
 
 def _scores(problem: Problem, plan: Plan, key: int, samples: int, count: int) -> Scores | None:
-    """Try the score function; and if there is noise that it might absorb, with that too."""
-    plan, found = replace(scored(plan), piloted=True), []
-    while survey := Survey.take(problem, plan, key, count):
-        found.append(Scores.of(survey, samples))
-        if survey.chunk.plan.absorbs or not survey.chunk.could_absorb:
-            break
-        plan = replace(survey.chunk.plan, absorbs=True, work=0)
-    return better_absorption(found) if found else None
+    survey = Survey.take(problem, plan, key, count)
+    return survey and Scores.of(survey, samples)
+
+
+def _absorbing(scores: Scores, samples: int) -> Scores:
+    """If there is noise that the score function might absorb, try that too."""
+    survey = scores.survey
+    if survey.chunk.plan.absorbs or not survey.chunk.could_absorb:
+        return scores
+    plan = replace(survey.chunk.plan, absorbs=True, work=0)
+    other = _scores(survey.problem, plan, survey.key, samples, scores.samples)
+    return better_absorption([scores, other]) if other else scores
 
 
 def better_absorption(found: list[Scores]) -> Scores:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from stochad._estimate.controls.basis import Basis, Log, basis_for
 from stochad._estimate.controls.fit import FEWEST, fitted
 from stochad._estimate.controls.settings import NO_CONTROLS, Controls
 from stochad._estimate.controls.summaries import Training, control_table, fit_direction
-from stochad._estimate.controls.thinning import term_work
+from stochad._estimate.controls.thinning import screened, term_work
 from stochad._estimate.diagnostics import Notes, joined
 from stochad._estimate.driver.chunks import Chunk, Restart, Span, run_chunk
 from stochad._estimate.estimators.reverse import reverse_is_sooner
@@ -33,6 +34,8 @@ MOST_LOGGED = 1 << 19
 FIT_WORK = 9
 #: The limits on the hats. Between them, the fit may take this share of an estimate's work.
 FEWEST_HATS, MOST_HATS, FIT_SHARE = 20, 240, 0.15
+#: Compiled code screens this many times the hats that it keeps, up to a limit.
+CANDIDATES, MOST_CANDIDATES = 5, 600
 #: The samples to fit on, for each hat.
 TRAINING = 50
 #: The compiled samples that run at a time have about this much work, and are at most so many.
@@ -95,6 +98,8 @@ class Survey:
     problem: Problem
     chunk: Chunk
     key: int
+    #: The samples' controls for the basis that was laid out, if compiled code gave them.
+    table: Floats | None = None
 
     @staticmethod
     def take(problem: Problem, plan: Plan, key: int, samples: int) -> Survey | None:
@@ -148,10 +153,29 @@ class Survey:
         directions = 1 if self.mode == "reverse" else self.problem.columns
         outputs = self.rows.values.shape[1]
         fitting = samples // 4 if self.mode == "reverse" else samples
-        affordable = (FIT_SHARE * samples * self.work / FIT_WORK / directions) ** (1 / 3) / 2
+        share = FIT_SHARE if self.chunk.plan.native is None else FIT_SHARE / 2  # It screens them.
+        affordable = (share * samples * self.work / FIT_WORK / directions) ** (1 / 3) / 2
         hats = min(max(affordable, FEWEST_HATS), MOST_HATS, fitting / 4)
         hats = min(hats, MOST_HELD / 8 / directions / max(outputs, 8 * hats))
-        return basis_for(self.rows.log, int(hats)) if hats >= 1 else Basis()
+        if hats < 1 or isinstance(self.rows.log, Log):
+            return basis_for(self.rows.log, int(hats)) if hats >= 1 else Basis()
+        return self._screened(
+            basis_for(self.rows.log, int(min(CANDIDATES * hats, MOST_CANDIDATES))), int(hats)
+        )
+
+    def _screened(self, candidates: Basis, hats: int) -> Basis:
+        """Run a compiled survey again with many terms, and keep the best with their controls."""
+        count = len(self.rows.values)
+        plan = replace(self.chunk.plan, controls=Controls(candidates, count))
+        again = trial(probing(self.problem), plan, self.key, count) if candidates.size else None
+        if not (isinstance(again, Chunk) and isinstance(again.summary, Training)):
+            return Basis()
+        rows = again.summary.rows
+        with one_thread:
+            basis, columns = candidates.part(screened(rows, candidates, hats))
+        assert rows.controls is not None
+        self.table = rows.controls[:, columns, 0]
+        return basis
 
     def foreseen(self, basis: Basis) -> tuple[Floats, Floats]:
         """Return each output's derivative, and about a sample's variance with this basis."""
@@ -169,11 +193,7 @@ class Survey:
         if isinstance(rows.log, Log):
             (ledger := basis.ledger(count)).replay(rows.log.events)
             return control_table(rows.controls[:, 0], ledger.totals, ledger.drifts)
-        plan = replace(self.chunk.plan, controls=Controls(basis, count))
-        again = trial(probing(self.problem), plan, self.key, count)
-        assert isinstance(again, Chunk) and isinstance(again.summary, Training)
-        assert again.summary.rows.controls is not None
-        return again.summary.rows.controls[..., 0]
+        return rows.controls[..., 0] if self.table is None else self.table
 
     def plan(self, basis: Basis, key: int, samples: int) -> Plan:
         """Return the estimate's plan, with its controls."""
@@ -184,7 +204,10 @@ class Survey:
             controls = _for_all_directions(problem, plan, basis, key + 1, count)
         elif basis.size:
             room = 2 * MOST_HELD // (problem.columns * max(2 * basis.size + 1, outputs))
-            controls = Controls(basis, min(samples, max(TRAINING * basis.size, 2000), room))
+            count = max(TRAINING * basis.size, 2000)
+            if plan.native is not None:  # A sample to fit on then costs several of the later ones.
+                count = min(count, max(math.isqrt(basis.size * samples), 15 * basis.size, 500))
+            controls = Controls(basis, min(samples, count, room))
         if plan.native is not None:
             looking_up = term_work(basis, min(outputs * problem.columns, MOST_TABULATED)).sum()
             plan = replace(plan, work=plan.work + looking_up)

@@ -64,7 +64,9 @@ class CompiledEngine:
         if controls.most_logged:
             runner.survey()
         channels = [(i, k) for i, parts in enumerate(controls.basis.parts) for k in range(parts)]
-        terms = [(*channels[x.channel], x.source, x.size, x.damped) for x in controls.basis.terms]
+        terms = [
+            (*channels[x.channel], x.source, x.size, x.damped, x.ramp) for x in controls.basis.terms
+        ]
         runner.control(terms, np.array(controls.basis.knots, float), controls.table)
         return runner
 
