@@ -355,7 +355,7 @@ def texts_as_states(p, rng):
 def constant_tables(p, rng):
     i, j = rng.binomial(11, p), rng.integers(-5, 5)
     pair = [(0, 1), (1, 0), (0, -1), (-1, 0)][i % 4]
-    return [TABLE[i, j], TABLE[i][j], LONG[i * j], *pair, {0: 3, 1: 4}.get(j, -1), j in {1, 2}]
+    return [TABLE[i, j], TABLE[i][j], LONG[i * j // 2], *pair, {0: 3, 1: 4}.get(j, -1), j in {1, 2}]
 
 
 @construct
@@ -662,3 +662,51 @@ def continuous(p, rng):
         *(rng.triangular(0, p, 2), rng.dirichlet([p, 1, 2]), rng.dirichlet([p, 1], 2)),
         rng.multivariate_normal([p, 0], [[2, 0.5], [0.5, 1]]),
     ]
+
+
+# Thresholds on noise
+
+
+@construct
+def uniforms_kept_in_an_array(p, rng):
+    u, total = rng.random((3, 10)), 0
+    doubled = 2 * u + p
+    for i in range(10):
+        total += (u[0, i] < p) + (doubled[0, i] > 1) + (u[1, i // 2] < p * i / 9)
+    return [total, np.sum((u[2] > p / 3) & (u[2] < p))]
+
+
+@construct
+def roulette_by_subtraction(p, rng):
+    weights, total = np.arange(1, 13) ** p, 0
+    for _ in range(3):
+        left, k = rng.random() * weights.sum() - weights[0], 0
+        while left > 0 and k < 11:
+            k += 1
+            left -= weights[k]
+        total += k
+    return total
+
+
+@construct
+def resampling_at_even_steps(p, rng):
+    weights = np.exp(p * np.sin(np.arange(20)))
+    places = (rng.random() + np.arange(20)) / 20
+    return np.searchsorted(np.cumsum(weights / weights.sum()), places).sum()
+
+
+@construct
+def noise_drawn_beforehand(p, rng):
+    kicks, waits, x, t = rng.normal(0, 0.5, 20), rng.exponential(size=20), 0.0, 0.0
+    for i in range(20):
+        x, t = x + p * (0.2 + kicks[i]), t + waits[i] / p
+        if x > 1 or t > 9:
+            break
+    return i
+
+
+@construct
+def scaled_and_transformed_noise(p, rng):
+    waits = [p * rng.gamma(2), rng.weibull(2 * p), -math.log(1 - rng.random()) / p, rng.rayleigh(p)]
+    others = [rng.beta(p, 2), rng.lognormal(p, p), rng.pareto(5 * p), rng.power(p), rng.laplace(p)]
+    return [x > 0.7 for x in (*waits, *others, rng.chisquare(3 * p))]

@@ -108,7 +108,7 @@ def _ufunc(function: np.ufunc, *args: Value, out: Value = None) -> Value:
     result = operators.elementwise(function, *args)
     if out is None:
         return result
-    operators.into(operand(out), result)
+    operators.into(containers.target(out), result)
     return out
 
 

@@ -100,7 +100,7 @@ def compute(
 
 def _adopted(x: Any, given: set[int], copies: bool) -> Value:
     if type(x) is np.ndarray and id(arrays.base_of(x)) not in given:
-        return arrays.adopted(x) if x.ndim else x[()]
+        return arrays.adopted(x) if x.ndim else x
     if type(x) is tuple and any(isinstance(item, np.ndarray) for item in x):
         return tuple(_adopted(item, given, False) for item in x)
     if copies and type(x) in (list, dict):

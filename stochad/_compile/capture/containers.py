@@ -259,7 +259,7 @@ def _sliced(x: Value, key: slice) -> Value:
 def setitem(x: Value, key: Value, item: Value) -> None:
     x, kind = present(x), kind_of(present(x))
     if isinstance(x, (Array, np.ndarray)):
-        return indexing.write(operand(x), _index(key), operand(item))
+        return indexing.write(target(x), _index(key), operand(item))
     if not isinstance(x, (List, Record, Reference)):
         refuse(SHARED)
     layouts.name(item, None)
@@ -309,7 +309,7 @@ def operand(x: Value, empty: np.dtype = ir.FLOAT) -> Array | Atom:
     if x is None:
         fault("uses None as a number")
     if type(x) is np.ndarray:
-        return arrays.constant(x) if x.ndim else refuse("has an array with no axes")
+        return arrays.constant(x) if x.ndim else x[()]
     if isinstance(x, (np.ndarray, str)) or issubclass(kind_of(x), (dict, *VIEWS)):
         refuse(f"uses {described(x)} as numbers")
     source = series(x)
@@ -328,6 +328,12 @@ def operand(x: Value, empty: np.dtype = ir.FLOAT) -> Array | Atom:
     out = arrays.allocate((count, *arrays.shape_of(first)), dtype)
     arrays.each((count,), lambda at: _fill(out, at.position, source.item(at.position)), True, True)
     return out
+
+
+def target(x: Value) -> Array:
+    """Return an array that is to be written to."""
+    found = operand(x)
+    return found if isinstance(found, Array) else refuse("writes to an array with no axes")
 
 
 def stacked(items: Sequence[Array | Atom]) -> Array:

@@ -178,7 +178,7 @@ def update(kind: type, x: Value, y: Value) -> Value:
         refuse(f"changes {described(x)} with `{name}`")
     if kind_of(x) is not np.ndarray:
         return operate(kind, x, y)
-    into(target := operand(x), operate(kind, target, y))
+    into(target := containers.target(x), operate(kind, target, y))
     return x
 
 

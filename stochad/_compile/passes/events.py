@@ -65,7 +65,7 @@ class Events:
         pathwise: bool = False,
     ) -> None:
         self.analysis, self.absorbed, self.pathwise = analysis, set(absorbed), pathwise
-        self.forms: dict[Var, Form] = {}
+        self.forms: dict[Node, Form] = {}
         self.standards: dict[Root, Atom] = {}
         #: What is noise that has not been revealed, and so no feature.
         self.hidden: set[Node] = set()
@@ -80,8 +80,9 @@ class Events:
                 self._plan_chains(noise)
 
     def _plan_narrowing(self, noise: Noise) -> None:
-        starts = [root.step for root in noise.loads or [noise.root]]
-        self._own(noise, [*starts, *noise.images], [FLOAT] * 2 * (not noise.is_coin))
+        arrays = {step.out for step in noise.images if step.op == "store"}
+        made = [step for x in arrays for step in self.analysis.graph.makers[x]]
+        self._own(noise, [noise.root.step, *noise.images, *made], [FLOAT] * 2 * (not noise.is_coin))
         self.owners |= dict.fromkeys(noise.comparisons, noise)
 
     def _plan_chains(self, noise: Noise) -> None:
@@ -89,17 +90,18 @@ class Events:
         for root in noise.loads if deferred else [noise.root]:
             self.roots |= dict.fromkeys([root.step, *root.chain], root)
             self.hidden.update(step.out for step in [root.step, *root.chain][:-1])
-        self._own(noise, [], [BOOL] * deferred)
+        if deferred and noise.store is not None:
+            made = self.analysis.graph.makers[noise.store.out]
+            self._own(noise, [*made, *[root.step for root in noise.loads]], [BOOL])
+        else:
+            self._own(noise, [], [])
 
     def _own(self, noise: Noise, steps: list[Step], state: list[np.dtype]) -> None:
-        graph, step = self.analysis.graph, noise.root.draw
-        kind = Buffer if noise.loads else Var
+        kind, step = Var if noise.store is None else Buffer, noise.root.draw
         self.states[noise] = [kind(dtype) for dtype in state]
         while step is not noise.root.step:  # the steps that made one law of another
             self.hidden.add(step.out)
             (step,) = self.analysis.uses(step.out)
-        if noise.store is not None and state:
-            steps = [*steps, *graph.makers[noise.store.out], *[x.step for x in noise.loads]]
         self.owners |= dict.fromkeys(steps, noise)
         self.hidden.update(x.out for x in steps)
 
@@ -109,7 +111,7 @@ class Events:
     def _lower(self, step: Step) -> None:
         noise, root = self.owners.get(step), self.roots.get(step)
         if noise is not None and isinstance(step.out, Buffer):
-            self._prepare(noise, step)
+            self._fill(noise, step)
         elif root is not None:
             self._along_chain(root, step, noise)
         elif noise is not None:
@@ -126,14 +128,29 @@ class Events:
         else:
             draw_plainly(step)
 
-    def _prepare(self, noise: Noise, step: Step) -> None:
-        """Give the state of an array's elements memory, or a start, beside the array's own."""
+    def _fill(self, noise: Noise, step: Step) -> None:
+        """Make or fill an array of noise, together with its elements' states and forms."""
         ir.emit(step)
-        for i, state in enumerate(self.states[noise]):
+        is_home = noise.store is not None and step.out is noise.store.out
+        for i, state in enumerate(self.states[noise] if is_home else ()):
             ir.step(step.op, state, *(step.args if step.op == "allocate" else (step.args[0], i)))
+        if not noise.comparisons:
+            return
+        if step.op == "allocate":
+            columns = [ir.step("allocate", Buffer(x), *step.args) for x in (FLOAT, FLOAT, INT)]
+            self.forms[step.out] = Form(*columns)
+            return
+        place, x = step.args
+        form, columns = self.forms[x]._replace(place=place) if is_home else self.forms[x], []
+        alone = len(self.analysis.graph.makers[step.out]) == 2
+        for column, part in zip(self.forms[step.out], form, strict=True):
+            ir.step("store", column, place, part)
+            columns.append(part if alone and not isinstance(part, Var) else column)
+        self.forms[step.out] = Form(*columns)
 
-    def _form(self, step: Step) -> Form:
-        x = next(x for x in step.args if isinstance(x, Var) and x in self.forms)
+    def _form(self, noise: Noise, step: Step) -> Form:
+        members = {x.out for x in (*noise.images, noise.root.step)}
+        x = next(x for x in step.args if isinstance(x, Var) and x in members)
         return Form(*affine(step, x, *self.forms[x][:2]), self.forms[x].place)
 
     def _along_chain(self, root: Root, step: Step, held: Noise | None) -> None:
@@ -156,13 +173,19 @@ class Events:
 
     def _follow(self, noise: Noise, step: Step) -> None:
         """Keep the form of an image of narrowed noise."""
-        starts = {root.step: root for root in noise.loads or [noise.root]}
-        if (root := starts.get(step)) is not None:
-            form = Form(root.loc, root.scale, step.args[1] if noise.loads else 0)
-            for i, end in enumerate(() if noise.loads else self.states[noise]):
+        if step is noise.root.step:
+            form = Form(noise.root.loc, noise.root.scale)
+            for i, end in enumerate(() if noise.store else self.states[noise]):
                 ir.step("copy", end, float(i))
+        elif step.op == "load":
+            source, at = step.args
+            parts = self.forms[source]
+            form = Form(
+                *[apply("load", x.dtype, x, at) if isinstance(x, Buffer) else x for x in parts]
+            )
+            form = form._replace(place=at) if noise.store and source is noise.store.out else form
         else:
-            form = self._form(step)
+            form = self._form(noise, step)
         if len(self.analysis.graph.makers[step.out]) > 1:
             kept = self.forms.setdefault(step.out, Form(Var(FLOAT), Var(FLOAT), Var(INT)))
             for var, x in zip(kept, form, strict=True):
@@ -172,7 +195,7 @@ class Events:
         draw_plainly(step)
 
     def _compare(self, noise: Noise, step: Step) -> None:
-        members = [x.out for x in (*noise.images, *[r.step for r in noise.loads or [noise.root]])]
+        members = [x.out for x in (*noise.images, noise.root.step)]
         first = any(step.args[0] is x for x in members)
         (loc, scale, place), threshold = self.forms[step.args[not first]], step.args[first]
         if not isinstance(scale, Var) and scale == 0:
@@ -188,13 +211,13 @@ class Events:
             ir.step("copy", step.out, _xor(outcome, flips))
             return
         states = self.states[noise]
-        low, high = (apply("load", FLOAT, x, place) if noise.loads else x for x in states)
+        low, high = (apply("load", FLOAT, x, place) if noise.store else x for x in states)
         chance = (cut - low) / (high - low)
         ir.step("event", None, below, chance, info=Event("narrowed"))
         inside = laws.is_open(chance, TIE)
         ends = where(inside & ir.negated(below), cut, low), where(inside & below, cut, high)
         for state, end in zip(states, ends, strict=True):
-            ir.step(*("store", state, place) if noise.loads else ("copy", state), end, info=ORDERED)
+            ir.step(*("store", state, place) if noise.store else ("copy", state), end, info=ORDERED)
         ir.step("copy", step.out, result)
 
 

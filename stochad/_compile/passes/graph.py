@@ -34,6 +34,7 @@ class Graph:
                 self.makers[self.node(step.out)].append(step)
             for x in self.inputs[step]:
                 self.users[x].append(step)
+        self.makers, self.users = dict(self.makers), dict(self.users)
 
     def _gather(self, code: Code, nest: tuple[Loop | Each, ...]) -> None:
         for node in code:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable, Sequence
 
-from stochad._compile.ir import FLOAT, Atom, Buffer, Each, Step, Uncompilable, Var
+from stochad._compile.ir import FLOAT, Atom, Buffer, Each, Loop, Step, Uncompilable, Var
 from stochad._compile.operations import COMPARISONS
 from stochad._compile.passes.graph import CHECKS, Graph, Node
 from stochad._compile.passes.tangents import hands_on, is_step, moving
@@ -88,10 +88,11 @@ class Noise:
     """What becomes of one continuous draw."""
 
     root: Root
-    #: If it only goes into an array: the step that stores it, and those that load it.
+    #: If it is drawn into an array: the step that stores it; and unless it is narrowed, the loads
+    #: that could stand in for the draw.
     store: Step | None = None
     loads: list[Root] = dataclasses.field(default_factory=list)
-    #: If it is narrowed: the affine steps on it, and the comparisons.
+    #: If it is narrowed: the steps that move it or are affine in it, and the comparisons.
     images: list[Step] = dataclasses.field(default_factory=list)
     comparisons: list[Step] = dataclasses.field(default_factory=list)
     #: Whether it meets one comparison, at most once.
@@ -160,30 +161,42 @@ class Analysis:
         return noise
 
     def _narrow(self, noise: Noise) -> None:
-        if noise.root.law in ("gamma", "beta"):
-            return
-        graph, starts = self.graph, [x.step for x in noise.loads or [noise.root]]
-        members, images, comparisons = [x.out for x in starts], [], []
+        graph, start = self.graph, noise.root.step
+        members, images, comparisons = [start.out], list[Step](), list[Step]()
         for x in members:
             for use in self.uses(x):
                 if use in self.claimed or use in images or use in comparisons:
                     return
                 if use.op in COMPARISONS:
                     comparisons.append(use)
-                elif _is_affine(use, x):
+                elif use.op in ("load", "store") or (isinstance(x, Var) and _is_affine(use, x)):
                     images.append(use)
-                    members += [] if any(use.out is y for y in members) else [use.out]
+                    members += [graph.node(use.out)] * (graph.node(use.out) not in members)
                 else:
                     return
-        if any(step not in (*images, *starts) for x in members for step in graph.makers[x]):
+        nest, others = graph.nests[start], {y for x in members for y in graph.makers.get(x, ())}
+        loops = [x for x in nest if type(x) is Loop]
+        # An array may hold it only if it holds nothing else, and does not outlast the next draw.
+        for step in others - {start, *images}:
+            if step.op != "allocate" or not set(loops) <= set(graph.nests[step]):
+                return
+        if (
+            not comparisons
+            or noise.root.law in ("gamma", "beta")
+            or any(x.dtype != FLOAT for x in members)
+        ):
             return
-        noise.images, noise.comparisons = images, comparisons
+        if any(step.op == "store" for step in images) and nest and type(nest[-1]) is Each:
+            own = [x for x in (*images, *comparisons) if nest[-1] in graph.nests[x]]
+            exits = [x for x in own if x.op == "store" or x in comparisons]
+            if len(exits) > 1 or exits[0].op != "store" or graph.nests[exits[0]] != nest:
+                return
+            noise.store = exits[0]
+        else:
+            noise.store = None
+        noise.images, noise.comparisons, noise.loads = images, comparisons, []
+        noise.is_coin = len(comparisons) == 1 and graph.nests[comparisons[0]] == nest
         self.claimed.update(images, comparisons)
-        noise.is_coin = (
-            len(comparisons) == 1
-            and not noise.loads
-            and graph.nests[comparisons[0]] == graph.nests[noise.root.step]
-        )
 
     def _extend(self, root: Root) -> None:
         while (use := self._only_use(root.end)) is not None and use not in self.claimed:

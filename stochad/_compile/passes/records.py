@@ -141,7 +141,7 @@ class Records:
         return self._original(inputs[0]) if len(inputs) == 1 and isinstance(inputs[0], Var) else x
 
     def _elements(self, x: Buffer) -> list[Var]:
-        makers = self.graph.makers[self.graph.node(x)]
+        makers = self.graph.makers.get(self.graph.node(x), [])
         sizes = [step.args[0] for step in makers if step.op == "allocate"]
         others = [y for step in makers if step.op == "point" for y in step.args[:1]]
         if any(y.data is not None or y.given for y in others) or not sizes:
