@@ -44,9 +44,13 @@ def entry_point(source: str) -> int:
     if key not in _loaded:
         try:
             path = _folder() / f"{key}.so"
-            if (library := _cached(path)) is None:
-                library = _built(command, source, path)
+            if (content := _cached(path)) is None:
+                content = _built(command, source, path)
                 _evict(path.parent)
+            # A library that is loaded must never change, and an entry might.
+            with tempfile.TemporaryDirectory(".draft", dir=path.parent) as folder:
+                (own := Path(folder, path.name)).write_bytes(content)
+                library = ctypes.CDLL(str(own))
         except OSError as error:
             raise Uncompilable(
                 f"the cache of compiled programs can't be used ({error}). Set STOCHAD_CACHE_DIR "
@@ -86,14 +90,14 @@ def _folder() -> Path:
     return folder
 
 
-def _cached(path: Path) -> ctypes.CDLL | None:
+def _cached(path: Path) -> bytes | None:
     """A damaged library could crash the loader, so it must first match its hash."""
     with contextlib.suppress(OSError):  # It may be missing, or be evicted meanwhile.
         content, found = path.read_bytes(), path.stat()
         private = found.st_uid == os.getuid() and not found.st_mode & 0o022
         if private and _seal(path, content[:-_SEAL]) == content[-_SEAL:]:
             path.touch()
-            return ctypes.CDLL(str(path))
+            return content[:-_SEAL]
     return None
 
 
@@ -101,7 +105,7 @@ def _seal(path: Path, content: bytes) -> bytes:
     return hashlib.sha256(path.name.encode() + content).digest()
 
 
-def _built(command: tuple[str, ...], source: str, path: Path) -> ctypes.CDLL:
+def _built(command: tuple[str, ...], source: str, path: Path) -> bytes:
     with tempfile.TemporaryDirectory(".draft", dir=path.parent) as folder:
         draft, text = Path(folder, path.name), Path(folder, "sample.c")
         text.write_text(source)
@@ -115,10 +119,9 @@ def _built(command: tuple[str, ...], source: str, path: Path) -> ctypes.CDLL:
             raise Uncompilable(f"{command[0]} failed ({said}). Set CC to a C compiler that works")
         content = draft.read_bytes()
         draft.write_bytes(content + _seal(path, content))
-        draft.chmod(0o700)
-        library = ctypes.CDLL(str(draft))
+        draft.chmod(0o600)
         draft.replace(path)
-    return library
+    return content
 
 
 def _evict(folder: Path) -> None:

@@ -86,6 +86,7 @@ ELEMENTWISE: dict[str, Expression] = {
 OTHERS: dict[str, Expression] = {
     "copy": Expression("{0}", 0, truth="{0} != 0"),
     "ratio": Expression("{0} * (1.0 / {1})", 0.5),
+    "round_to": Expression("round_to({0}, {1})", 5, lanes=None),
     "truncate": Expression("whole_part({0})"),
     # Whether an exact result, or an index, is in range.
     "small_sum": Expression("is_small((double){0} + {1})"),

@@ -7,6 +7,7 @@ seed gives one answer.
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -38,14 +39,21 @@ FEWEST_SAMPLES = 20
 class Chooser:
     def __init__(self, problem: Problem, key: int, options: Options, series: Series) -> None:
         self.problem, self.key, self.options, self.series = problem, key, options, series
-        self.first, self.compiler = options.first_plan(problem), Compiler(problem, key)
-        self.samples = expected(options.samples, options.tolerances)
-        self.total = self.samples * series.length
-        self.compiled = CompiledPilot(self.compiler, self.first, self.samples, self.total)
+        self.first, self.compiler = (
+            options.first_plan(problem),
+            Compiler(problem, key, series.hints),
+        )
+        self.expected = functools.partial(expected, options.samples, options.tolerances)
+        self.samples = self.expected(None)
+        self.compiled = CompiledPilot(self.compiler, self.first, self.expected, series.length)
         suits = problem.columns <= MOST_DIRECTIONS and self.total >= FEWEST_SAMPLES
         #: Whether the compiler is still to be tried; and if it failed, what is to be said of that.
         self.open = options.must_compile or (options.may_compile and suits)
         self.failure: Notes = ()
+
+    @property
+    def total(self) -> int:
+        return self.samples * self.series.length
 
     def choice(self) -> Choice:
         if self.options.method == "difference":
@@ -113,7 +121,7 @@ class Chooser:
         )
         if self.open and self.options.method == "score":
             choice = pilot.surveyed(choice, self.problem, self.key, self.samples)
-        plan = choice.plan
+        plan, self.samples = choice.plan, self.expected(choice.scores)
         may_win = not plan.batched or choice.lead <= MOST_OVERTAKEN
         with self._trying():
             if self.open and may_win and self._pays(plan.work):

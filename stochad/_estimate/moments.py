@@ -87,8 +87,8 @@ def fold_picks(start: int) -> list[slice]:
 def _folds(start: int, a: Floats, b: Floats | None) -> list[Moments]:
     if b is None:
         return [Moments.of(a[i]) for i in fold_picks(start)]
-    tables = by_folds(*(np.ascontiguousarray(x, float).reshape(len(a), -1) for x in (a, b)), FOLDS)
-    tables = tuple(x.reshape(FOLDS, *a.shape[1:]) for x in tables)
+    first, second = (np.ascontiguousarray(x, float).reshape(len(a), a[0].size) for x in (a, b))
+    tables = [x.reshape(FOLDS, *a.shape[1:]) for x in by_folds(first, second, FOLDS)]
     counts = [(i.start, len(range(len(a))[i])) for i in fold_picks(start)]
     return [Moments(n, *[x[k] for x in tables]) if n else Moments(0) for k, n in counts]
 

@@ -10,6 +10,7 @@ from typing import cast
 import numpy as np
 
 from stochad import _trees as trees
+from stochad._compile.capture.context import Hints
 from stochad._config import positive_integer, settings
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._estimate.driver.pilot import Choice as PilotsChoice
@@ -35,6 +36,7 @@ class Series:
     bounds: tuple[Floats, Floats] | None = None
     #: What a pilot chose for the first of them.
     choice: PilotsChoice | None = None
+    hints: Hints = dataclasses.field(default_factory=Hints)
 
 
 @dataclasses.dataclass(kw_only=True)

@@ -95,6 +95,13 @@ INLINE double real_quotient(double a, double b) {
     return rint((a - r) / b - ((r != 0) & ((r < 0) != (b < 0))));
 }
 
+/* Python's round, for a power of ten. A product that only rounds to a tie is no tie. */
+INLINE double round_to(double x, double scale) {
+    double y = x * scale, error = fma(x, scale, -y), whole = rint(y);
+    if (fabs(y - whole) == 0.5 && error != 0) whole = y + copysign(0.5, error);
+    return fabs(y) < 0x1p52 ? whole / scale : x;
+}
+
 INLINE double log_sum(double a, double b) {
     return a == b ? a + M_LN2 : (a > b ? a : b) + log1p(exp(-fabs(a - b)));
 }

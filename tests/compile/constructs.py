@@ -2,12 +2,15 @@
 
 import bisect
 import collections
+import copy
 import dataclasses
 import enum
 import functools
 import heapq
 import itertools
 import math
+import sys
+import types
 from typing import NamedTuple
 
 import numpy as np
@@ -425,6 +428,52 @@ def heap_with_ties(p, rng):
     return total
 
 
+@construct
+def dicts_by_node(p, rng):
+    status = {node: "well" for node in GRAPH}  # noqa: C420
+    status[20] = "ill"
+    for _ in range(4):
+        after = dict(status)
+        for node, others in GRAPH.items():
+            if any(status[other] == "ill" and rng.random() < p for other in others):
+                after[node] = "ill"
+        status = after
+    return sum(x == "ill" for x in status.values())
+
+
+REACTIONS = [{"a": 1}, {"a": -1, "b": 1}, {"b": -1}]
+START = types.SimpleNamespace(levels={"a": 2, "b": 0}, grid=[[0, 1], [2, 3]], trail=np.zeros(12))
+
+
+@construct
+def copies_of_what_is_shared(p, rng):
+    own, again = copy.deepcopy(START), copy.copy(START)
+    for t in range(12):
+        for name, change in REACTIONS[rng.binomial(2, p)].items():
+            own.levels[name] += change
+        own.grid[t % 2][rng.integers(2)] += 1
+        own.trail[t] = own.levels["a"]
+    again.grid = own.grid[::-1]
+    return own.levels, own.trail, np.array(again.grid)
+
+
+@dataclasses.dataclass(order=True)
+class Event:
+    time: int
+    kind: str = dataclasses.field(compare=False)
+
+
+@construct
+def endless_and_lazy_iterators(p, rng):
+    u, least, events = rng.random(), sys.maxsize, []
+    k = next((i for i, edge in enumerate(itertools.accumulate([p / 2, p / 3])) if u < edge), 2)
+    for n in itertools.count(1):
+        least = min(least, rng.poisson(9))
+        heapq.heappush(events, Event(rng.poisson(9), "ab"[n % 2]))
+        if rng.random() < p / 3:
+            return [k, n, least, events[0].kind == "a", round(n * 0.285, 2), round(n / 8, 2)]
+
+
 # Arrays
 
 
@@ -590,6 +639,19 @@ def an_array_changes_type(p, rng):
 
 
 @construct
+def a_number_becomes_an_array(p, rng):
+    total = other = 0
+    for _ in range(70):
+        for _ in range(2):
+            total += rng.poisson(p, 10)
+    t = 0
+    while t < 3:
+        other, t = other + total * p, t + rng.poisson(1)
+    total[rng.integers(0, 10, 12)] += 1
+    return total, other
+
+
+@construct
 def names_that_must_be_constant(p, rng):
     parts, total = [np.ones(2), 1.5, (1, 2), np.eye(3)], 0
     for i in range(4):
@@ -608,6 +670,7 @@ def counts(p, rng):
         *(rng.geometric(p / 9, 2), rng.negative_binomial(3 * p, p), rng.hypergeometric(30, 70, 20)),
         *(rng.hypergeometric(3, 0, 2), rng.integers(5), rng.integers(2, 4, 3, endpoint=True)),
         *(rng.randint(3, 9), rng.multinomial(20, [p / 2, 0.1, 0.9 - p / 2]), rng.integers(2**40)),
+        rng.multinomial([3, 8], [p, 1 - p], (2, 2)),
         rng.multinomial(9, np.array([p / 2, 0, 0.2, 0])),
         rng.multinomial(40, np.full(12, 1 / 12)),
     ]
@@ -620,6 +683,7 @@ def choices(p, rng):
     rng.shuffle(cards)
     rng.shuffle(row)
     return [
+        *(rng.categorical(np.exp(p * TABLE)), rng.categorical(np.exp(p * TABLE.T), (2, 5))),
         *(rng.choice(4), rng.choice(3, p=[p / 2, 0, 1 - p / 2]), rng.choice(20, 12, p=weights)),
         *(rng.choice(LONG), rng.choice(TABLE), rng.choice(row, (2, 2)), rng.choice(10, 3, False)),
         *(rng.choice(300, 40, replace=False), rng.choice(20, 3, replace=False, p=weights)),
@@ -660,6 +724,7 @@ def continuous(p, rng):
             rng.standard_cauchy(),
         ),
         *(rng.triangular(0, p, 2), rng.dirichlet([p, 1, 2]), rng.dirichlet([p, 1], 2)),
+        rng.multivariate_normal([0, p], np.eye(2), 3),
         rng.multivariate_normal([p, 0], [[2, 0.5], [0.5, 1]]),
     ]
 

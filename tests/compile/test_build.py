@@ -57,7 +57,9 @@ def test_a_damaged_entry_is_built_again(cache, builds, damage):
     expected = estimate(heads).derivative
     (path,) = cache.iterdir()
     content = path.read_bytes()
-    path.unlink(), path.write_bytes(damage(content)), build._loaded.clear()
+    path.write_bytes(damage(content))
+    assert estimate(heads).derivative == expected  # What was loaded is unharmed.
+    build._loaded.clear()
     assert estimate(heads).derivative == expected
     assert builds() == 2 and len(path.read_bytes()) == len(content)
 

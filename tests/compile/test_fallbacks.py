@@ -149,6 +149,19 @@ def test_options_for_the_interpreter_are_kept_to(option, monkeypatch):
     assert estimate(heads, **option).engine == "single"
 
 
+def test_a_tolerance_is_compiled_for_if_it_takes_many_samples():
+    def program(p, rng):
+        return rng.poisson(p) % 3 if rng.random() < p else 0
+
+    engines = [estimate(program, samples=10**8, rtol=rtol).engine for rtol in (0.1, 0.002)]
+    assert engines == ["single", "compiled"]
+
+
+def test_a_flaw_in_the_compiler_stops_no_estimate(monkeypatch):
+    monkeypatch.setattr(Compiler, "_kernel", lambda *_: 1 / 0)
+    assert "ZeroDivisionError" in estimate(heads).notes[0]
+
+
 def test_batches_are_kept_where_they_are_sooner():
     weights = np.sin(np.arange(3000))
     e = estimate(lambda p, rng: np.mean(rng.binomial(1, p, 3000) * weights + 1) ** 2, samples=4000)
@@ -291,7 +304,9 @@ def test_a_late_fault_discards_all_the_compiled_samples(method):
 
     e = estimate(program, 0.6, 8000, compile=True, method=method)
     assert e.engine == "single" and e.samples == 8000 and "took over" in e.notes[0]
-    assert_unbiased(e, sum((2 * k + 1) * math.exp(-0.6) * 0.6**k / math.factorial(k) for k in range(5)))
+    assert_unbiased(
+        e, sum((2 * k + 1) * math.exp(-0.6) * 0.6**k / math.factorial(k) for k in range(5))
+    )
 
 
 def test_the_edge_of_a_domain_is_left_to_the_interpreter():

@@ -25,6 +25,7 @@ from stochad._compile.capture.values import (
     Maybe,
     Series,
     Symbolic,
+    Table,
     described,
     present,
 )
@@ -67,9 +68,13 @@ def absolute(x: Value) -> Value:
 def rounded(x: Value, ndigits: Value = None) -> Atom:
     if ir.dtype_of(x := number(x)).kind != "f" and (ndigits is None or ndigits >= 0):
         return to_int(x)
-    if ndigits is not None:
-        refuse("rounds to some digits, which Python does in decimal. Use np.round")
-    return to_int(ufunc(np.rint, x))
+    if ndigits is None:
+        return to_int(ufunc(np.rint, x))
+    if scalars.is_python(x) is False:
+        return now().call(np.round, x, ndigits)
+    if ndigits.__index__() not in range(16):
+        refuse(f"rounds to {ndigits} digits")
+    return cast(ir.apply("round_to", FLOAT, x, 10.0**ndigits), FLOAT, True)
 
 
 def from_math(function: np.ufunc) -> Callable[..., Atom]:
@@ -166,6 +171,19 @@ def backwards(sequence: Value) -> Series:
     return _iterator(lambda: count, item, source.short)
 
 
+def counted(start: Value = 0, step: Value = 1) -> Series:
+    """Do what `itertools.count` does, for longer than anyone waits."""
+    start, step = as_shape((start, step))
+    endless = ir.apply("copy", INT, scalars.LARGEST)
+    return _iterator(lambda: endless, lambda i: cast(start + i * step, INT, True), False)
+
+
+def following(items: Value, *default: Value) -> Value:
+    if not isinstance(items, Comprehension):
+        refuse(f"takes the next item of {described(items)}")
+    return now().call(library.first, items, *default)
+
+
 def grid(*iterables: Value, repeat: int = 1) -> Series:
     """Do what `itertools.product` does."""
     sources = [series(now().call(list, x)) for x in iterables] * repeat
@@ -192,6 +210,8 @@ def to_tuple(items: Value = ()) -> Value:
 
 
 def to_dict(source: Value = (), /, **more: Value) -> Value:
+    if isinstance(source, Table) and not more:
+        return Table(source.keys, now().call(list, source.values))
     if issubclass(kind_of(source), dict):
         pairs: Any = entries(source)
     else:
@@ -214,7 +234,9 @@ def dict_view(part: int | None) -> Callable[[Value], Series]:
             entry = key, key if part == 0 else containers.getitem(x, key)
             return entry if part is None else entry[part]
 
-        return Series(keys.count, item, keys.count() <= containers.LONGEST)
+        return Series(
+            keys.count, item, not isinstance(x, Table) and keys.count() <= containers.LONGEST
+        )
 
     return view
 

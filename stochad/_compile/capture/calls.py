@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import bisect
 import collections
+import copy
 import dataclasses
 import functools
 import heapq
 import itertools
 import math
 import operator
+import types
 from typing import Any
 
 import numpy as np
@@ -19,8 +21,10 @@ from stochad._compile import ir
 from stochad._compile.capture import (
     arrays,
     builtins,
+    choices,
     constants,
     containers,
+    copies,
     draws,
     functions,
     indexing,
@@ -31,14 +35,13 @@ from stochad._compile.capture import (
     scalars,
 )
 from stochad._compile.capture.arrays import Array
-from stochad._compile.capture.containers import kind_of, operand
+from stochad._compile.capture.containers import kind_of
 from stochad._compile.capture.context import Value, now
 from stochad._compile.capture.values import (
     GENERATOR,
     Bound,
     Choice,
     Primitive,
-    Symbolic,
     described,
     is_constant,
     present,
@@ -76,9 +79,9 @@ def attribute(x: Value, name: str) -> Value:
         return Bound(Primitive(_array_method), (x, name))
     if kind in (list, collections.deque) or (issubclass(kind, tuple) and name in _TUPLE_METHODS):
         return _method(_LIST_METHODS, x, name)
-    if kind is dict and (isinstance(x, Symbolic) or name in ("get", "update")):
-        return _method(_DICT_METHODS, x, name)
-    if kind is dict and not is_constant(x):
+    if kind is dict and isinstance(x, Choice) and name in ("keys", "values", "items"):
+        return Bound(Primitive(choices.over), (lambda own: tuple(getattr(own, name)()), x))
+    if kind is dict and (name in ("get", "update") or not is_constant(x)):
         return _method(_DICT_METHODS, x, name)
     if isinstance(x, np.ufunc) and (x, name) in _UFUNC_METHODS:
         return _UFUNC_METHODS[x, name]
@@ -137,11 +140,15 @@ _SCALAR_TYPES = (np.bool_, np.int8, np.int16, np.int32, np.int64, np.uint8, np.f
 ALWAYS = {
     **_primitives({
         enumerate: builtins.enumerated, zip: builtins.zipped, reversed: builtins.backwards,
-        itertools.product: builtins.grid, isinstance: builtins.is_instance, getattr: attribute,
+        itertools.product: builtins.grid, itertools.count: builtins.counted,
+        next: builtins.following, copy.copy: copies.shallow, copy.deepcopy: copies.deep,
+        types.SimpleNamespace: objects.namespace,
+        isinstance: builtins.is_instance, getattr: attribute,
         setattr: objects.set_attribute, dataclasses.replace: builtins.replaced,
         functools.partial: lambda function, /, *args, **more: Bound(function, args, more),
     }),
     map: library.mapping, filter: library.filtering, collections.deque: library.listed,
+    itertools.accumulate: library.running_totals,
     heapq.heappush: library.heap_push, heapq.heappop: library.heap_pop,
     bisect.bisect_left: library.bisect_left, bisect.bisect_right: library.bisect_right,
     **{
@@ -164,7 +171,8 @@ ON_VARYING = {
         np.empty_like: functions.filled_like(0), np.ones_like: functions.filled_like(1),
         np.copy: functions.array, np.sum: functions.total, np.max: functions.amax,
         np.min: functions.amin, np.any: functions.any_true, np.all: functions.all_true,
-        np.dot: functions.matmul, np.isscalar: builtins.is_scalar,
+        np.dot: functions.matmul, np.atleast_1d: functions.at_least_1d,
+        np.isscalar: builtins.is_scalar,
         np.ndim: lambda a: len(functions.shape(a)),
         np.flatnonzero: lambda a: indexing.positions(functions.at_least_1d(a)),
         np.nonzero: functions.where,
@@ -173,7 +181,7 @@ ON_VARYING = {
     **_by_name(np, library, "mean average var std median ptp count_nonzero clip outer take diff"),
     **_by_name(np, library, "flip roll pad append delete stack hstack vstack column_stack tile"),
     **_by_name(np, library, "expand_dims repeat linspace sort unique isin array_equal bincount"),
-    **_by_name(np, library, "searchsorted digitize interp argwhere"),
+    **_by_name(np, library, "searchsorted digitize interp argwhere isclose squeeze trace"),
     **_by_name(special, library, "softmax logsumexp"),
     np.linalg.norm: library.norm, np.round: library.rounded, np.around: library.rounded,
     list: library.listed, sorted: library.in_order, sum: library.total, any: library.any_true,
@@ -203,7 +211,7 @@ _PROPERTIES: dict[str, Any] = {
 }
 _SAME_NAME = (
     "sum prod max min any all argmax argmin cumsum cumprod mean var std clip round reshape ravel "
-    "transpose copy astype nonzero dot argsort searchsorted take repeat"
+    "transpose copy astype nonzero dot argsort searchsorted take repeat squeeze trace"
 )
 _ARRAY_METHODS: dict[str, Any] = {
     **{name: ON_VARYING[getattr(np, name)] for name in _SAME_NAME.split()},

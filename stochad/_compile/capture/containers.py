@@ -20,10 +20,12 @@ from stochad._compile.capture.values import (
     ITEMS,
     NUMBERS,
     Choice,
+    Keys,
     List,
     Record,
     Reference,
     Series,
+    Table,
     described,
     is_constant,
     present,
@@ -38,6 +40,7 @@ SHARED = (
     "changes an object that all the samples share. Make it, or a copy of it, inside the program"
 )
 MISSING = "looks up a key that is missing"
+VARYING_KEYS = "has a dict whose keys vary. Give it all of them from the start"
 
 
 def kind_of(x: Value) -> type:
@@ -46,7 +49,7 @@ def kind_of(x: Value) -> type:
         return x.kind if isinstance(x, Record) else x.heap.kind
     if isinstance(x, Choice) and len(kinds := set(map(type, x.items))) == 1:
         return kinds.pop()
-    return {List: list, Array: np.ndarray}.get(type(x), type(x))
+    return {List: list, Array: np.ndarray, Table: dict}.get(type(x), type(x))
 
 
 def new_list(items: Sequence[Value] = ()) -> List | Reference:
@@ -68,11 +71,13 @@ def new_record(kind: type, keys: tuple[Hashable, ...] = ()) -> Record | Referenc
     if out.origin in capture.hints.heaps:
         return capture.heap((kind, keys)).new()
     if kind is dict:
-        flow.write(out, ITEMS, keys)
+        flow.write(out, ITEMS, Keys(keys))
     return out
 
 
-def new_dict(items: dict[Hashable, Value]) -> Record | Reference:
+def new_dict(items: dict[Hashable, Value]) -> Record | Reference | Table:
+    if len(items) > SMALL and not any(isinstance(key, str) for key in items):
+        return Table(Keys(tuple(items)), new_list(list(items.values())))
     out = new_record(dict, tuple(items))
     for key, x in items.items():
         setitem(out, key, x)
@@ -80,7 +85,7 @@ def new_dict(items: dict[Hashable, Value]) -> Record | Reference:
 
 
 def constant_key(key: Value) -> Hashable:
-    return key if is_constant(key) else refuse("has a dict whose keys vary", wants_constant=True)
+    return key if is_constant(key) else refuse(VARYING_KEYS, wants_constant=True)
 
 
 def _changed(x: List, items: tuple[Value, ...]) -> None:
@@ -117,8 +122,10 @@ def keys_of(x: Value) -> tuple[Hashable, ...]:
         return tuple(x.items[0])
     if isinstance(x, Reference):
         return x.heap.keys
-    keys = flow.read(x, ITEMS) if isinstance(x, Record) else tuple(x)
-    return keys if is_constant(keys) else refuse("has a dict whose keys vary")
+    if not isinstance(x, (Record, Table)):
+        return tuple(x)
+    keys = flow.read(x, ITEMS) if isinstance(x, Record) else x.keys
+    return keys.items if isinstance(keys, Keys) else refuse(VARYING_KEYS)
 
 
 def series(x: Value) -> Series:
@@ -169,7 +176,7 @@ def length(x: Value) -> Atom:
         return cast(x.count(), INT, True)
     if kind_of(x) is list and isinstance(x, Reference):
         return x.heap.length(x.index)
-    if isinstance(x, (*SEQUENCES, np.ndarray)) or isinstance(x, VIEWS):
+    if issubclass(type(x), (*SEQUENCES, np.ndarray, *VIEWS)):
         return len(x)
     refuse(f"takes the length of {described(x)}")
 
@@ -213,6 +220,8 @@ def _entry(x: Value, key: Value) -> Value:
         return choices.over(lambda own: dict(own)[key], x)
     keys = keys_of(x)
     require((place := key_position(keys, key)) >= 0, MISSING)
+    if isinstance(x, Table):
+        return getitem(x.values, place)
     if isinstance(place, Var):
         return pick(list(x.values()) if type(x) is dict else [_entry(x, k) for k in keys], place)
     if isinstance(x, Record):
@@ -260,7 +269,7 @@ def setitem(x: Value, key: Value, item: Value) -> None:
     x, kind = present(x), kind_of(present(x))
     if isinstance(x, (Array, np.ndarray)):
         return indexing.write(target(x), _index(key), operand(item))
-    if not isinstance(x, (List, Record, Reference)):
+    if not isinstance(x, (List, Record, Reference, Table)):
         refuse(SHARED)
     layouts.name(item, None)
     if kind is dict:
@@ -280,15 +289,17 @@ def setitem(x: Value, key: Value, item: Value) -> None:
 
 def _set_entry(x: Value, key: Value, item: Value) -> None:
     keys = keys_of(x)
-    if isinstance(place := key_position(keys, key), Var):
-        require(place >= 0, "adds a key that varies to a dict")
+    if isinstance(place := key_position(keys, key), Var) or isinstance(x, Table):
+        require(place >= 0, "adds a key to a dict")
+        if isinstance(x, Table):
+            return setitem(x.values, place, item)
         return choices.switch(place, [functools.partial(_set_entry, x, k, item) for k in keys])
     if isinstance(x, Reference):
         if place < 0:
-            refuse("has a dict whose keys vary. Give it all of them from the start")
+            refuse(VARYING_KEYS)
         return x.heap.set(x.index, key, item)
     if place < 0:
-        flow.write(x, ITEMS, (*keys, constant_key(key)))
+        flow.write(x, ITEMS, Keys((*keys, constant_key(key))))
     flow.write(x, (key,), item)
 
 
@@ -363,7 +374,7 @@ def plain(x: Value, deep: bool = True) -> Any:
     """Return a constant that equals a value, or raise `LookupError`."""
     if isinstance(x, List):
         return [_inner(item, deep) for item in flow.read(x, ITEMS)]
-    if isinstance(x, Record) and x.kind is dict:
+    if isinstance(x, (Record, Table)) and kind_of(x) is dict:
         return {key: _inner(_entry(x, key), deep) for key in keys_of(x)}
     if isinstance(x, tuple) and not is_constant(x):
         return tuple(_inner(item, deep) for item in x)

@@ -41,7 +41,10 @@ class Hints:
     carried: dict[Origin, dict[tuple[Origin, Hashable], Any]] = dataclasses.field(
         default_factory=dict
     )
+    #: The loops whose first round is written out, and those whose every round is.
+    peeled: set[Origin] = dataclasses.field(default_factory=set)
     unrolled: set[Origin] = dataclasses.field(default_factory=set)
+    has_huge_integers: bool = False
 
 
 class Owner:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from stochad._compile import ir
-from stochad._compile.capture import arrays, functions, scalars
+from stochad._compile.capture import arrays, functions, indexing, scalars
 from stochad._compile.capture.arrays import Array, Place, Reader
 from stochad._compile.capture.containers import operand
 from stochad._compile.capture.context import Value, require
@@ -121,24 +121,25 @@ def integers(
 
 def categorical(p: Value, size: Value = None) -> Value:
     """A class's draw is given its outcome and chance, those of a rival, and any few classes'."""
-    weights = operand(p)
-    if not isinstance(weights, Array) or weights.ndim != 1:
-        refuse("draws classes from several rows of weights")
-    (count,) = weights.shape
+    rows = functions.asarray(p, FLOAT)
+    if not isinstance(rows, Array):
+        refuse("draws a class from a single number")
+    *outer, count = rows.shape
 
     def valid(at: Place) -> None:
-        ir.step("steady", None, _between(cast(weights.at(at.position), FLOAT), 0, LARGE))
+        ir.step("steady", None, _between(rows.at(*at.index or ()), 0, LARGE))
 
-    arrays.each((count,), valid, True, True)
+    arrays.each(rows.shape, valid, False, True)
     require(count > 0, INVALID)
-    sums = functions.cumsum(functions.asarray(weights, FLOAT))
-    total = _positive(sums.at(count - 1))
-    small = arrays.is_small((count,))
+    tables, small = [rows, functions.cumsum(rows, -1)], arrays.is_small((count,))
+    tables = [indexing.reshaped(x, (-1, count)) for x in tables] if outer else tables
 
-    def one(u: Var) -> Atom:
+    def one(u: Var, row: Atom = None) -> Atom:
+        weights, sums = (indexing.read(x, [cast(row, INT)]) if outer else x for x in tables)
+        total = _positive(sums.at(count - 1))
         if small:
             below = [_frozen(sums.at(k)) < u * _frozen(total) for k in range(count - 1)]
-            below = below if size is not None else [apply("guessed", BOOL, x) for x in below]
+            below = [apply("guessed", BOOL, x) for x in below] if lone else below
             x = sum(below, apply("copy", INT, 0))
         else:
             x = apply("first_class", INT, sums.buffer, sums.offset, count, u)
@@ -147,7 +148,12 @@ def categorical(p: Value, size: Value = None) -> Value:
         chance, rivals = _weight(weights, x) / total, _weight(weights, rival) * (count - 1) / total
         return _law("class", u, x, chance, rival, rivals, *shares, dtype=INT)
 
-    return _drawn(one, size)
+    lone = size is None and not outer
+    numbers = [functions.reshape(functions.arange(math.prod(outer)), tuple(outer))] if outer else []
+    x = _drawn(one, size, *numbers)
+    if isinstance(x, Array):  # Its elements read more than its formula knows of.
+        x.formula = None
+    return x
 
 
 def _weight(weights: Array, k: Var) -> Atom:

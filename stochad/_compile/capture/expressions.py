@@ -29,6 +29,8 @@ from stochad._compile.ir import BOOL, INT, Atom, Var, refuse
 
 #: The most expressions that one capture evaluates.
 MOST_EVALUATED = 100_000
+#: The most keys of a dict comprehension, which must be written out.
+MOST_KEYS = 2000
 TOO_LONG = "is part of a program too long to compile, once its short loops are written out"
 
 
@@ -252,6 +254,8 @@ def _comprehension(node: ast.GeneratorExp | ast.ListComp | ast.DictComp, frame: 
     else:
         out = containers.new_dict({})
         for_each(items, lambda pair: containers.setitem(out, *pair))
+        now().node = node, dict
+        out = now().call(dict, out)
     return out
 
 
@@ -260,6 +264,7 @@ def for_each(
     visit: Callable[[Value], object],
     changes: Sequence[Slot] = (),
     own: bool = False,
+    unrolls: bool = False,
 ) -> None:
     """Visit every item. `own` says that this is a `for` statement of the user's."""
     capture = now()
@@ -273,14 +278,20 @@ def for_each(
     series, origin = containers.series(items), capture.origin
     rounds = None if isinstance(count := series.count(), Var) else count
     if rounds is not None and (
-        series.short or rounds <= (1 if own else SMALL) or origin in capture.hints.unrolled
+        (unrolls and rounds <= MOST_KEYS)
+        or series.short
+        or rounds <= (1 if own else SMALL)
+        or origin in capture.hints.unrolled
     ):
         i = 0
         while i < series.count():
             visit(series.item(i))
             i, capture.node = i + 1, origin[-1]
         return None
-    counter, done = ir.apply("copy", INT, 0), flow.Join()
+    if first := int(bool(rounds) and origin in capture.hints.peeled):
+        visit(series.item(0))
+        capture.node = origin[-1]
+    counter, done = ir.apply("copy", INT, first), flow.Join()
     counter.name = origin
 
     def body() -> None:
@@ -314,4 +325,9 @@ def _generate(
 
     given = evaluate(clause.iter, frame) if level else items.source
     now().node = clause
-    for_each(given, each, [*changes, *[(frame, name) for name in frame.names]])
+    for_each(
+        given,
+        each,
+        [*changes, *[(frame, name) for name in frame.names]],
+        unrolls=isinstance(node, ast.DictComp),
+    )

@@ -28,7 +28,7 @@ from stochad._compile.capture.context import (
     require,
 )
 from stochad._compile.capture.layouts import Layout, Unknown, join, layout_of
-from stochad._compile.capture.values import ITEMS, UNDEFINED, Frame, List, Maybe
+from stochad._compile.capture.values import UNDEFINED, Frame, List, Maybe
 from stochad._compile.ir import Atom, Code, Goto, If, Label, Loop, Var
 
 
@@ -105,8 +105,6 @@ class Phi:
         except layouts.UnequalLengths:
             if isinstance(self.slot[0], List):
                 layouts.to_heap(self.slot[0].origin)
-            if self.slot[1] is ITEMS:
-                ir.refuse("has a dict whose keys vary. Give it all of them from the start")
             raise
 
     def _reachable(self) -> Iterator[Layout]:

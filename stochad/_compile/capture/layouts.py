@@ -34,6 +34,10 @@ from stochad._compile.capture.values import (
 from stochad._compile.ir import BOOL, FLOAT, INT, Var, refuse
 
 Parts = Iterator[Any]
+UNLIKE_KINDS = (
+    "keeps values of unlike kinds or ranks under one name, or in one list. Start it as what it "
+    "will become"
+)
 
 
 class UnequalLengths(ir.Uncompilable):
@@ -332,11 +336,7 @@ def join(a: Layout, b: Layout) -> Layout:
             if (a.dtype, a.escapes) == (b.dtype, b.escapes):
                 return view
             return view.loosened(np.result_type(a.dtype, b.dtype), a.escapes or b.escapes)
-    refuse(
-        "keeps values of unlike kinds or ranks under one name, or in one list. Start it as what it "
-        "will become",
-        wants_constant=True,
-    )
+    refuse(UNLIKE_KINDS, wants_constant=True)
 
 
 def _when_there(layout: Layout, missing: Value) -> Layout:

@@ -185,6 +185,21 @@ def extreme(items: Any, better: Any, key: Any, *default: Any) -> Any:
     return best if seen or not default else default[0]
 
 
+def first(items: Any, *default: Any) -> Any:
+    for x in items:
+        return x
+    if not default:
+        raise StopIteration
+    return default[0]
+
+
+def running_totals(items: Any) -> Any:
+    totals: Any = []
+    for x in list(items):
+        totals.append(totals[-1] + x if totals else x)
+    return (x for x in totals)
+
+
 def mapping(function: Any, *sources: Any) -> Any:
     if len(sources) == 1:
         return (function(x) for x in sources[0])
@@ -477,6 +492,20 @@ def interp(x: Any, xp: Any, fp: Any) -> Any:
     k = clip(searchsorted(xp, x, "right") - 1, 0, len(xp) - 2)
     assert np.all(xp[k] < xp[k + 1])
     return (fp[k + 1] - fp[k]) / (xp[k + 1] - xp[k]) * (x - xp[k]) + fp[k]
+
+
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
+    return (np.abs(np.subtract(a, b)) <= atol + rtol * np.abs(b)) & np.isfinite(b) | np.equal(a, b)
+
+
+def squeeze(a: Any) -> Any:
+    lengths = [n for n in np.shape(a) if n != 1]
+    return np.reshape(a, lengths) if lengths else np.ravel(a)[0]
+
+
+def trace(a: Any) -> Any:
+    places = np.arange(min(np.shape(a)))
+    return np.sum(np.asarray(a)[places, places], 0)
 
 
 def argwhere(a: Any) -> Any:

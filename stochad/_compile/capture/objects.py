@@ -137,11 +137,29 @@ def instantiate(kind: type, args: tuple[Value, ...], keywords: dict[str, Value])
     x, init = containers.new_record(kind), in_class(kind, "__init__")
     if init is object.__init__:
         return x
-    if dataclasses.is_dataclass(kind) and init.__code__.co_filename.startswith("<string"):
+    if dataclasses.is_dataclass(kind) and _is_generated(init):
         _set_fields(x, kind, inspect.signature(init).bind(x, *args, **keywords).arguments)
     else:
         now().call(init, x, *args, **keywords)
     return x
+
+
+def namespace(**given: Value) -> Value:
+    x = containers.new_record(types.SimpleNamespace)
+    for name, value in given.items():
+        set_attribute(x, name, value)
+    return x
+
+
+def compared_fields(x: Value, name: str) -> tuple[Value, ...] | None:
+    """Return the fields that a dataclass's own comparison of this name reads, if it has one."""
+    if not _is_generated(in_class(kind_of(x), name)):
+        return None
+    return tuple(attribute(x, f.name) for f in dataclasses.fields(kind_of(x)) if f.compare)
+
+
+def _is_generated(method: Any) -> bool:
+    return isinstance(method, types.FunctionType) and method.__code__.co_filename == "<string>"
 
 
 def _set_fields(x: Value, kind: type, given: dict[str, Value]) -> None:

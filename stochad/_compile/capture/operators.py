@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 import functools
 import operator
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from stochad._compile.capture import arrays, choices, constants, containers, flo
 from stochad._compile.capture.arrays import Array
 from stochad._compile.capture.containers import kind_of, operand
 from stochad._compile.capture.context import Value, fault, now
-from stochad._compile.capture.objects import special
+from stochad._compile.capture.objects import compared_fields, special
 from stochad._compile.capture.values import (
     NUMBERS,
     Choice,
@@ -58,6 +59,10 @@ def operate(kind: type, *args: Value) -> Value:
     args, plainly = tuple(map(present, args)), getattr(operator, f"__{name}__")
     if all(isinstance(x, NUMBERS) for x in args) and any(isinstance(x, Var) for x in args):
         return scalars.operate(function, *args)
+    if name in _MIRRORED and dataclasses.is_dataclass(kind_of(args[0])):
+        fields = [compared_fields(x, f"__{'eq' if name == 'ne' else name}__") for x in args]
+        if kind_of(args[0]) is kind_of(args[1]) and fields[0] is not None:
+            return _on_sequences(kind, *fields)
     if method := special(args[0], f"__{name}__"):
         return now().call(method, *args[1:])
     if len(args) == 2 and (method := special(args[1], f"__{_MIRRORED.get(name, 'r' + name)}__")):

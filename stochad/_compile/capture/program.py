@@ -22,6 +22,7 @@ from stochad._compile.capture.context import (
     Value,
     require,
 )
+from stochad._compile.capture.layouts import UNLIKE_KINDS
 from stochad._compile.capture.scalars import cast
 from stochad._compile.capture.values import GENERATOR, present
 from stochad._compile.ir import FLOAT, Atom, Buffer, Program, Uncompilable, Var
@@ -63,8 +64,9 @@ def capturing(hints: Hints) -> Iterator[Capture]:
         CAPTURE.reset(token)
 
 
-def capture(call: Call) -> Program:
-    hints, first = Hints(), None
+def capture(call: Call, hints: Hints) -> Program:
+    """The hints are added to, and spare a later capture of the same program its first attempts."""
+    first = None
     for _ in range(MOST_ATTEMPTS):
         with capturing(hints) as state, ir.into([state.prologue], call.line) as code:
             refusal = _attempt(call, state)
@@ -75,9 +77,13 @@ def capture(call: Call) -> Program:
             return Program(code)
         first = first or refusal
         short = [x for x in state.loops if x.rounds is not None and x.rounds <= MOST_UNROLLED]
-        if not (refusal.wants_constant and short):
+        unpeeled = [x for x in state.loops if x.origin not in hints.peeled]
+        if refusal.reason == UNLIKE_KINDS and unpeeled:  # as when `total = 0` becomes an array
+            hints.peeled.add(unpeeled[-1].origin)
+        elif refusal.wants_constant and short:
+            hints.unrolled.add(short[-1].origin)
+        else:
             raise first
-        hints.unrolled.add(short[-1].origin)
     raise Uncompilable("defines a program whose types don't settle", call.line)
 
 

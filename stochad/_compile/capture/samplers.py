@@ -45,12 +45,12 @@ def dirichlet(rng: Any, alpha: Any, size: Any = None) -> Any:
     return gammas / totals
 
 
-def multivariate_normal(rng: Any, mean: Any, cov: Any) -> Any:
-    factor, noise = np.linalg.cholesky(cov), [rng.normal() for _ in range(len(cov))]
-    return np.array([mean[i] + factor[i] @ np.array(noise) for i in range(len(cov))])
+def multivariate_normal(rng: Any, mean: Any, cov: Any, size: Any = None) -> Any:
+    noise = np.stack([rng.normal(size=size) for _ in range(len(cov))], -1)
+    return mean + noise @ np.linalg.cholesky(cov).T
 
 
-def multinomial(rng: Any, n: Any, pvals: Any) -> Any:
+def multinomial(rng: Any, n: Any, pvals: Any, size: Any = None) -> Any:
     """Each class takes a binomial share of what is left. The last probability is implied."""
     p = np.array(pvals, float)
     assert p.ndim == 1 and np.all(rng._frozen(p) >= 0)
@@ -62,12 +62,13 @@ def multinomial(rng: Any, n: Any, pvals: Any) -> Any:
     remaining = np.cumsum(np.concatenate([np.array([last]), p[-2::-1]]))[::-1]
     assert rng._frozen(remaining[0]) > 0
     rng._skip()
-    counts, left = np.zeros(len(p), int), n
+    shape = np.shape(n) if size is None else tuple(np.ravel(size).tolist())
+    counts, left = np.zeros((*shape, len(p)), int), n + np.zeros(shape, int) if shape else n
     for k in range(len(p) - 1):
         share = p[k] / (remaining[k] if rng._frozen(remaining[k]) > 0 else 1)
-        counts[k] = rng.binomial(left, share)
-        left = left - counts[k]
-    counts[-1] = left
+        counts[..., k] = taken = rng.binomial(left, share)
+        left = left - taken
+    counts[..., -1] = left
     return counts
 
 

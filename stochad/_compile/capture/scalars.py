@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stochad._compile.capture.context import fault, require
+from stochad._compile.capture.context import fault, now, require
 from stochad._compile.capture.values import NUMBERS
 from stochad._compile.ir import (
     BOOL,
@@ -46,7 +46,11 @@ def cast(x: Atom, dtype: np.dtype, python: bool | None = False, *, checked: bool
     source = dtype_of(x)
     if not isinstance(x, Var):
         if type(x) is int and abs(x) >= LARGEST and dtype.kind != "f":
-            refuse("has an integer of more than 62 bits")
+            if abs(x) >= 2 * LARGEST:
+                refuse("has an integer of more than 63 bits")
+            capture = now()
+            capture.stale |= not capture.hints.has_huge_integers
+            capture.hints.has_huge_integers = True
         try:
             with np.errstate(all="ignore"):
                 x = dtype.type(x) if checked else np.asarray(x).astype(dtype)[()]
@@ -111,6 +115,7 @@ def _exactly(name: str, args: tuple[Atom, ...], dtype: np.dtype) -> Atom:
     if dtype != INT:  # The wide result is exact, or else too large anyway.
         return cast(_exactly(name, tuple(_as(x, INT) for x in args), INT), dtype, checked=True)
     small = any(not isinstance(x, Var) and abs(x) <= SMALL_STEP for x in args)
+    small = small and not now().hints.has_huge_integers
     if name == "multiply" or (name in _EXACT and not small):
         check(apply(_EXACT[name], BOOL, *args), OVERFLOW)
     return apply(name, INT, *args)

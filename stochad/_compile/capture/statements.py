@@ -20,6 +20,7 @@ from stochad._compile.capture import (
     constants,
     containers,
     flow,
+    layouts,
     library,
     objects,
     operators,
@@ -137,6 +138,7 @@ def _update(node: ast.AugAssign, frame: Frame) -> None:
         case ast.Subscript(owner, place):
             x, key = evaluate(owner, frame), evaluate(place, frame)
             enter(node.target, frame)
+            layouts.name(key, None)  # It is used twice.
             set_item(x, key, updated(get_item(x, key)))
         case ast.Attribute(owner, name):
             x = evaluate(owner, frame)
@@ -192,7 +194,13 @@ def _loop(node: ast.While | ast.For, frame: Frame) -> None:
             for_each(items, visit, changes, frame.is_users)
         else:
             ended = flow.Join()
-            flow.repeat(tested, changes, own=frame.is_users)
+            rounds = [lambda: flow.repeat(tested, changes, own=frame.is_users)]
+            if now().origin in now().hints.peeled:
+                rounds.insert(0, tested)
+            with contextlib.suppress(PathEnds):
+                for part in rounds:
+                    enter(node, frame)
+                    part()
             ended.arrive()
         execute(node.orelse, frame)
         broken.jump()
@@ -244,6 +252,8 @@ def _call_library(function: Any, args: tuple[Value, ...], keywords: dict[str, Va
         else:
             return constants.compute(_ZEROED.get(function, function), given, named)
     if (other := calls.stand_in(function)) is None:
+        if not now().calls:
+            refuse("has labelled parameters, or resumes a checkpoint of the first version")
         refuse(f"calls {name}, which the compiler doesn't have", wants_constant=True)
     try:
         return call(other, *args, **keywords)

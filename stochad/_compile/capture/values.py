@@ -7,7 +7,7 @@ import dataclasses
 import enum
 import types
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,20 @@ class Record(Owner, Symbolic):
     def __init__(self, kind: type) -> None:
         super().__init__()
         self.kind = kind
+
+
+@dataclasses.dataclass(frozen=True)
+class Keys:
+    """A dict's keys, as one constant."""
+
+    items: tuple[Hashable, ...]
+
+
+class Table(NamedTuple):
+    """A dict of many numbered things, such as a network's nodes. Its values are a list."""
+
+    keys: Keys
+    values: Value
 
 
 class Frame(Owner):
@@ -161,7 +175,7 @@ def is_constant(x: Value) -> bool:
 
 def identity(x: Any) -> Hashable:
     """Return what two constants share if either can stand for the other."""
-    if isinstance(x, (str, bytes, int, range, np.integer, np.bool_)):
+    if isinstance(x, (str, bytes, int, range, Keys, np.integer, np.bool_)):
         return x.__class__.__name__, x
     if isinstance(x, (float, np.floating)):
         return x.__class__.__name__, repr(x)

@@ -21,7 +21,7 @@ _STEEP = ("sqrt", "cbrt", "power", "log", "log2", "log10", "hypot", "maximum", "
 
 def is_step(step: Step) -> bool:
     """Say whether an operation jumps as a float that it reads changes."""
-    if step.op in COMPARISONS or step.op in ("truncate", "argsort", "arctan2"):
+    if step.op in COMPARISONS or step.op in ("truncate", "round_to", "argsort", "arctan2"):
         return True
     if step.op not in ELEMENTWISE and step.op != "copy":
         return False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+from collections.abc import Callable
 from dataclasses import replace
 
 from stochad._compile.ir import Uncompilable
@@ -35,9 +36,16 @@ class Faulted(Exception):
 class CompiledPilot:
     compiler: Compiler
     first: Plan
-    #: Those of one estimate, and of all in a fit.
-    samples: int
-    total: int
+    #: Gives the samples of one estimate, from what is known of their variance.
+    expected: Callable[[Scores | None], int]
+    repeats: int  # the estimates of a fit
+
+    def __post_init__(self) -> None:
+        self.samples = self.expected(None)
+
+    @property
+    def total(self) -> int:
+        return self.samples * self.repeats
 
     @property
     def size(self) -> int:
@@ -47,6 +55,9 @@ class CompiledPilot:
         if self.first.method == "triple" and "method" in self.first.fixed:
             return Choice(self._triples(self.size // 8 + 1).plan)
         scores = self._scores()
+        if (needed := self.expected(scores)) > 4 * self.samples:  # They can afford more controls.
+            self.samples = needed
+            scores = self._scores()
         survey = scores.survey
         own = Choice(survey.plan(scores.basis, self.compiler.key, self.samples), survey.notes)
         candidates = [own, *self._with_triples(scores), *[rival] * bool(rival and rival.plan.work)]

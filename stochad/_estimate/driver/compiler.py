@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from stochad._compile import ir
 from stochad._compile.build import entry_point
+from stochad._compile.capture.context import Hints
 from stochad._compile.capture.program import Call, capture
 from stochad._compile.ir import Program, Uncompilable
 from stochad._compile.passes import estimators
 from stochad._compile.passes.noise import Root
-from stochad._compile.render import render
+from stochad._compile.render import Kernel, render
 from stochad._errors import line_of
 from stochad._estimate.driver.survey import APART
 from stochad._estimate.native import Native, Variant
@@ -38,8 +41,8 @@ class Example(NamedTuple):
 class Compiler:
     """Everything here may raise `Uncompilable`."""
 
-    def __init__(self, problem: Problem, key: int) -> None:
-        self.problem, self.key = problem, key
+    def __init__(self, problem: Problem, key: int, hints: Hints | None = None) -> None:
+        self.problem, self.key, self.hints = problem, key, hints or Hints()
 
     @functools.cached_property
     def example(self) -> Example:
@@ -60,15 +63,17 @@ class Compiler:
         if problem.columns > MOST_DIRECTIONS:
             reason = f"has more than {MOST_DIRECTIONS} parameters, which reverse mode serves better"
             raise Uncompilable(reason, call.line)
-        return capture(call)
+        return capture(call, self.hints)
 
     @functools.cached_property
     def passes(self) -> estimators.Estimators:
-        return estimators.Estimators(self.program)
+        with self._refusing():
+            return estimators.Estimators(self.program)
 
     @functools.cached_property
     def absorptions(self) -> list[list[Root]]:
-        return self.passes.absorptions()
+        with self._refusing():
+            return self.passes.absorptions()
 
     @functools.cached_property
     def branches(self) -> bool:
@@ -80,12 +85,24 @@ class Compiler:
         return any(isinstance(x, ir.Var) and x in random for x in (*graph.tests, *sizes))
 
     def native(self, variant: Variant) -> Native:
+        with self._refusing():
+            kernel = self._kernel(variant)
+        entry_point(kernel.source)
+        return Native(kernel, variant, self.example.layout)
+
+    @contextlib.contextmanager
+    def _refusing(self) -> Iterator[None]:
+        """A flaw of the compiler's own must not stop a program that the interpreter can run."""
+        try:
+            yield
+        except Exception as error:
+            raise Uncompilable(f"the compiler fails on it, with {error!r}") from error
+
+    def _kernel(self, variant: Variant) -> Kernel:
         if variant == "difference":
             program = estimators.plain(self.program)
         elif variant == "triple":
             program = self.passes.triples()
         else:
             program = self.passes.score(self.absorptions[-1 if variant == "absorbing" else 0])
-        kernel = render(program, 0 if variant == "difference" else self.problem.columns)
-        entry_point(kernel.source)
-        return Native(kernel, variant, self.example.layout)
+        return render(program, 0 if variant == "difference" else self.problem.columns)

@@ -44,11 +44,13 @@ class Choice:
     #: If a pilot chose triples: the variance of the score function over theirs, and their samples.
     lead: float = 1
     triples: Chunk | None = None
+    #: What the pilot saw of the score function.
+    scores: Scores | None = None
 
     def for_later(self) -> Choice:
         """Return it without what holds only at these parameters, or for these samples."""
         second = self.second and replace(self.second, controls=None)
-        return replace(self, plan=replace(self.plan, controls=None), second=second)
+        return Choice(replace(self.plan, controls=None), self.notes, second, self.outputs)
 
 
 class Scores(NamedTuple):
@@ -85,7 +87,7 @@ def sooner_method(problem: Problem, plan: Plan, key: int, samples: int, repeats:
 
     def scoring(piloted: bool, why: Notes) -> Choice:
         chosen = replace(scores.survey.plan(scores.basis, key, samples), piloted=piloted)
-        return Choice(chosen, joined(notes, why))
+        return Choice(chosen, joined(notes, why), scores=scores)
 
     triples = trial(probing(problem), plan, key, count if plan.batched else 2)
     if isinstance(triples, Chunk) and not plan.batched:
@@ -104,7 +106,7 @@ def sooner_method(problem: Problem, plan: Plan, key: int, samples: int, repeats:
         notes = joined(notes, scores.survey.notes)
     if not isinstance(triples, Chunk):  # Only the score function will do.
         return scoring(False, triples.notes)
-    kept = _of_triples(problem, triples, shared)
+    kept = replace(_of_triples(problem, triples, shared), scores=scores)
     work = kept.plan.work
     if scores.doubtful:
         return replace(kept, lead=WORST)
@@ -151,7 +153,7 @@ def _size(rule: tuple[float, int, int], samples: int) -> int:
 
 def _scores(problem: Problem, plan: Plan, key: int, samples: int, count: int) -> Scores | None:
     survey = Survey.take(problem, plan, key, count)
-    return survey and Scores.of(survey, samples)
+    return None if survey is None else Scores.of(survey, samples)
 
 
 def _absorbing(scores: Scores, samples: int) -> Scores:

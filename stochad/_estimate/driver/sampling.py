@@ -12,7 +12,7 @@ from stochad._errors import BiasWarning
 from stochad._estimate.controls.summaries import Training
 from stochad._estimate.diagnostics import RAN_OUT, Notes, joined
 from stochad._estimate.driver.chunks import Chunk, Restart
-from stochad._estimate.driver.pilot import Choice
+from stochad._estimate.driver.pilot import Choice, Scores
 from stochad._estimate.driver.precision import Judge
 from stochad._estimate.driver.progress import Progress
 from stochad._estimate.driver.schedule import running_totals
@@ -39,9 +39,17 @@ class Tolerances(NamedTuple):
         return bool(np.all(error <= self.absolute + self.relative * np.abs(mean)))
 
 
-def expected(samples: int, tolerances: Tolerances | None) -> int:
-    """Return the samples to plan for."""
-    return samples if tolerances is None else min(samples, LIKELY)
+@np.errstate(all="ignore")
+def expected(samples: int, tolerances: Tolerances | None, scores: Scores | None = None) -> int:
+    """Return the samples to plan for, perhaps by what a pilot saw of the score function."""
+    if tolerances is None:
+        return samples
+    if scores is None:
+        return min(samples, LIKELY)
+    # Its mean may be near zero by chance.
+    size = np.abs(scores.mean) + np.sqrt(scores.variance / scores.samples)
+    needed = scores.variance / (tolerances.absolute + tolerances.relative * size) ** 2
+    return int(min(np.nan_to_num(needed).max(initial=LIKELY), samples))
 
 
 @dataclasses.dataclass
