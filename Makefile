@@ -17,22 +17,25 @@ test: .venv/.built .venv/.extra-test
 	$(PYTEST)
 
 # Thousands of fresh programs, and a study of the intervals' coverage. Not part of CI.
-# For sizes, or the seed of an earlier run: make soak SOAK='--seed 7 --programs 500 --seeds 100'
+# For sizes, or the seed of an earlier run: make soak SOAK='--seed 7 --programs 500 --compiled 500 --seeds 100'
 soak: .venv/.built .venv/.extra-test
 	OMP_NUM_THREADS=1 $(BIN)/python -m tests.soak $(SOAK)
 
-# The kernels' tests under AddressSanitizer, on a copy of the package. Needs GCC on Linux. Python
-# does not free everything at exit, so leaks are not reported. --capture=sys lets a report through.
-# The flag is part of CC so that the probe for OpenMP links with it too.
-ASAN_TESTS ?= tests/kernels
+# The kernels' tests under AddressSanitizer, on a copy of the package; and the compiler's, whose
+# generated C is also under UBSan. Needs GCC on Linux. Python does not free everything at exit, so
+# leaks are not reported. --capture=sys lets a report through. The flags are part of CC so that the
+# probe for OpenMP links with them too.
+ASAN_TESTS ?= tests/kernels $(addprefix tests/compile/test_,capture.py derivatives.py fallbacks.py)
+UBSAN := -fsanitize=undefined,float-cast-overflow -fno-sanitize-recover=all
 asan: .venv/.built .venv/.extra-test
 	$(BIN)/python -m pip install --quiet 'setuptools>=77' Cython
 	$(call copy_to,build/asan)
 	cd build/asan && CC='$(CC) -fsanitize=address -fno-omit-frame-pointer' \
 	../../$(BIN)/python setup.py --quiet build_ext --inplace
 	cd build/asan && ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
+	CC='$(CC) -fsanitize=address $(UBSAN) -O1' \
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
-	../../$(BIN)/python -m pytest -q --capture=sys $(ASAN_TESTS)
+	../../$(BIN)/python -m pytest -q -n 2 --capture=sys $(ASAN_TESTS)
 
 lint: .venv/.built .venv/.extra-lint
 	$(BIN)/ruff check .

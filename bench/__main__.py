@@ -7,6 +7,7 @@ NAMES = [
     "forward",
     "workloads",
     "simulators",
+    "compiler",
     "scaling",
     "threads",
     "primitives",

@@ -1,4 +1,4 @@
-"""Time to accuracy on simulators that branch, beside finite differences of the same program."""
+"""Time to accuracy on interpreted simulators, beside finite differences of the same program."""
 
 import statistics
 from typing import Any
@@ -19,7 +19,9 @@ def row(s: Simulator) -> list[Any]:
 
     def estimate(**options: Any) -> sa.Estimate:
         with sa.config(num_threads=1):
-            return sa.derivative_estimate(s.program, s.p, samples=s.samples, rng=0, **options)
+            return sa.derivative_estimate(
+                s.program, s.p, samples=s.samples, rng=0, compile=False, **options
+            )
 
     plain, seconds = best_times(lambda: [s.program(s.p, rng) for _ in range(GROUP)], estimate)
     e, score = estimate(), estimate(method="score", control_variate=False)

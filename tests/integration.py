@@ -50,7 +50,7 @@ def exact_means(
 
     `plan` holds fields of the first `Plan`. Unless it names `escapes`, the plan is tuned as the
     driver would after a first sample. With `hats`, the score function has its state's controls. Its
-    compiled path can't be steered, and `tests/quick` holds it to the same rows as this one.
+    quick path can't be steered, and `tests/quick` holds it to the same rows as this one.
     """
     problem = Problem.checked(program, p, (), direction, alternatives, control)
     first = {"mode": "forward", "method": "triple", "engine": "batched", "batch_size": 1} | plan

@@ -124,7 +124,9 @@ class Chooser:
         plan, self.samples = choice.plan, self.expected(choice.scores)
         may_win = not plan.batched or choice.lead <= MOST_OVERTAKEN
         with self._trying():
-            if self.open and may_win and self._pays(plan.work):
+            # A pilot's quick samples each paid for a call, which an estimate's will share.
+            work = plan.work - 0.9 * CALL_WORK * plan.runs_quickly
+            if self.open and may_win and self._pays(work):
                 return self.compiled.best(choice)
         return choice
 

@@ -94,7 +94,7 @@ def notes_on(plan: Plan, obstacle: obstacles.Obstacle) -> Notes:
         ):
             return ()
         case obstacles.QuickRunFails():
-            text = f"Samples ran without the compiled path: {line} {obstacle.reason}."
+            text = f"Samples ran without the quick path: {line} {obstacle.reason}."
             return (Note(text, of_the_score=True),)
         case obstacles.ThresholdOnNoise():
             warning = BiasWarning

@@ -6,8 +6,9 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
+from stochad import _trees as trees
 from stochad._compile.build import entry_point
 from stochad._compile.render import Kernel
 from stochad._estimate.rows import Layout
@@ -32,7 +33,10 @@ class Native:
         return entry_point(self.kernel.source)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Native, (self.kernel, self.variant, self.layout)  # An address is one process's.
+        """Leave out the address, and send a tree: a worker may not know its dataclasses yet."""
+        layout = self.layout
+        tree = layout.structure.unflatten([0.0] * len(layout.shapes))
+        return _received, (self.kernel, self.variant, tree, layout.shapes, layout.dtypes)
 
     def runner(self, watch: Callable[[], object] = lambda: None) -> Runner:
         """Build the code, unless this process or its cache has it. Raise `Uncompilable`."""
@@ -42,3 +46,7 @@ class Native:
             self._address, kernel.constants, kernel.data, kernel.blocks, kernel.width,
             sites, len(kernel.rare), watch,
         )  # fmt: skip
+
+
+def _received(kernel: Kernel, variant: Variant, tree: object, *leaves: Any) -> Native:
+    return Native(kernel, variant, Layout(trees.flatten(tree)[1], *leaves))

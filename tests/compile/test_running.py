@@ -1,6 +1,7 @@
 """Compiled samples on threads and executors, their memory, and stopping them."""
 
 import concurrent.futures
+import dataclasses
 import multiprocessing
 import pickle
 import signal
@@ -48,6 +49,25 @@ def test_executors_change_no_bit():
     ):
         with pool:
             assert bits(estimate(program, samples=100_000, executor=pool)) == bits(alone)
+
+
+@dataclasses.dataclass
+class Tally:
+    heads: int
+    tails: int
+
+
+def tallied(p, rng):
+    heads = sum(1 for _ in range(10) if rng.random() < p)
+    return Tally(heads, 10 - heads)
+
+
+def test_a_fresh_worker_returns_a_dataclass():
+    alone = estimate(tallied, samples=100_000)
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        e = estimate(tallied, samples=100_000, executor=pool)
+    assert e.engine == "compiled" and e.derivative == alone.derivative
+    assert e.derivative.tails == pytest.approx(-10)
 
 
 def test_a_worker_without_a_compiler_interprets(monkeypatch):

@@ -60,9 +60,9 @@ def test_the_pick_is_not_much_noisier_than_either_method():
     assert errors["auto"] < 1.2 * min(errors["triple"], errors["score"])
 
 
-@pytest.mark.parametrize("vectorize", ["auto", False])
-def test_exploding_tangents_are_given_to_the_score(vectorize):
-    e = sa.derivative_estimate(chaotic, 0.5, samples=2000, rng=0, vectorize=vectorize)
+@pytest.mark.parametrize(("vectorize", "seed"), [(False, 0), *(("auto", k) for k in range(6))])
+def test_exploding_tangents_are_given_to_the_score(vectorize, seed):
+    e = sa.derivative_estimate(chaotic, 0.5, samples=2000, rng=seed, vectorize=vectorize)
     assert e.method == "score" and e.stderr < 5
 
 

@@ -1,4 +1,4 @@
-"""The compiled path gives each sample the very rows of the general one, whose mean is exact."""
+"""The quick path gives each sample the very rows of the general one, whose mean is exact."""
 
 import dataclasses
 

@@ -12,7 +12,18 @@ from tests.soak.cases import CASES, COMMON, RARE
 
 
 def test_a_small_soak_passes():
-    sizes = ["--seed", "1", "--programs", "3", "--seeds", "20", "--cases", "a choice"]
+    sizes = [
+        "--seed",
+        "1",
+        "--programs",
+        "3",
+        "--compiled",
+        "1",
+        "--seeds",
+        "20",
+        "--cases",
+        "a choice",
+    ]
     command = [sys.executable, "-m", "tests.soak", *sizes, "--workers", "1"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -11,7 +11,15 @@ from typing import Any
 import numpy as np
 
 from stochad._compile import ir
-from stochad._compile.capture import choices, containers, indexing, library, objects, scalars
+from stochad._compile.capture import (
+    choices,
+    containers,
+    indexing,
+    library,
+    numpy_library,
+    objects,
+    scalars,
+)
 from stochad._compile.capture.containers import kind_of, series
 from stochad._compile.capture.context import Value, now, require
 from stochad._compile.capture.functions import as_shape
@@ -35,7 +43,7 @@ from stochad._compile.ir import BOOL, FLOAT, INT, Atom, Var, refuse
 def number(x: Value) -> Atom:
     x = present(x)
     if kind_of(x) is np.ndarray:
-        return now().call(library.item, x)
+        return now().call(numpy_library.item, x)
     return x if isinstance(x, NUMBERS) else refuse(f"uses {described(x)} as a number")
 
 

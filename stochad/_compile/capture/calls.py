@@ -29,6 +29,7 @@ from stochad._compile.capture import (
     functions,
     indexing,
     library,
+    numpy_library,
     objects,
     operators,
     samplers,
@@ -86,7 +87,7 @@ def attribute(x: Value, name: str) -> Value:
     if isinstance(x, np.ufunc) and (x, name) in _UFUNC_METHODS:
         return _UFUNC_METHODS[x, name]
     if isinstance(x, np.ufunc) and name == "at":
-        return Bound(library.at, (x,))
+        return Bound(numpy_library.at, (x,))
     if isinstance(x, Choice) and kind is str:
         refuse(f"calls {name} on a text that varies")
     return objects.attribute(x, name)
@@ -156,6 +157,11 @@ ALWAYS = {
         for kind, (name, _) in operators.OPERATORS.items()
     },
 }  # fmt: skip
+_WRITTEN_IN_PYTHON = (
+    "mean average var std median ptp count_nonzero clip outer take diff flip roll pad append "
+    "delete stack hstack vstack column_stack tile expand_dims repeat linspace sort unique isin "
+    "array_equal bincount searchsorted digitize interp argwhere isclose squeeze trace"
+)
 ON_VARYING = {
     **_primitives({
         int: builtins.to_int, float: builtins.to_float, bool: builtins.to_bool,
@@ -178,12 +184,10 @@ ON_VARYING = {
         np.nonzero: functions.where,
     }),
     **{kind: _converter(kind) for kind in _SCALAR_TYPES},
-    **_by_name(np, library, "mean average var std median ptp count_nonzero clip outer take diff"),
-    **_by_name(np, library, "flip roll pad append delete stack hstack vstack column_stack tile"),
-    **_by_name(np, library, "expand_dims repeat linspace sort unique isin array_equal bincount"),
-    **_by_name(np, library, "searchsorted digitize interp argwhere isclose squeeze trace"),
-    **_by_name(special, library, "softmax logsumexp"),
-    np.linalg.norm: library.norm, np.round: library.rounded, np.around: library.rounded,
+    **_by_name(np, numpy_library, _WRITTEN_IN_PYTHON),
+    **_by_name(special, numpy_library, "softmax logsumexp"),
+    np.linalg.norm: numpy_library.norm,
+    np.round: numpy_library.rounded, np.around: numpy_library.rounded,
     list: library.listed, sorted: library.in_order, sum: library.total, any: library.any_true,
     all: library.all_true, divmod: library.quotient_and_remainder, math.prod: library.product,
     math.fsum: library.total,
@@ -217,9 +221,9 @@ _ARRAY_METHODS: dict[str, Any] = {
     **{name: ON_VARYING[getattr(np, name)] for name in _SAME_NAME.split()},
     "flatten": Primitive(lambda x: functions.array(functions.ravel(x))),
     "tolist": Primitive(builtins.to_python),
-    "item": library.item,
-    "fill": library.fill,
-    "sort": library.sort_in_place,
+    "item": numpy_library.item,
+    "fill": numpy_library.fill,
+    "sort": numpy_library.sort_in_place,
 }
 #: What is captured even for a constant array.
 _ON_CONSTANTS = ("fill", "sort", "_is_small")

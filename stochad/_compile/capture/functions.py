@@ -1,4 +1,4 @@
-"""NumPy's functions that make or fold arrays. The others are in `library`, in terms of these."""
+"""NumPy's functions that make or fold arrays. `numpy_library` builds the others on these."""
 
 from __future__ import annotations
 

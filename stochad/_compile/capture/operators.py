@@ -12,7 +12,16 @@ from typing import Any
 import numpy as np
 
 from stochad._compile import ir
-from stochad._compile.capture import arrays, choices, constants, containers, flow, library, scalars
+from stochad._compile.capture import (
+    arrays,
+    choices,
+    constants,
+    containers,
+    flow,
+    library,
+    numpy_library,
+    scalars,
+)
 from stochad._compile.capture.arrays import Array
 from stochad._compile.capture.containers import kind_of, operand
 from stochad._compile.capture.context import Value, fault, now
@@ -203,7 +212,7 @@ def truth(x: Value) -> Atom:
     if isinstance(x, Choice):
         return choices.over(bool, x)
     if isinstance(x, (Array, np.ndarray)):
-        return scalars.truth(now().call(library.item, x))
+        return scalars.truth(now().call(numpy_library.item, x))
     sized = isinstance(x, (List, Record, Reference)) and kind_of(x) in (list, dict)
     if sized or (isinstance(x, Series) and x.loops is None):
         return containers.length(x) > 0

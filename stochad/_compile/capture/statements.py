@@ -22,6 +22,7 @@ from stochad._compile.capture import (
     flow,
     layouts,
     library,
+    numpy_library,
     objects,
     operators,
     samplers,
@@ -53,7 +54,7 @@ from stochad._compile.ir import refuse
 
 #: How often a function may be among its own callers.
 MOST_RECURSIONS = 3
-_OWN_MODULES = (library.__name__, samplers.__name__)
+_OWN_MODULES = (library.__name__, numpy_library.__name__, samplers.__name__)
 _RESULT = "return"
 #: Its contents are never read, so that zeros can serve.
 _ZEROED: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}

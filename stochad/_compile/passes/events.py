@@ -213,7 +213,7 @@ class Events:
         states = self.states[noise]
         low, high = (apply("load", FLOAT, x, place) if noise.store else x for x in states)
         chance = (cut - low) / (high - low)
-        ir.step("event", None, below, chance, info=Event("narrowed"))
+        ir.step("event", None, below, chance, high - low, info=Event("narrowed"))
         inside = laws.is_open(chance, TIE)
         ends = where(inside & ir.negated(below), cut, low), where(inside & below, cut, high)
         for state, end in zip(states, ends, strict=True):

@@ -106,15 +106,15 @@ def is_open(chance: Atom, tie: float) -> Atom:
     return (chance > tie) & (chance < 1 - tie)
 
 
-def _coin_slope(p: Atom, tie: float, d: Tangent) -> tuple[Atom, Atom]:
-    """Return whether both outcomes can happen, and the chance's tangent if so."""
+def _coin_slope(p: Atom, tie: float, d: Tangent, width: Atom = 1) -> tuple[Atom, Atom]:
+    """Return whether both outcomes can happen, and if so the tangent of p, a share of `width`."""
     inside = is_open(p, tie)
-    require_still(ir.negated(inside) & (p >= -tie) & (p <= 1 + tie), d(p))
+    require_still(ir.negated(inside) & (p >= -tie) & (p <= 1 + tie), width * d(p))
     return inside, _inside(inside, d(p))
 
 
-def _trials(x: Atom, n: Atom, p: Atom, tie: float, d: Tangent) -> Entry:
-    inside, slope = _coin_slope(p, tie, lambda y: _inside(n > 0, d(y)))
+def _trials(x: Atom, n: Atom, p: Atom, tie: float, d: Tangent, width: Atom = 1) -> Entry:
+    inside, slope = _coin_slope(p, tie, lambda y: _inside(n > 0, d(y)), width)
     innovation, mean = _inside(inside, x - n * p), n * p
     weight = _inside(inside, 1 / (p * (1 - p))) * slope if isinstance(slope, Var) else 0
     rarity = _inside(inside, n * ufunc(np.minimum, p, 1 - p))
@@ -124,8 +124,10 @@ def _trials(x: Atom, n: Atom, p: Atom, tie: float, d: Tangent) -> Entry:
 def of_count(law: str, x: Atom, given: Sequence[Atom], d: Tangent) -> Entry:
     a, b, *_ = *given, 0
     match law:
-        case "coin" | "narrowed" | "bernoulli":
-            return _trials(x, 1, a, TIE if law == "narrowed" else 0, d)
+        case "coin" | "bernoulli":
+            return _trials(x, 1, a, 0, d)
+        case "narrowed":
+            return _trials(x, 1, a, TIE, d, b)
         case "binomial":
             return _trials(x, a, b, 0, d)
         case "class":

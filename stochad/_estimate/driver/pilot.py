@@ -100,9 +100,8 @@ def sooner_method(problem: Problem, plan: Plan, key: int, samples: int, repeats:
     if triples is None:
         return Choice(plan, shared)
     if found.batched:
-        # Triples have the same tangents, so if they are far quieter, those are not the noise.
-        lead = lead_of(triples, scores) if isinstance(triples, Chunk) else 1
-        scores = scores if lead > 2 else _absorbing(scores, samples)
+        if not (isinstance(triples, Chunk) and _tangents_are_quiet(triples, scores)):
+            scores = _absorbing(scores, samples)
         notes = joined(notes, scores.survey.notes)
     if not isinstance(triples, Chunk):  # Only the score function will do.
         return scoring(False, triples.notes)
@@ -123,6 +122,16 @@ def sooner_method(problem: Problem, plan: Plan, key: int, samples: int, repeats:
 def lead_of(triples: Chunk, scores: Scores) -> float:
     theirs, ours = losses_of(triples, scores).mean(axis=1)
     return float(ours / theirs)
+
+
+def _tangents_are_quiet(triples: Chunk, scores: Scores) -> bool:
+    """Both methods have the same tangents, so those are not the noise if triples are far quieter.
+
+    Tangents that explode may seem so by luck, but then they leave the mean in doubt.
+    """
+    mean, error = triples.summary.derivative()
+    clear = (np.abs(mean) >= 3 * error).all()
+    return bool(clear and not scores.doubtful and lead_of(triples, scores) > 2)
 
 
 def _of_triples(problem: Problem, triples: Chunk, notes: Notes) -> Choice:

@@ -25,6 +25,7 @@ from stochad._estimate.driver.chunks import Chunk, Restart, Span, run_chunk
 from stochad._estimate.driver.foreign import REPEATED, Watch
 from stochad._estimate.driver.workers import Shared
 from stochad._estimate.engines.batched import MOST_IN_BATCH
+from stochad._estimate.native import Native
 from stochad._estimate.plan import Plan
 from stochad._estimate.problem import Problem, Program
 from stochad._estimate.rows import MOST_HELD
@@ -150,7 +151,7 @@ def _chunks(
             with contextlib.closing(shared.in_order(task, sent)) as chunks:
                 for chunk in chunks:
                     next(spans)
-                    yield chunk
+                    yield _with_code(chunk, plan.native)
         except BrokenExecutor as error:
             # Dask replaces a dead worker, but one death ends a whole process pool.
             shared.broken = True
@@ -172,4 +173,11 @@ def _on_worker(
     span: Span,
 ) -> Chunk | Restart:
     problem = Problem(data[0], tuple(data[1]), *trees.flatten(point), direction, limit, control)
-    return run_chunk(problem, plan, key, span, wanted)
+    return _with_code(run_chunk(problem, plan, key, span, wanted), None)
+
+
+def _with_code(chunk: Chunk | Restart, code: Native | None) -> Chunk | Restart:
+    """The code holds the program's constant data, which need not travel back from a worker."""
+    if chunk.plan.engine != "compiled":
+        return chunk
+    return dataclasses.replace(chunk, plan=dataclasses.replace(chunk.plan, native=code))
