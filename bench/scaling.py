@@ -22,7 +22,9 @@ def resample(w: Any, rng: Any) -> Any:
 
 
 def queueing(steps: int, samples: int) -> Callable[[], object]:
-    return lambda: sa.derivative_estimate(queue, 0.4, args=(steps,), samples=samples, rng=0)
+    return lambda: sa.derivative_estimate(
+        queue, 0.4, args=(steps,), samples=samples, rng=0, compile=False
+    )
 
 
 def resampling(n: int, method: str) -> Callable[[], object]:

@@ -37,7 +37,9 @@ def main() -> None:
         threads = sa.config().num_threads
         with sa.config(num_threads=1), ThreadPoolExecutor(threads) as pool:
             executor = pool if threads > 1 else None
-            sa.derivative_estimate(sir, 0.2, samples=400_000, rng=0, executor=executor)
+            sa.derivative_estimate(
+                sir, 0.2, samples=400_000, rng=0, executor=executor, compile=False
+            )
 
     calls = {
         "convolution and both gradients": convolution,

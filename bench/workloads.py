@@ -45,7 +45,7 @@ def rows(name: str, w: Workload) -> tuple[list[Any], list[Any]]:
     differences = Cost(best_variance(w.program, w.p, w.derivative, w.samples), 2 * score.time)
     leads = [peer.product / ours.product for peer in (w.target, w.julia, score, differences)]
     costs = [*ours, library, *score, differences.variance]
-    return [name, e.method, f"{z:.1f}", *costs], [name, *leads]
+    return [name, f"{e.method}, {e.engine}", f"{z:.1f}", *costs], [name, *leads]
 
 
 def main() -> None:

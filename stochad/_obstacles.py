@@ -107,7 +107,7 @@ class NoiseReused(Obstacle):
 
 @dataclass(frozen=True, kw_only=True)
 class QuickRunFails(Obstacle):
-    """A sample needs more than the score function's compiled path has."""
+    """A sample needs more than the score function's quick path has."""
 
     reason: str
 

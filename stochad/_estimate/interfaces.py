@@ -66,7 +66,7 @@ class Runner(Protocol):
     def new_run(self, scalars: ScalarPolicy | None = ..., *, keeps_jumps: bool = False) -> Run:
         """Set up one call of the program. Every call draws the same uniforms.
 
-        `scalars` says what becomes of a scalar draw with a tangent, where that has a compiled path;
+        `scalars` says what becomes of a scalar draw with a tangent, where that has a quick path;
         with None, no draw takes that path. A run that `keeps_jumps` never reuses their ids, so its
         memory grows with its length.
         """

@@ -51,7 +51,7 @@ class Plan:
     narrows: bool = False
     #: The sites at which noise is neither narrowed nor followed.
     spared: frozenset[str] = frozenset()
-    #: Whether the score function may take its compiled path, where samples run one at a time.
+    #: Whether the score function may take its quick path, where samples run one at a time.
     quick: bool = True
     #: Of central differences: the step in each direction.
     stencil: Stencil | None = None

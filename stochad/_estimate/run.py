@@ -57,7 +57,7 @@ def _twin(source: Copied) -> Copied:
 
 
 class CountedSource(Source):
-    """Counts its draws together with the scalar ones, which take a compiled path."""
+    """Counts its draws together with the scalar ones, which take a quick path."""
 
     scalars: ScalarStream | Stream
 
@@ -200,7 +200,7 @@ class Run:
     rng: Generator
     meter: Meter
     samples: BatchTrace | None = None  # maps the program over a batch
-    scalars: ScalarStream | None = None  # makes scalar draws on a compiled path
+    scalars: ScalarStream | None = None  # makes scalar draws on a quick path
 
     def call(self, rule: DrawRule, tangents: Tangents, evaluate: Evaluate | None = None) -> Output:
         """Run the program at the problem's parameters. `evaluate` may wrap it in another trace."""

@@ -9,13 +9,13 @@ enum { RECORDS = 128, PITCH = 136 };
 /* What a sample returns in place of 0, or of the number of a fault, if it was told to stop. */
 enum { STOPPED = -1 };
 
-/* Memory that lasts from sample to sample. It starts as zeros, and keeps its content as it grows. */
+/* Memory that outlasts a sample. It starts as zeros, and keeps its content as it grows. */
 typedef struct {
     void *data;
     int64_t size;
 } block_t;
 
-/* Columns for the sample's row, each feature and each part's innovation; then each part's drifts. */
+/* Columns: the sample's row, each feature and each part's innovation; then each part's drifts. */
 typedef struct {
     double *data; /* NULL if no control needs the site */
     int64_t filled;
@@ -29,7 +29,7 @@ struct run_t {
     block_t *blocks;
     site_t *sites;
     int64_t fuel; /* the counted work that is left until the next poll */
-    /* A triple's jumps are numbered from 1. A replay takes the `forced` one, and notes no weights. */
+    /* A triple's jumps count from 1. A replay takes the `forced` one, and notes no weights. */
     int64_t births, forced;
     block_t weights;
     int overflowed;

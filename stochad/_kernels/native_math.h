@@ -245,7 +245,8 @@ INLINE int64_t binomial_at(run_t *run, double u, double n, double p, double log_
     if (n <= 1) return (n == 1) & (1 - u < p);
     double k = mean * (1 - chance) >= FEWEST_EXPANDED ? expanded_quantile(v, mean, chance) : -1;
     if (k < 0) {
-        if (UNLIKELY(!(mean < MOST_SUMMED) || v > FAR_TAIL)) return run->count_at(BINOMIAL, u, n, p);
+        if (UNLIKELY(!(mean < MOST_SUMMED) || v > FAR_TAIL))
+            return run->count_at(BINOMIAL, u, n, p);
         double mass = exp(n * log_rest), odds = chance / (1 - chance), sum = mass;
         for (k = 0; sum < v && k < n; k += 1) mass *= (n - k) * odds / (k + 1), sum += mass;
     }

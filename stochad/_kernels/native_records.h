@@ -55,8 +55,8 @@ INLINE void add_pair(int pieces, int weighted, const term_t *ONLY term, int c, c
 }
 
 /* Adds a term's functions to `effects`, a row of RECORDS for each column. Columns come in pairs. */
-FUSING SIMD void add_term(const term_t *ONLY term, const double *ONLY data, ptrdiff_t n, int columns,
-                   double *ONLY effects) {
+FUSING SIMD void add_term(const term_t *ONLY term, const double *ONLY data, ptrdiff_t n,
+                          int columns, double *ONLY effects) {
     const double *x = data + (1 + term->source) * PITCH;
     double weights[RECORDS];
     n = (n + 7) & ~7;
@@ -96,7 +96,8 @@ SIMD void add_effects(const double *ONLY rows, const double *ONLY effects,
             const double *own = effects + c * RECORDS;
             ptrdiff_t at = (ptrdiff_t)rows[first] * columns + c;
             totals[at] += dot(own + first, innovations + first, end - first);
-            if (drifts && width == 1) drift_totals[at] += dot(own + first, drifts + first, end - first);
+            if (drifts && width == 1)
+                drift_totals[at] += dot(own + first, drifts + first, end - first);
             else if (drifts) for (ptrdiff_t i = first; i < end; i++)
                 EACH(k, width) drift_totals[at * width + k] += own[i] * drifts[i * width + k];
         }
@@ -111,7 +112,10 @@ INLINE void sum_hats(const term_t *ONLY term, const double *ONLY at, const doubl
     double before = dot(weights, x, n);
     EACH(k, term->size - 1) {
         double knot = term->knots[k], gap = term->knots[k + 1] - knot;
-        EACH(i, n) ramp[i] = at[i] - knot > 0 ? at[i] - knot : 0, ramp[i] = ramp[i] < gap ? ramp[i] : gap;
+        EACH(i, n) {
+            double above = at[i] - knot > 0 ? at[i] - knot : 0;
+            ramp[i] = above < gap ? above : gap;
+        }
         double after = dot(ramp, weighted, n) / gap;
         totals[k] += before - after, before = after;
     }
@@ -131,7 +135,9 @@ SIMD void add_hats(const term_t *ONLY term, const double *ONLY data,
             ptrdiff_t own = (ptrdiff_t)data[first] * columns + term->column;
             end = end_of_sample(data, first, n);
             sum_hats(term, at + first, low + first, innovations + first, end - first, totals + own);
-            if (drifts) sum_hats(term, at + first, low + first, drifts + first, end - first, drift_totals + own);
+            if (drifts)
+                sum_hats(term, at + first, low + first, drifts + first, end - first,
+                         drift_totals + own);
         }
         return;
     }

@@ -1,4 +1,4 @@
-"""The trace of a quick run. What its compiled paths decline goes to that of a run on triples."""
+"""The trace of a quick run. What its Cython kernels decline goes to that of a run on triples."""
 
 from __future__ import annotations
 

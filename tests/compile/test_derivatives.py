@@ -135,6 +135,20 @@ def test_the_pilot_absorbs_noise_whose_tangents_explode():
     assert estimate.stderr < 0.05
 
 
+def test_a_variable_whose_values_differ_by_rounding():
+    def drifting(p, rng):
+        x = total = 0.0
+        for step in (0.1, 0.2, 0.3, 0.1, 0.2, 0.3, 1e-18):
+            total += x * x
+            x += step if rng.random() < p else -step
+        return total
+
+    estimate = compiled(drifting, 0.6, method="score")
+    steps = np.array([0.1, 0.2, 0.3, 0.1, 0.2, 0.3])
+    assert_unbiased(estimate, 0.8 * np.sum(steps.cumsum() ** 2 - np.cumsum(steps**2)))
+    assert estimate.engine == "compiled" and estimate.stderr < 0.01
+
+
 def test_the_pilot_takes_triples_for_a_rare_coin():
     estimate = compiled(lambda p, rng: 5 if rng.random() < p else 1, 1e-5, 1000)
     assert (estimate.method, estimate.derivative, estimate.notes) == ("triple", 4, ())

@@ -288,5 +288,7 @@ def _distinct(
 
 
 def _knots(seen: Floats, size: int) -> Floats:
+    """Values that differ by rounding are one knot: a hat between them would be all but vertical."""
     shares = np.linspace(0.01, 0.99, size)
-    return np.unique(seen[np.rint(shares * (len(seen) - 1)).astype(int)])
+    knots = seen[np.rint(shares * (len(seen) - 1)).astype(int)]
+    return knots[np.diff(knots, prepend=-np.inf) > 1e-10 * np.abs(knots).max()]

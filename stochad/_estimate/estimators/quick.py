@@ -188,7 +188,7 @@ class Samples:
 
 
 class QuickScores(DrawRule):
-    """Enters the draws that have no compiled path."""
+    """Enters the draws that have no quick path."""
 
     scores_noise = True
 
