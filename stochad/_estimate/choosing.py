@@ -25,11 +25,12 @@ from stochad._estimate.problem import Problem
 from stochad._estimate.run import CALL_WORK, DRAW_WORK
 from stochad._estimate.surroundings import has_loops
 from stochad._obstacles import NotCompiled
+from stochad._parallel import available_threads
 
 #: Compiling pays if the interpreter has this much work in all, and this much in each estimate.
 BUILD_WORK, CAPTURE_WORK = 1e8, 2e7
 #: In a batch, the work of a draw and of the steps up to the next: for all, and for each sample.
-BATCH_WORK, BATCHED_WORK = 30_000, 12
+BATCH_WORK, BATCHED_WORK = 30_000, 25
 #: Compiled controls know more of the state. Triples that lead by less than this may yet lose.
 MOST_OVERTAKEN = 12
 #: With fewer samples than this, the plain run that counts the draws would be a cost in itself.
@@ -153,10 +154,11 @@ class Chooser:
     def _threaded(self, choice: Choice) -> Choice:
         """Let batches share the threads, if they mostly run NumPy's loops and that is safe."""
         plan = choice.plan
-        if self.open and plan.batched and self.samples * plan.work >= CAPTURE_WORK:
+        is_long = self.samples * plan.work >= CAPTURE_WORK
+        if self.open and plan.batched and is_long and available_threads() > 1:
             with contextlib.suppress(Uncompilable):
                 python = BATCH_WORK * self.compiler.example.draws
-                if plan.work * plan.samples_at_once >= 50 * python and self.compiler.program:
+                if plan.work * plan.samples_at_once >= 20 * python and self.compiler.program:
                     return replace(choice, plan=replace(plan, threads=True))
         return choice
 

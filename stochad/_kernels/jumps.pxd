@@ -14,6 +14,7 @@ cdef class Table:
     cdef PyObject* first
     cdef int claim(self) except -1
     cdef int make_room(self, Py_ssize_t needed) except -1
+    cdef int make_scratch(self) except -1
 
 
 @cython.final

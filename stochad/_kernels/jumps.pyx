@@ -266,17 +266,25 @@ cdef class Table:
             larger = max(larger, size + size // 2, 256)
             if larger >= 1 << 31:
                 raise MemoryError("too many jumps in one run. Use a smaller `chunk_size`.")
-            self.weights = np.concatenate([self.weights, np.zeros(larger - size)])
-            self.spare, self.position = empty((larger,), INT32), np.zeros(larger, np.int32)
-            self.by_id = np.zeros(larger)
+            weights, self.weights = self.weights, empty((larger,), DOUBLE)
+            self.weights[:size], self.weights[size:] = weights, 0
+            self.spare = empty((larger,), INT32)
         source, count = <int32_t*>data(self.spare), 0
-        for i in range(1, size):
-            source[count] = <int32_t>i
-            count += not marked[i]
-        for i in range(size, larger):
-            source[count] = <int32_t>i
-            count += 1
+        with nogil:
+            for i in range(1, size):
+                source[count] = <int32_t>i
+                count += not marked[i]
+            for i in range(size, larger):
+                source[count] = <int32_t>i
+                count += 1
         self.used, self.available = 0, count
+        return 0
+
+    cdef int make_scratch(self) except -1:
+        """Only the loops over wide layers need these."""
+        if len(self.by_id) < len(self.weights):
+            self.by_id = np.zeros(len(self.weights))
+            self.position = np.zeros(len(self.weights), np.int32)
         return 0
 
     def give_birth(self, weight, step):
@@ -325,6 +333,7 @@ cdef class Table:
             tiled = TILE * slots.total if slots.total <= MOST_TILED else 0
             entries, totals = slots.total + 1 + tiled, <double*>data(sums)
             room = empty((2 * entries + slots.count * sizeof(layer_t) // 8,), DOUBLE)
+            self.make_scratch()
             scratch.sum, scratch.by_id = <double*>data(room), <double*>data(self.by_id)
             scratch.id = <int32_t*>(scratch.sum + entries)
             scratch.tile_data = scratch.sum + slots.total + 1
@@ -381,6 +390,8 @@ cdef class Table:
         if replace:
             result[...] = value
         wanted, out = <int32_t*>data(ids), <double*>data(result)
+        if not slots.narrow:
+            self.make_scratch()
         position = <int32_t*>data(self.position)
         self.claim()
         with nogil:

@@ -11,6 +11,7 @@ sum of their steps, and their last value. More numbers, such as a loop's variabl
 cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY, isfinite
+from libc.string cimport memcpy
 
 from stochad._kernels.tape cimport Slope, Tape, mix
 
@@ -315,7 +316,8 @@ cdef class Ledger:
         """Enter a log. Return the state before each part that is to be `shown`."""
         cdef Py_ssize_t at = 0, i, row, parts, width = OWN + KEPT * self.channels
         cdef Event events[MOST_PARTS]
-        cdef list seen = []
+        cdef cnp.ndarray seen = np.empty((0 if shown is None else np.count_nonzero(shown), width))
+        cdef double* shows = <double*>cnp.PyArray_DATA(seen)
         if log.shape[1] != PLACE + FIELDS or (shown is not None and len(shown) != len(log)):
             raise ValueError("this is no log")
         while at < log.shape[0]:
@@ -325,7 +327,8 @@ cdef class Ledger:
             for i in range(parts):
                 events[i] = event_at(&log[at + i, PLACE])
                 if shown is not None and shown[at + i]:
-                    seen.append(self.owners[0][row].copy())
+                    memcpy(shows, self.states + row * width, width * sizeof(double))
+                    shows += width
             self.note(row, <int>log[at, 1], parts, events)
             at += parts
-        return np.reshape(seen, (len(seen), width))
+        return seen

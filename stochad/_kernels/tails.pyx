@@ -8,7 +8,7 @@ cimport cython
 
 import numpy as np
 
-cdef extern from "tails.h":
+cdef extern from "tails.h" nogil:
     enum:
         MEAN, SECOND, THIRD, FOURTH, STEPS, ROWS
     void describe_column(const double*, Py_ssize_t, Py_ssize_t, double*)
@@ -22,8 +22,9 @@ def describe(const double[:, ::1] x not None):
     table = np.zeros((ROWS, x.shape[1]))
     cdef double[:, ::1] t = table
     cdef Py_ssize_t j
-    for j in range(x.shape[1] if x.shape[0] else 0):
-        describe_column(&x[0, j], x.shape[0], x.shape[1], &t[0, j])
+    with nogil:
+        for j in range(x.shape[1] if x.shape[0] else 0):
+            describe_column(&x[0, j], x.shape[0], x.shape[1], &t[0, j])
     return table
 
 
@@ -67,8 +68,10 @@ def by_folds(const double[:, ::1] a not None, const double[:, ::1] b not None, i
     sums, products = np.zeros((2, turns, folds, width)), np.zeros((3, turns, folds, width))
     cdef double[::1] first = sums.reshape(-1), second = products.reshape(-1)
     if count and width:
-        add_pairs(&a[0, 0], &b[0, 0], count * width, period, NULL, &first[0])
+        with nogil:
+            add_pairs(&a[0, 0], &b[0, 0], count * width, period, NULL, &first[0])
         counts = np.maximum((count + folds - 1 - np.arange(folds)) // folds, 1)
         sums[:] = sums.sum(axis=1, keepdims=True) / counts[:, None]
-        add_pairs(&a[0, 0], &b[0, 0], count * width, period, &first[0], &second[0])
+        with nogil:
+            add_pairs(&a[0, 0], &b[0, 0], count * width, period, &first[0], &second[0])
     return *sums[:, 0], *products.sum(axis=1)

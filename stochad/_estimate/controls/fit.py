@@ -46,7 +46,7 @@ def prior(x: Floats, sizes: Sequence[int]) -> Floats:
     root, start = np.zeros((x.shape[1], x.shape[1])), 0
     for size in sizes:
         part = slice(start, start := start + size)
-        spread = np.sqrt(np.mean(x[:, part].sum(axis=1) ** 2))
+        spread = np.sqrt(np.mean((x[:, part] @ np.ones(size)) ** 2))
         root[part, part] = _smooth(size) / spread if spread > 1e-150 else 0
     return root
 

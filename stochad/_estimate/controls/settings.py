@@ -28,10 +28,13 @@ class Controls:
     table: Floats | None = None
     #: In reverse mode, the outputs are foreseen as these plus Z @ `table`.
     offsets: Floats | None = None
-    #: The square by which each might be missed, in an outcome that the fit never saw.
+    #: The square by which each of those, or each derivative, might be missed,
+    #: in an outcome that the fit never saw.
     misses: Floats | float = 0.0
     #: In a survey: how many parts of draws a sample may log.
     most_logged: int = 0
+    #: Whether terms are dropped that don't repay their look-up, before the estimate begins.
+    thins: bool = False
 
     @staticmethod
     def frozen(basis: Basis, coefficients: Floats, most: int = MOST_TABULATED) -> Controls:

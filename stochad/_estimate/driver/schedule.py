@@ -14,12 +14,10 @@ import warnings
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import BrokenExecutor
 
-import numpy as np
-
 from stochad import _trees as trees
 from stochad._estimate.controls.settings import MOST_TABULATED, Controls
 from stochad._estimate.controls.summaries import Training
-from stochad._estimate.controls.thinning import term_work, thinned
+from stochad._estimate.controls.thinning import thinned
 from stochad._estimate.diagnostics import joined
 from stochad._estimate.driver.chunks import Chunk, Restart, Span, run_chunk
 from stochad._estimate.driver.foreign import REPEATED, Watch
@@ -28,9 +26,8 @@ from stochad._estimate.engines.batched import MOST_IN_BATCH
 from stochad._estimate.native import Native
 from stochad._estimate.plan import Plan
 from stochad._estimate.problem import Problem, Program
-from stochad._estimate.rows import MOST_HELD
+from stochad._estimate.rows import MOST_HELD, Rows, stacked
 from stochad._kernels import native
-from stochad._kernels.blas import one_thread
 from stochad._parallel import available_threads, thread_pool
 from stochad._types import Plain
 
@@ -38,14 +35,19 @@ from stochad._types import Plain
 CHUNKS, MOST_BATCHES, FEWEST_UNBATCHED, MOST_UNBATCHED = 256, 16, 8, 1024
 #: The first batch is small, while nothing is known of the program's size, or if it may be enough.
 TRIAL_SIZE = 256
-#: Thinning n terms takes about half this work times n².
-THINNING_WORK = 150_000
+#: Changes the key for the samples that controls are thinned on.
+THINNING = 0x5A5A5A5A5A5A5A5A
 
 
 def running_totals(
     problem: Problem, plan: Plan, key: int, samples: int, shared: Shared | None, may_stop: bool
 ) -> Generator[Chunk | Restart]:
     """Yield the summary of all samples so far, after each chunk. A `Restart` ends that."""
+    if plan.controls and plan.controls.thins:
+        if isinstance(found := _thinned(problem, plan, key ^ THINNING, shared), Restart):
+            yield found
+            return
+        plan = dataclasses.replace(plan, controls=found)
     watch = Watch(problem, key)
     # Differences allow randomness from anywhere, and a compiled program has none but its own.
     watched = plan.method != "difference" and plan.native is None
@@ -67,14 +69,8 @@ def running_totals(
     for stop in stops:
         done = total.summary.values.count
         if done == training < stop:
-            plan, total = _frozen(plan, total, stop - done)
-        left = stop - done
-        count = chunk_count(plan, left)
-        ends = (
-            Span(done + left * i // count, done + left * (i + 1) // count) for i in range(count)
-        )
-        run = _chunks(problem, plan, key, ends, shared if count else None, count > 1)
-        with contextlib.closing(run):
+            plan, total = _frozen(plan, total)
+        with contextlib.closing(_between(problem, plan, key, done, stop, shared)) as run:
             for chunk in run:
                 if isinstance(chunk, Restart):
                     yield Restart(chunk.plan, joined(notes, chunk.notes))
@@ -85,21 +81,28 @@ def running_totals(
         watch.finish()
 
 
-def _frozen(plan: Plan, total: Chunk, left: int) -> tuple[Plan, Chunk]:
+def _frozen(plan: Plan, total: Chunk) -> tuple[Plan, Chunk]:
     """End the fitting of the controls."""
     assert isinstance(total.summary, Training)
     summary, coefficients = total.summary.finished
-    basis, most = (
-        total.summary.basis,
-        MOST_TABULATED if plan.native is None else native.MOST_TABULATED,
-    )
-    if plan.native is not None and len(coefficients) * coefficients.shape[-1] <= most:
-        looking_up = left * term_work(basis, len(coefficients) * coefficients.shape[-1]).sum()
-        if looking_up > THINNING_WORK * len(coefficients) * len(basis.terms) ** 2:
-            with np.errstate(all="ignore"), one_thread, contextlib.suppress(np.linalg.LinAlgError):
-                basis, coefficients = thinned(total.summary.rows, basis, plan.work)
-    controls = Controls.frozen(basis, coefficients, most)
+    most = MOST_TABULATED if plan.native is None else native.MOST_TABULATED
+    controls = Controls.frozen(total.summary.basis, coefficients, most)
     return dataclasses.replace(plan, controls=controls), dataclasses.replace(total, summary=summary)
+
+
+def _thinned(problem: Problem, plan: Plan, key: int, shared: Shared | None) -> Controls | Restart:
+    """Fit on separate samples: to count those in the estimate would take a fit for each fold."""
+    assert plan.controls is not None
+    trial, parts = dataclasses.replace(plan, piloting=True), list[Rows]()
+    with contextlib.closing(
+        _between(problem, trial, key, 0, plan.controls.training, shared)
+    ) as run:
+        for chunk in run:
+            if isinstance(chunk, Restart):
+                return chunk
+            assert isinstance(chunk.summary, Training)
+            parts += chunk.summary.parts
+    return thinned(stacked(parts), plan.controls.basis, plan.work)
 
 
 def _fit_in_one_batch(problem: Problem, plan: Plan, samples: int, watch: Watch) -> bool:
@@ -125,6 +128,15 @@ def chunk_count(plan: Plan, samples: int) -> int:
         )
     count = -(-samples // size)
     return count + count % 2 if 1 < count < min(16, samples) else count  # Two workers end together.
+
+
+def _between(
+    problem: Problem, plan: Plan, key: int, start: int, stop: int, shared: Shared | None
+) -> Generator[Chunk | Restart]:
+    left = stop - start
+    count = chunk_count(plan, left)
+    ends = (Span(start + left * i // count, start + left * (i + 1) // count) for i in range(count))
+    return _chunks(problem, plan, key, ends, shared if count else None, count > 1)
 
 
 def _chunks(

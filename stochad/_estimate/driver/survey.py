@@ -13,7 +13,7 @@ from stochad._estimate.controls.basis import Basis, Log, basis_for
 from stochad._estimate.controls.fit import FEWEST, fitted
 from stochad._estimate.controls.settings import NO_CONTROLS, Controls
 from stochad._estimate.controls.summaries import Training, control_table, fit_direction
-from stochad._estimate.controls.thinning import screened, term_work
+from stochad._estimate.controls.thinning import screened, term_work, thinning_work
 from stochad._estimate.diagnostics import Notes, joined
 from stochad._estimate.driver.chunks import Chunk, Restart, Span, run_chunk
 from stochad._estimate.estimators.reverse import reverse_is_sooner
@@ -211,6 +211,9 @@ class Survey:
         if plan.native is not None:
             looking_up = term_work(basis, min(outputs * problem.columns, MOST_TABULATED)).sum()
             plan = replace(plan, work=plan.work + looking_up)
+            price = thinning_work(basis, problem.columns) + 4 * controls.training * plan.work
+            if outputs * problem.columns <= MOST_TABULATED and samples * looking_up > price:
+                controls = replace(controls, thins=True)
         held = 2 * basis.size + 1 if self.mode == "forward" else 0
         return sized(replace(plan, controls=controls), problem, self.chunk, held)
 

@@ -67,9 +67,8 @@ class ScoreEstimator:
         if controls.offsets is not None:
             return in_reverse(stacked(rows), controls.misses)
         if controls.coefficients is not None:
-            return Controlled.of(
-                whole := stacked(rows), less_controls(whole, controls.coefficients)
-            )
+            estimates = less_controls(whole := stacked(rows), controls.coefficients)
+            return Controlled.of(whole, estimates, imagined=controls.misses)
         if controls.training:
             return Training.of(controls.basis, start, rows)
         return ScoreSummary.of(stacked(rows))
