@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import stochad as sa
+from bench.branching import SIMULATORS
 from stochad._estimate.controls.basis import Basis, Term
 from stochad._estimate.controls.summaries import control_table
 from stochad._estimate.controls.thinning import screened, thinned
@@ -33,6 +34,13 @@ def rows_that_follow_two_terms():
 
 def test_screening_judges_a_term_by_what_it_adds():
     assert screened(rows_that_follow_two_terms(), BASIS, 6) == [1, 4]
+
+
+def test_screening_is_not_taken_in_by_terms_that_tell_the_same():
+    """The epidemic's products of features are all but collinear."""
+    (s,) = [s for s in SIMULATORS if s.program.__name__ == "masks"]
+    e = sa.derivative_estimate(s.program, s.p, samples=5000, rng=0)
+    assert e.stderr**2 * 5000 < 2.5e6
 
 
 def test_thinning_keeps_the_terms_that_repay_their_time():

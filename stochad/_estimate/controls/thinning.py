@@ -61,10 +61,10 @@ def screened(rows: Rows, basis: Basis, most: int) -> list[int]:
         merits[sizes > most - sizes[chosen].sum()] = merits[chosen] = 0
         if not merits[best := int(np.nan_to_num(merits).argmax())] > 0:
             break
-        new = x[best * width : (best + 1) * width]
-        new = np.linalg.cholesky(inverse[best]).T @ (new - new @ span.T @ span)
+        new, root = x[best * width : (best + 1) * width], np.linalg.cholesky(inverse[best]).T
+        new = root @ (new - new @ span.T @ span)
         shares = (x @ new.T).reshape(terms, width, width)
-        y, grams = y - new.T @ (new @ y), grams - shares @ shares.transpose(0, 2, 1)
+        y, grams = y - new.T @ (root @ pulls[best]), grams - shares @ shares.transpose(0, 2, 1)
         span, left = np.concatenate([span, new]), left - freedom[best]
         chosen.append(best)
     seen = collections.Counter[int]()
