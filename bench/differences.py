@@ -8,7 +8,7 @@ import stochad as sa
 
 #: The total error that is wanted, and the largest step, as shares.
 ERROR, WIDEST = 0.01, 0.2
-SAMPLES = 1500
+SAMPLES = 6000
 
 
 def best_variance(
@@ -16,7 +16,12 @@ def best_variance(
 ) -> float:
     """Return a sample's variance, enlarged for the share of the total error that bias takes."""
     far, allowed = WIDEST * p, ERROR * abs(derivative)
-    ends = [sa.derivative_estimate(program, p + h, samples=samples, rng=1) for h in (-far, far)]
+    # Noise in these would pass for curvature, and make the step too small.
+    with warnings.catch_warnings(action="ignore", category=sa.PrecisionWarning):
+        ends = [
+            sa.derivative_estimate(program, p + h, samples=250 * samples, rtol=ERROR / 3, rng=1)
+            for h in (-far, far)
+        ]
     # By Simpson's rule, the bias at a step of h is about this times h².
     curvature = abs(sum(e.derivative for e in ends) - 2 * derivative) / (6 * far**2)
     # If the variance goes as 1 / h, the bias is best at 1 / √5 of the error; if not, at less.
