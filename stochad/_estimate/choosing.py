@@ -127,6 +127,8 @@ class Chooser:
         with self._trying():
             # A pilot's quick samples each paid for a call, which an estimate's will share.
             work = plan.work - 0.9 * CALL_WORK * plan.runs_quickly
+            if self.open and choice.failed:  # Compiled code may take what the interpreter refuses.
+                work = self._single_work
             if self.open and may_win and self._pays(work):
                 return self.compiled.best(choice)
         return choice

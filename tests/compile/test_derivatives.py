@@ -212,3 +212,15 @@ def test_differences_are_the_interpreters(step):
     )
     assert (ours.engine, ours.notes) == ("compiled", theirs.notes)
     np.testing.assert_allclose([ours.derivative, ours.stderr], [theirs.derivative, theirs.stderr])
+
+
+def test_a_long_estimate_is_compiled_if_only_the_interpreter_refuses_it():
+    def chain(p, rng):
+        moves, state = np.array([[1 - p, p], [0.0, 1.0]]), 0
+        for _ in range(10):
+            state = rng.choice(2, p=moves[state])
+        return state
+
+    estimate = sa.derivative_estimate(chain, 0.1, samples=50_000, rng=0)
+    assert estimate.engine == "compiled"
+    assert_sharp(estimate, 10 * 0.9**9)

@@ -46,6 +46,8 @@ class Choice:
     triples: Chunk | None = None
     #: What the pilot saw of the score function.
     scores: Scores | None = None
+    #: Whether the program raised in the pilot.
+    failed: bool = False
 
     def for_later(self) -> Choice:
         """Return it without what holds only at these parameters, or for these samples."""
@@ -76,7 +78,7 @@ def sooner_method(problem: Problem, plan: Plan, key: int, samples: int, repeats:
         problem, replace(scored(plan), piloted=True), key, samples, _size(ON_SCORES, total)
     )
     if first is None:
-        return Choice(plan)
+        return Choice(plan, failed=True)
     scores = first if first.survey.chunk.plan.batched else _absorbing(first, samples)
     found = scores.survey.chunk.plan
     plan = replace(plan, engine=found.engine, scalars=found.scalars, mode=found.mode)
