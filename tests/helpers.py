@@ -11,7 +11,7 @@ def history(start, steps, rate):
 
 
 def entries(a, b, which):
-    table = {"x": a, "y": 1}
+    table = {"x": a * 1, "y": 1}  # `a` may be an array, which += would change.
     table["xy"[which % 2]] += b
     return table["x"] * table["y"]
 

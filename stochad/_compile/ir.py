@@ -30,13 +30,15 @@ class Uncompilable(BaseException):
 class Var:
     """A number that is known only when a sample runs."""
 
-    __slots__ = ("dtype", "name", "python")
+    __slots__ = ("box", "dtype", "name", "python")
     __array_ufunc__ = None
 
-    def __init__(self, dtype: np.dtype, python: bool | None = False) -> None:
+    def __init__(self, dtype: np.dtype, python: bool | None = False, box: int = 0) -> None:
         self.dtype = dtype
         #: Whether a plain run has a number of Python's here, or of NumPy's. None is either.
         self.python = python
+        #: If a plain run may have an array with no axes here: how widely that is held.
+        self.box = box
         #: What the program keeps it under, if anything.
         self.name: Hashable = None
 

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import stochad as sa
+from stochad._compile.capture import boxes
 from stochad._estimate.driver.compiler import Compiler
 from tests.exact import assert_unbiased
 
@@ -214,9 +215,11 @@ def test_globals_never_go_stale():
     assert estimate(program, compile=True).value == 1.75
 
 
-def test_plain_runs_referee_the_compiler():
+def test_plain_runs_referee_the_compiler(monkeypatch):
+    monkeypatch.setattr(boxes, "is_box", lambda x: False)  # a flaw in the compiler
+
     def program(p, rng):
-        first = second = np.array(p)  # Compiled, an array without axes is a number.
+        first = second = np.array(p)
         first += 1
         return second + rng.poisson(p)
 

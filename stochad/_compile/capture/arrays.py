@@ -39,7 +39,7 @@ class Memory(Buffer):
     sources: list[Memory] | None = None
     #: Its elements, if it is small and taken never to be written to.
     items: list[Atom] | None = None
-    #: Whether it is a copy in another type of one of its sources.
+    #: Whether NumPy would share it where this code copies: a write to it is then refused.
     converted: bool = False
     #: For a region, which holds all the arrays of one type that escape: how much is taken.
     top: Var | None = None

@@ -12,6 +12,7 @@ import numpy as np
 
 from stochad._compile import ir
 from stochad._compile.capture import (
+    boxes,
     choices,
     containers,
     indexing,
@@ -121,7 +122,7 @@ def _of_two(picking: np.ufunc, x: Atom, y: Atom) -> Atom:
         ir.check(ir.equal(y, y), "compares a NaN")
     flavors = {scalars.is_python(x), scalars.is_python(y)}
     out = ufunc(picking, x, y)
-    return cast(out, out.dtype, flavors.pop() if len(flavors) == 1 else None)
+    return boxes.picked(cast(out, out.dtype, flavors.pop() if len(flavors) == 1 else None), (x, y))
 
 
 def ranged(*args: Value) -> Series:

@@ -125,7 +125,13 @@ def _operation(op: Elementwise, *args: Value) -> Value:
 
 def _converter(kind: type) -> Primitive:
     dtype = np.dtype(kind)
-    return Primitive(lambda x: functions.asarray(x, scalars.supported(dtype)))
+
+    def convert(x: Value) -> Value:
+        if isinstance(containers.operand(x), Array):
+            return functions.asarray(x, dtype)
+        return scalars.cast(containers.operand(x), dtype, checked=True)
+
+    return Primitive(convert)
 
 
 def _primitives(table: dict[Any, Any]) -> dict[Any, Any]:

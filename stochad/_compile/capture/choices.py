@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from stochad._compile import ir
-from stochad._compile.capture import arrays, flow, layouts
+from stochad._compile.capture import arrays, boxes, flow, layouts
 from stochad._compile.capture.arrays import Array
 from stochad._compile.capture.context import Value, fault, now, require
 from stochad._compile.capture.scalars import cast, position
@@ -70,7 +70,7 @@ def _number(values: Sequence[Atom], index: Var) -> Var:
         out, *others = [layout.parts(x)[0] for x in values]
         for i, x in enumerate(others, 1):
             out = ir.where(equal(index, i), x, out, layout.dtype)
-    return cast(out, layout.dtype, layout.python)
+    return boxes.picked(cast(out, layout.dtype, layout.python), values)
 
 
 def _rows(values: Sequence[Any], index: Var) -> Array:

@@ -12,7 +12,16 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from stochad._compile import ir
-from stochad._compile.capture import calls, constants, containers, flow, objects, operators, source
+from stochad._compile.capture import (
+    boxes,
+    calls,
+    constants,
+    containers,
+    flow,
+    objects,
+    operators,
+    source,
+)
 from stochad._compile.capture.arrays import SMALL
 from stochad._compile.capture.context import Slot, Value, fault, now
 from stochad._compile.capture.operators import truth
@@ -165,7 +174,9 @@ def closure(node: source.Function, frame: Frame) -> Closure:
         *zip(names[::-1], given.defaults[::-1], strict=False),
         *((x.arg, own) for x, own in zip(given.kwonlyargs, given.kw_defaults, strict=True) if own),
     ]
-    return Closure(node, frame, {name: evaluate(own, frame) for name, own in pairs})
+    defaults = {name: evaluate(own, frame) for name, own in pairs}
+    boxes.hold(tuple(defaults.values()))
+    return Closure(node, frame, defaults)
 
 
 def evaluate(node: ast.expr, frame: Frame) -> Value:

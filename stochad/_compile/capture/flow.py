@@ -14,7 +14,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import NoReturn
 
 from stochad._compile import ir
-from stochad._compile.capture import layouts
+from stochad._compile.capture import boxes, layouts
 from stochad._compile.capture.arrays import Memory
 from stochad._compile.capture.context import (
     OpenLoop,
@@ -169,6 +169,7 @@ def write(owner: Owner, key: Hashable, x: Value) -> None:
             capture.hints.carried[loop.origin].setdefault((owner.origin, key), Unknown())
             capture.stale = True
     _name(x, slot)
+    boxes.hold(x)
     capture.state[slot] = x
 
 

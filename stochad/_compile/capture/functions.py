@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from stochad._compile import ir
-from stochad._compile.capture import arrays, containers, indexing, scalars
+from stochad._compile.capture import arrays, boxes, containers, indexing, scalars
 from stochad._compile.capture.arrays import MISMATCH, Array, Place, Reader, Shape
 from stochad._compile.capture.containers import operand
 from stochad._compile.capture.context import Value, fault, now, require
@@ -48,7 +48,8 @@ def array(object: Value, dtype: Value = None, copy: bool | None = True) -> Value
     x = operand(object)
     dtype = _type(dtype, dtype_of(x))
     if not isinstance(x, Array):
-        return cast(x, dtype, checked=True)
+        is_itself = not copy and boxes.is_box(x) and x.dtype == dtype
+        return x if is_itself else boxes.boxed(cast(x, dtype, checked=True))
     is_new = containers.kind_of(present(object)) is not np.ndarray and x.buffer.data is None
     return x if x.dtype == dtype and (is_new or not copy) else arrays.copied(x, dtype)
 
@@ -58,7 +59,8 @@ def asarray(a: Value, dtype: Value = None) -> Value:
 
 
 def astype(x: Value, dtype: Value, copy: bool = True) -> Value:
-    return array(x, dtype, copy) if not isinstance(x, NUMBERS) else cast(x, _type(dtype, FLOAT))
+    is_number = isinstance(x, NUMBERS) and not boxes.is_box(x)
+    return cast(x, _type(dtype, FLOAT)) if is_number else array(x, dtype, copy)
 
 
 def full(shape: Value, fill_value: Value, dtype: Value = None) -> Array:
@@ -76,7 +78,9 @@ def filled(value: float) -> Callable[..., Array]:
 def full_like(a: Value, fill_value: Value, dtype: Value = None) -> Value:
     a = operand(a)
     dtype = _type(dtype, dtype_of(a))
-    return full(a.shape, fill_value, dtype) if isinstance(a, Array) else cast(fill_value, dtype)
+    if isinstance(a, Array):
+        return full(a.shape, fill_value, dtype)
+    return boxes.boxed(cast(fill_value, dtype))
 
 
 def filled_like(value: float) -> Callable[..., Array]:
@@ -118,7 +122,8 @@ def where(condition: Value, *choices: Value) -> Value:
     def select(test: Atom, a: Atom, b: Atom) -> Atom:
         return ir.where(scalars.truth(test), cast(a, dtype), cast(b, dtype), dtype)
 
-    return arrays.mapped(select, operand(condition), x, y)
+    out = arrays.mapped(select, operand(condition), x, y)
+    return out if isinstance(out, Array) else boxes.boxed(out)
 
 
 # Views

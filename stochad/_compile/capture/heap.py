@@ -11,7 +11,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from stochad._compile import ir
-from stochad._compile.capture import flow, layouts
+from stochad._compile.capture import boxes, flow, layouts
 from stochad._compile.capture.arrays import Memory, each
 from stochad._compile.capture.context import Again, Value, fault, now, require
 from stochad._compile.capture.layouts import Layout, Unknown
@@ -50,12 +50,13 @@ class Field:
         if isinstance(self.layout, Unknown):
             fault(flow.NEVER_SET)
         parts = [
-            step("load", Var(x.dtype, x.python), column, row) if isinstance(x, Var) else x
+            step("load", Var(x.dtype, x.python, x.box), column, row) if isinstance(x, Var) else x
             for x, column in zip(self.cells, self.columns, strict=True)
         ]
         return self.layout.value(iter(parts))
 
     def store(self, row: Atom, x: Value) -> None:
+        boxes.hold(x, boxes.SHARED)
         own = layouts.lasting(layouts.layout_of(x), on_heap=True)
         self.layout = layouts.lasting(layouts.join(self.layout, own), on_heap=True)
         if (hint := layouts.as_hint(self.layout)) != self.hints[self.key]:

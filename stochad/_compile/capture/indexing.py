@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 
 from stochad._compile import ir
-from stochad._compile.capture import arrays
+from stochad._compile.capture import arrays, boxes
 from stochad._compile.capture.arrays import MISMATCH, Array, Place, Reader, Shape
 from stochad._compile.capture.context import Value, fault, require
 from stochad._compile.capture.scalars import cast, position, truth
@@ -152,7 +152,9 @@ def _select(x: Array, key: Sequence[Value]) -> Selection:
 def read(x: Array, key: Sequence[Value]) -> Array | Atom:
     selection = _select(x, key)
     if not selection.picks:
-        return selection.view if selection.view.ndim else selection.view.at()
+        if (view := selection.view).ndim:
+            return view
+        return boxes.boxed(view.at(), x.buffer) if any(k is Ellipsis for k in key) else view.at()
     shape, addresses = selection.addresses(True)
     source = arrays.combined(lambda address: arrays.load(x.buffer, address), [addresses])
     return arrays.tabulate(shape, source, x.dtype)

@@ -77,9 +77,10 @@ class Same(Layout):
 class Number(Layout):
     dtype: np.dtype
     python: bool | None
+    box: int
 
     def cells(self) -> list[Var | Memory]:
-        return [Var(self.dtype, self.python)]
+        return [Var(self.dtype, self.python, self.box)]
 
     def parts(self, x: Value) -> list[Any]:
         fits = ir.dtype_of(x) == self.dtype and isinstance(x, Var)
@@ -238,7 +239,7 @@ def _general(layout: Layout) -> Layout:
         return layout
     x = layout.x
     if isinstance(x, NUMBERS):
-        return Number(supported(ir.dtype_of(x)), is_python(x))
+        return Number(supported(ir.dtype_of(x)), is_python(x), x.box if isinstance(x, Var) else 0)
     if isinstance(x, (Array, np.ndarray)):
         x = _array(x)
         if x.buffer.items is not None and arrays.is_small(x.shape):
@@ -317,7 +318,8 @@ def join(a: Layout, b: Layout) -> Layout:
         a, b = _as_view(a), _as_view(b)
     match a, b:
         case Number(), Number():
-            return Number(_either(a, b), a.python if a.python == b.python else None)
+            python = a.python if a.python == b.python else None
+            return Number(_either(a, b), python, max(a.box, b.box))
         case Among(), Among():
             return Among.of(a.items + b.items)
         case Tuple(), Tuple() if a.kind is b.kind:

@@ -269,7 +269,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
 
 def squeeze(a: Any) -> Any:
     lengths = [n for n in np.shape(a) if n != 1]
-    return np.reshape(a, lengths) if lengths else np.ravel(a)[0]
+    return np.reshape(a, lengths) if lengths else np.ravel(a)[..., 0]
 
 
 def trace(a: Any) -> Any:

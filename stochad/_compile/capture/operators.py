@@ -14,6 +14,7 @@ import numpy as np
 from stochad._compile import ir
 from stochad._compile.capture import (
     arrays,
+    boxes,
     choices,
     constants,
     containers,
@@ -190,6 +191,8 @@ def update(kind: type, x: Value, y: Value) -> Value:
         return x
     if issubclass(kind_of(x), constants.CONTAINERS):
         refuse(f"changes {described(x)} with `{name}`")
+    if boxes.is_box(x):
+        return boxes.updated(x, operate(kind, x, y))
     if kind_of(x) is not np.ndarray:
         return operate(kind, x, y)
     into(target := containers.target(x), operate(kind, target, y))

@@ -11,7 +11,7 @@ import numpy as np
 
 from stochad import _trees as trees
 from stochad._compile import ir
-from stochad._compile.capture import arrays, calls, containers, heap, statements
+from stochad._compile.capture import arrays, boxes, calls, containers, heap, statements
 from stochad._compile.capture.arrays import Array, Memory
 from stochad._compile.capture.context import (
     CAPTURE,
@@ -115,7 +115,8 @@ def _parameters(leaves: Sequence[Plain]) -> Iterator[Value]:
             ir.refuse("gets parameters in single precision")
         shape, size = np.shape(leaf), np.size(leaf)
         if not shape:
-            yield ir.step("load", Var(FLOAT, type(leaf) is float), given, start)
+            box = boxes.SHARED if isinstance(leaf, np.ndarray) else 0
+            yield ir.step("load", Var(FLOAT, type(leaf) is float, box), given, start)
         else:
             own = ir.step("point", Memory(FLOAT), given, start)
             if size <= arrays.SMALL:
@@ -186,7 +187,8 @@ def _follow_writes(state: Capture) -> Uncompilable | None:
     for buffer, line in state.written.items():
         for own in _ancestors(buffer):
             if own.converted:
-                refusal = Uncompilable("writes to an array whose type or layout varies", line)
+                reason = "writes to an array whose type or layout varies, or with a view of no axes"
+                refusal = Uncompilable(reason, line)
             elif own.origin is None and own.sources is None:
                 refusal = Uncompilable(containers.SHARED, line)
             elif own.origin is not None and (own.data is not None or own.items is not None):

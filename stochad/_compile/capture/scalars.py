@@ -57,7 +57,7 @@ def cast(x: Atom, dtype: np.dtype, python: bool | None = False, *, checked: bool
         except (OverflowError, ValueError):
             fault(OVERFLOW)
         return x.item() if python else x
-    if source == dtype and x.python == python:
+    if source == dtype and x.python == python and not x.box:
         return x
     if dtype.kind in "iu" and source.kind == "f":
         check(apply("small_sum", BOOL, x, 0), OVERFLOW)
