@@ -109,7 +109,7 @@ def _built(command: tuple[str, ...], source: str, path: Path) -> bytes:
     with tempfile.TemporaryDirectory(".draft", dir=path.parent) as folder:
         draft, text = Path(folder, path.name), Path(folder, "sample.c")
         text.write_text(source)
-        arguments = [command[0], *FLAGS, *command[1:], f"-I{HEADERS}", text, "-o", draft, "-lm"]
+        arguments = [*command, *FLAGS, f"-I{HEADERS}", text, "-o", draft, "-lm"]
         try:
             done = subprocess.run(arguments, capture_output=True, timeout=PATIENCE)  # type: ignore
         except subprocess.TimeoutExpired:

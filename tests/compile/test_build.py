@@ -118,3 +118,9 @@ def test_no_compiler_that_works(cache, monkeypatch, name, words):
     assert bool(shutil.which(name)) == (name == "false")
     monkeypatch.setenv("CC", name)
     assert_falls_back(words)
+
+
+def test_a_compiler_behind_a_launcher(cache, monkeypatch):
+    """As in CC="ccache gcc", where the first word takes none of the compiler's options."""
+    monkeypatch.setenv("CC", f"env {os.environ.get('CC', 'cc')}")
+    assert "compiled" in estimate(heads, compile=True).engine
