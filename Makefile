@@ -24,7 +24,7 @@ soak: .venv/.built .venv/.extra-test
 # The kernels' tests under AddressSanitizer, on a copy of the package; and the compiler's, whose
 # generated C is also under UBSan. Needs GCC on Linux. Python does not free everything at exit, so
 # leaks are not reported. --capture=sys lets a report through. The flags are part of CC so that the
-# probe for OpenMP links with them too.
+# probe for OpenMP links with them too. The C compiler itself is spared the preloaded sanitizer.
 ASAN_TESTS ?= tests/kernels $(addprefix tests/compile/test_,capture.py derivatives.py fallbacks.py)
 UBSAN := -fsanitize=undefined,float-cast-overflow -fno-sanitize-recover=all
 asan: .venv/.built .venv/.extra-test
@@ -33,7 +33,7 @@ asan: .venv/.built .venv/.extra-test
 	cd build/asan && CC='$(CC) -fsanitize=address -fno-omit-frame-pointer' \
 	../../$(BIN)/python setup.py --quiet build_ext --inplace
 	cd build/asan && ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
-	CC='$(CC) -fsanitize=address $(UBSAN) -O1' \
+	CC='env -u LD_PRELOAD $(CC) -fsanitize=address $(UBSAN)' \
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
 	../../$(BIN)/python -m pytest -q -n 2 --capture=sys $(ASAN_TESTS)
 
