@@ -1,5 +1,8 @@
 """Automatic differentiation of NumPy programs, discrete randomness included."""
 
+import importlib as _importlib
+from types import ModuleType as _Module
+
 try:
     from stochad._duals import DualArray, TripleArray
 except ModuleNotFoundError as _error:
@@ -33,6 +36,7 @@ from stochad._estimate.one_run import derivative_contribution, stochastic_triple
 from stochad._estimate.result import Estimate
 from stochad._fit.minimize import minimize
 from stochad._graph import Variable
+from stochad._libraries.adapt import adapt
 from stochad._ops.sparse import sparse_matmul
 from stochad._profile import profile
 from stochad._random.generator import Generator
@@ -64,6 +68,7 @@ __all__ = [
     "TripleArray",
     "UnsupportedOperationError",
     "Variable",
+    "adapt",
     "compare_modes",
     "config",
     "continuous_distribution",
@@ -96,3 +101,9 @@ __all__ = [
     "vjp",
     "vmap",
 ]
+
+
+def __getattr__(name: str) -> _Module:
+    if name not in ("numpy", "scipy"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _importlib.import_module(f"{__name__}.{name}")

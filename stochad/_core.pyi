@@ -4,6 +4,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from stochad._errors import StochadError
 from stochad._types import Reals
 
 _Alias = TypeVar("_Alias")
@@ -11,6 +12,7 @@ _Alias = TypeVar("_Alias")
 UFUNCS: dict[np.ufunc, Callable[..., Any]]
 UFUNC_METHODS: dict[tuple[np.ufunc, str], Callable[..., Any]]
 FUNCTIONS: dict[Callable[..., object], Callable[..., Any]]
+CODED_UFUNCS: tuple[np.ufunc, ...]
 ATTRIBUTES: dict[str, Callable[..., Any] | property]
 
 class Hooks:
@@ -19,7 +21,7 @@ class Hooks:
         *,
         pack: Callable[[Sequence[object]], object],  # nested lists, as one array
         ufunc: Callable[[np.ufunc, str, tuple[object, ...], dict[str, object]], object],
-        fallback: Callable[[Callable[..., object], tuple[object, ...], dict[str, object]], object],
+        fallback: Callable[..., object],  # as the function of that name
         text: Callable[[Traced, Callable[[object], str] | str], str],  # by a function, or a spec
         getitem: Callable[[Traced, object], object],
         setitem: Callable[[Traced, object, object], None],
@@ -28,6 +30,7 @@ class Hooks:
         link: Callable[[_Alias, Traced, int | slice], Traced],  # makes a slice a view
         python: Callable[..., object],  # a ufunc's operator, on Python's own numbers
         labelled: Callable[[Any, tuple[object, ...], dict[str, object]], object],  # with pandas
+        lost: Callable[[], Exception],
     ) -> None: ...
     def connect(self) -> None: ...
 
@@ -129,6 +132,13 @@ def as_python(x: Any) -> Any: ...
 def has_labels(x: object) -> bool: ...
 def operand(x: object) -> Any: ...
 def bind(op: Any, args: tuple[object, ...], params: dict[str, Any]) -> Any: ...
+def fallback(
+    function: Callable[..., object],
+    args: tuple[object, ...],
+    kwargs: dict[str, object],
+    option: str = "",
+) -> Any: ...
+def derivative_lost() -> StochadError: ...
 def concrete(x: object) -> Any: ...
 def primal(x: object) -> Any: ...
 def shape_of(x: object) -> tuple[int, ...]: ...

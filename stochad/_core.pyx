@@ -62,15 +62,16 @@ cdef class Hooks:
     """What traced arrays leave to the operations. The stub file says what each one does."""
 
     cdef object pack, ufunc, fallback, text, getitem, setitem, update, alias_of, link
-    cdef object python, labelled
+    cdef object python, labelled, lost
 
     def __cinit__(
         self, *, pack, ufunc, fallback, text, getitem, setitem, update, alias_of, link, python,
-        labelled,
+        labelled, lost,
     ):
         self.pack, self.ufunc, self.fallback, self.text = pack, ufunc, fallback, text
         self.getitem, self.setitem, self.update = getitem, setitem, update
         self.alias_of, self.link, self.python, self.labelled = alias_of, link, python, labelled
+        self.lost = lost
 
     def connect(self):
         global hooks
@@ -236,6 +237,16 @@ def set_profiler(measure):
 
 cdef object current_profiler():
     return profiler
+
+
+def fallback(function, tuple args, dict kwargs, str option=""):
+    """Run a function that has no rule, or none for this value of an option."""
+    return hooks.fallback(function, args, kwargs, option)
+
+
+def derivative_lost():
+    """Return the error for a value that is made plain though it has a tangent."""
+    return hooks.lost()
 
 
 def fused(Traced owner not None, int code, x, y, bint weak):
@@ -495,6 +506,8 @@ cdef class Traced:
         method = attributes.get(name)
         if method is not None:
             return method.__get__(self)
+        if name == "_numba_type_":  # Numba asks this of an argument that it doesn't know.
+            raise derivative_lost()
         known = not name.startswith("_") and hasattr(np.ndarray, name)
         raise AttributeError(
             f"ndarray.{name} has no rule for traced arrays. Use a NumPy function instead."

@@ -37,6 +37,13 @@ class NeedsNumpyScalars(Obstacle):
 
 
 @dataclass(frozen=True, kw_only=True)
+class NeedsPlainDraws(Obstacle):
+    """A library that got `rng` as its random_state raised, perhaps since the draws are traced."""
+
+    library: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class PlainRunDiffers(Obstacle):
     """A sample's output is not that of a plain run on the same random numbers."""
 

@@ -5,21 +5,26 @@ from __future__ import annotations
 from typing import TypeVar
 
 from stochad._core import ATTRIBUTES, FUNCTIONS, UFUNC_METHODS, UFUNCS, Hooks
+from stochad._custom.fallback import fallback
+from stochad._libraries.culprits import derivative_lost
 from stochad._ops import (
     alias,
     assembly,
     assignment,
+    binning,
     creation,
     decompositions,
     derivative,
-    dispatch,
     einsum,
     elementwise,
+    fitting,
+    incomplete,
     indexing,
     interpolation,
     labels,
     linalg,
     matrices,
+    network,
     norms,
     ordering,
     plain_update,
@@ -28,6 +33,7 @@ from stochad._ops import (
     reductions,
     shape,
     special,
+    standard,
     statistics,
     ties,
 )
@@ -40,21 +46,26 @@ V = TypeVar("V")
 REGISTRIES = (
     assembly.NUMPY,
     assignment.NUMPY,
+    binning.NUMPY,
     comparisons.NUMPY,
     creation.NUMPY,
     decompositions.NUMPY,
     einsum.NUMPY,
     elementwise.NUMPY,
+    fitting.NUMPY,
+    incomplete.NUMPY,
     indexing.NUMPY,
     interpolation.NUMPY,
     linalg.NUMPY,
     matrices.NUMPY,
+    network.NUMPY,
     norms.NUMPY,
     ordering.NUMPY,
     rearrange.NUMPY,
     reductions.NUMPY,
     shape.NUMPY,
     special.NUMPY,
+    standard.NUMPY,
     statistics.NUMPY,
 )
 
@@ -69,7 +80,7 @@ def connect() -> None:
     Hooks(
         pack=shape.pack,
         ufunc=plain_update.apply_or_rebind,
-        fallback=dispatch.fallback,
+        fallback=fallback,
         text=derivative.text,
         getitem=indexing.read,
         setitem=assignment.assign,
@@ -78,6 +89,7 @@ def connect() -> None:
         link=ties.link,
         python=python_numbers.operate,
         labelled=labels.call,
+        lost=derivative_lost,
     ).connect()
     variable.HOOKS.connect()
 

@@ -13,6 +13,7 @@ from stochad._estimate.api import derivative_estimate
 from stochad._estimate.edits import stop_gradient
 from stochad._estimate.result import Estimate
 from stochad._random.generator import Generator
+from stochad._random.running import Running
 from stochad._transforms.arguments import choose
 from stochad._transforms.forward import jvp
 from stochad._transforms.reverse import vjp
@@ -139,7 +140,8 @@ def check_unbiased(
     seeds = Generator(rng)
 
     def flat(xs: list[Any], rng: Any) -> Any:
-        return _flat(f(structure.unflatten(xs), rng, *args))
+        with Running(rng):  # Each call may use the same seeds again.
+            return _flat(f(structure.unflatten(xs), rng, *args))
 
     def differences(xs: list[Any], rng: Any, i: int, shift: Any) -> Any:
         def at(k: int) -> Any:

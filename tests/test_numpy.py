@@ -30,7 +30,8 @@ def test_all_of_numpy_passes_through():
     names = {}
     exec("from stochad.numpy import *", names)
     assert set(np.__all__) <= set(names) & set(dir(snp))
-    assert (snp.linalg, snp.exp, snp.ndarray, snp.pi) == (np.linalg, np.exp, np.ndarray, np.pi)
+    for name in ("exp", "ndarray", "float64", "pi"):
+        assert getattr(snp, name) is getattr(np, name)
     assert snp.__version__ == np.__version__
     assert pickle.loads(pickle.dumps(snp.zeros)) is snp.zeros
     assert not hasattr(snp, "no_such_name")
@@ -109,7 +110,7 @@ def test_functions_without_a_rule_run_on_constants(mode):
     def function(x):
         levels, counts = np.unique_counts(snp.array([2.0, 1.0, 2.0]))
         levels[0] = x
-        extra = special.struve(0, snp.zeros(2)) + np.add.reduceat(snp.ones(4), [0, 1])
+        extra = special.struve(0, snp.zeros(2)) + np.gcd.reduceat(snp.full(4, 3), [0, 1]) - [2, 0]
         return levels @ (counts + extra)
 
     assert sa.jacobian(function, mode=mode)(1.0) == 2
@@ -128,7 +129,7 @@ def test_constants_of_nested_traces():
     [
         (lambda x: np.union1d(x, snp.ones(2)), "numpy.union1d"),
         (lambda x: special.struve(0, x), "struve"),
-        (lambda x: np.add.reduceat(x, [0]), "numpy.add.reduceat"),
+        (lambda x: np.hypot.reduceat(x, [0]), "numpy.hypot.reduceat"),
         (lambda x: special.struve(0, 1.0, out=snp.zeros(2)), "struve"),
         (lambda x: special.struve.at(snp.zeros(2), [0], 1.0), "struve.at"),
     ],

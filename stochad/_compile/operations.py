@@ -81,6 +81,8 @@ ELEMENTWISE: dict[str, Expression] = {
     "lead": Expression("0.5 * (({0} > {1}) + ({0} >= {1}))"),
     "chain": Expression("({0} == 0) | ({1} == 0) ? 0 : {0} * {1}"),
     "not_negative": Expression("{0} < 0 ? NAN : {0}"),
+    "positive_or_nan": Expression("{0} > 0 ? {0} : NAN"),
+    "zero_or_nan": Expression("{0} == {0} ? 0 : NAN"),
 }  # fmt: skip
 
 OTHERS: dict[str, Expression] = {

@@ -15,7 +15,6 @@ from stochad._random.arguments import Size, boxed, draw_shape
 from stochad._random.continuous import Continuous
 from stochad._random.discrete import Discrete, filled
 from stochad._random.generator import Generator
-from stochad._transforms.forward import jvp
 from stochad._types import Floats, Plain, Reals, Tangents
 
 #: The relative step of the differences of a CDF, which leaves errors near 1e-10.
@@ -138,7 +137,7 @@ class FromSampler(Continuous):
         sampler: Callable[..., Array],
         log_density: Callable[..., Array] | None,
     ) -> None:
-        self.name, self.sampler, self.log_density = name, sampler, log_density
+        self.name, self.sampler, self.formula = name, sampler, log_density
 
     def check(self, *params: Plain) -> None:
         if not all(np.all(np.isfinite(x)) for x in params):
@@ -147,19 +146,12 @@ class FromSampler(Continuous):
     def transform(self, u: Array, *params: Array) -> Array:
         return self.sampler(u, *params)
 
-    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
-        if (log_density := self.log_density) is None:
+    def log_density(self, x: Array, *params: Array) -> Array:
+        if self.formula is None:
             raise UnsupportedOperationError(
                 f"the score function needs the density of {self.name}. Pass `log_density=`."
             )
-
-        def slope(i: int) -> Reals:
-            def at(value: Array) -> Array:
-                return log_density(x, *params[:i], value, *params[i + 1 :])
-
-            return jvp(at, (params[i],), (np.ones(np.shape(params[i])),))[1]
-
-        return tuple(map(slope, range(len(params))))
+        return self.formula(x, *params)
 
 
 class Distribution:

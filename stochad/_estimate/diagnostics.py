@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stochad import _obstacles as obstacles
+from stochad._core import derivative_lost
 from stochad._errors import (
     BLACK_BOX,
     BiasWarning,
@@ -19,7 +20,6 @@ from stochad._errors import (
 from stochad._estimate.plan import Plan
 from stochad._estimate.stencil import Stencil
 from stochad._estimate.tails import FEWEST_CARRIERS
-from stochad._modes.forward import derivative_lost
 from stochad._types import Floats
 
 
@@ -69,6 +69,8 @@ def notes_on(plan: Plan, obstacle: obstacles.Obstacle) -> Notes:
                 f"Scalar draws were NumPy's scalars: with Python's numbers, as NumPy's generator "
                 f"gives them, {line} raises {obstacle.error}."
             )
+        case obstacles.NeedsPlainDraws():
+            text = f"Samples ran one at a time: {_borrows(obstacle)}"
         case obstacles.RareOutcomes():
             enough = FEWEST_CARRIERS * obstacle.one_in
             text = (
@@ -82,7 +84,8 @@ def notes_on(plan: Plan, obstacle: obstacles.Obstacle) -> Notes:
             text = (
                 f"{line}: a step here depends on the parameters, and its noise, if any, seems to "
                 "come from a generator that the program seeded. The estimate leaves out what "
-                "happens at the step. Draw everything from `rng` itself; if the numbers are meant "
+                "happens at the step. Leave the seed out, and draw everything from `rng`, as "
+                "`stochad.adapt` makes a module do; if the numbers are meant "
                 "as fixed data, apply `stochad.stop_gradient` to the threshold."
             )
         case obstacles.ReplaysDiverge():
@@ -120,6 +123,8 @@ def refusal(obstacle: obstacles.Obstacle) -> StochadError:
     match obstacle:
         case obstacles.NeedsPlainValue():
             return UnsupportedOperationError(f"vectorize=True, but {_ends_batch(obstacle)}")
+        case obstacles.NeedsPlainDraws():
+            return UnsupportedOperationError(f"vectorize=True, but {_borrows(obstacle)}")
         case obstacles.NotCompiled():
             return UnsupportedOperationError(
                 f"compile=True, but {not_compiled(obstacle)} With compile='auto', the interpreter "
@@ -204,13 +209,20 @@ def foreign_randomness() -> InvalidValueError:
     return InvalidValueError(
         "the program has randomness, or state, that does not come from its `rng` argument: "
         "`np.random`, `random`, another generator, or something that it changes between calls. "
-        "Draw everything from `rng`; make fixed random data beforehand, and pass it in `args`. "
+        "Draw everything from `rng`, as `stochad.adapt` makes a module do; make fixed random data "
+        "beforehand, and pass it in `args`. "
         f"{BLACK_BOX}"
     )
 
 
 def _differs(obstacle: obstacles.PlainRunDiffers) -> str:
     return f"sample {obstacle.sample} gave {obstacle.values} as on plain values."
+
+
+def _borrows(obstacle: obstacles.NeedsPlainDraws) -> str:
+    return (
+        f"{obstacle.line} passes `rng` to a sampler of {obstacle.library} that needs plain draws."
+    )
 
 
 def _ends_batch(obstacle: obstacles.NeedsPlainValue) -> str:

@@ -25,6 +25,7 @@ from stochad._obstacles import Abandoned
 from stochad._ops.alias import copy, held_by
 from stochad._ops.base import tangent_dtype
 from stochad._random.generator import Generator
+from stochad._random.running import Running
 from stochad._random.source import Seed, seed_key
 from stochad._types import Plain
 
@@ -69,8 +70,8 @@ def stochastic_triple(
         program, pairs = problem.program, zip(problem.leaves, _direction(problem), strict=True)
         point = problem.structure.unflatten(triple(trace, copy(x), t) for x, t in pairs)
     try:
-        with trace:
-            out = program(point, Generator._from_source(RunSource(trace.key, trace)), *args)
+        with trace, Running(Generator._from_source(RunSource(trace.key, trace))) as run:
+            out = program(point, run.rng, *args)
             own = out if type(out) is TripleArray and out._trace is trace else None
             if own is not None and own._alias is None and own._doubts is None:
                 return out

@@ -38,6 +38,8 @@ class Plan:
     #: Whether a scalar draw is a Python number, as from NumPy's generator, or has NumPy's methods
     #: and divides by zero without raising.
     scalars: Literal["python", "numpy"] = "python"
+    #: Whether SciPy and scikit-learn get plain numbers from `rng`.
+    lends: bool = False
     #: Whether these samples are a pilot's; and whether a pilot chose the score function for them.
     piloting: bool = False
     piloted: bool = False
@@ -114,6 +116,10 @@ def next_plan(plan: Plan, obstacle: obstacles.Obstacle) -> Transition | None:
             return Transition(replace(plan, engine="single", work=0))
         case obstacles.NeedsNumpyScalars() if plan.scalars == "python":
             return Transition(replace(plan, scalars="numpy"))
+        case obstacles.NeedsPlainDraws() if not plan.lends and not (
+            plan.batched and "engine" in plan.fixed
+        ):
+            return Transition(replace(plan, engine="single", lends=True, quick=False, work=0))
         case obstacles.BatchTooLarge(preferred_size=size):
             return Transition(replace(plan, trial_size=size), "no draw depends on its batch")
         case obstacles.JumpEscapes() if plan.escapes == "never":

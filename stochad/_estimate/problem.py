@@ -19,6 +19,7 @@ from stochad._estimate.surroundings import seeds_generators
 from stochad._modes.step import nested_error
 from stochad._modes.triple import NO_LIMIT
 from stochad._random.generator import Generator
+from stochad._random.running import Running
 from stochad._transforms.arguments import keeping_labels, tangents_like, unit_directions
 from stochad._types import Floats, Plain, Tangents
 
@@ -102,10 +103,15 @@ class Problem:
     def seeds_generators(self) -> bool:
         return seeds_generators(self.program) or seeds_generators(self.args)
 
+    def call(self, inputs: Sequence[Traced | Plain], rng: object) -> object:
+        """Run the program. Adapted libraries draw from `rng` meanwhile, if that is stochad's."""
+        with Running(rng if isinstance(rng, Generator) else None):
+            return self.program(self.structure.unflatten(inputs), rng, *self.args)
+
     def evaluate(
         self, inputs: Sequence[Traced], rng: Generator
     ) -> tuple[list[Traced | Plain], trees.Structure]:
-        return output_leaves(self.program(self.structure.unflatten(inputs), rng, *self.args))
+        return output_leaves(self.call(inputs, rng))
 
 
 def output_leaves(out: object) -> tuple[list[Traced | Plain], trees.Structure]:

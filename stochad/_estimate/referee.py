@@ -95,7 +95,7 @@ class Referee:
         leaves = [copy(x) if factor == 1 else x * factor for x in problem.leaves]
         leaves = [self.scalar(x) if type(x) is float else x for x in leaves]
         try:
-            out = problem.program(problem.structure.unflatten(leaves), rng, *problem.args)
+            out = problem.call(leaves, rng)
         except Exception as error:
             if self.scalar is not float:
                 raise

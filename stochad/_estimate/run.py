@@ -11,7 +11,13 @@ import numpy as np
 
 from stochad._core import Traced, active_trace
 from stochad._duals import TripleArray, triple
-from stochad._errors import StochadError, TraceError, UnsupportedOperationError, line_of
+from stochad._errors import (
+    DerivativeLostError,
+    StochadError,
+    TraceError,
+    UnsupportedOperationError,
+    line_of,
+)
 from stochad._estimate.plan import Plan
 from stochad._estimate.problem import Output, Problem
 from stochad._families import ContinuousFamily
@@ -23,13 +29,13 @@ from stochad._modes.seeds import SeedSigns
 from stochad._modes.step import nested_error
 from stochad._modes.triple import DrawRule, TripleTrace
 from stochad._noise.trace import NoiseTrace
-from stochad._obstacles import ForeignNoise, NeedsNumpyScalars, Obstacle
+from stochad._obstacles import ForeignNoise, NeedsNumpyScalars, NeedsPlainDraws, Obstacle
 from stochad._ops.base import Array, Shape
 from stochad._quick.book import Book
 from stochad._quick.draws import QuickDraws, Stream
 from stochad._random.continuous import UNIT, Scored, Uniform
 from stochad._random.generator import Generator
-from stochad._random.legacy import note_library_draw
+from stochad._random.lending import LendingGenerator, borrower
 from stochad._random.scalar import ScalarDraws, ScalarStream
 from stochad._random.source import Source
 from stochad._trees import Structure
@@ -146,7 +152,7 @@ class RunSource(Source):
 
     def spawn_key(self) -> int:
         raise UnsupportedOperationError(
-            "a run's generator can't seed another one. Pass `rng` itself to whatever draws."
+            "a run's generator can't seed another one. Use `rng.spawn`, or `rng` itself."
         )
 
 
@@ -226,7 +232,9 @@ class Run:
             try:
                 leaves, structure = (evaluate or self.problem.evaluate)(inputs, self.rng)
             except Exception as error:
-                note_library_draw(error, self.rng)
+                futile = type(self.rng) is LendingGenerator or type(error) is DerivativeLostError
+                if not futile and (library := borrower(error, self.rng)):
+                    NeedsPlainDraws(line_of(error), library=library).throw()
                 raise
             finally:
                 if self.scalars:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import contextlib
 import dis
 import functools
+import sys
 import types
 from collections.abc import Iterator
 
 from stochad._errors import LIBRARY_FOLDERS
+from stochad._libraries.jitted import names_in
 
 #: The names by which code makes or seeds a generator of NumPy's, SciPy's or Python's.
 _SEEDING = (
@@ -26,7 +28,10 @@ def within_reach(x: object, depth: int = 3) -> Iterator[object]:
     near: list[object] = []
     if isinstance(x, types.FunctionType):
         if not x.__code__.co_filename.startswith(LIBRARY_FOLDERS):
-            near += [x.__globals__.get(name) for name in _names(x.__code__)]
+            names = sorted(names_in(x.__code__))
+            near += [x.__globals__.get(name) for name in names]
+            modules = [vars(y) for y in near if type(y) is types.ModuleType and _is_users(y)]
+            near += [module.get(name) for module in modules for name in names]
             near += x.__defaults__ or ()
             for cell in x.__closure__ or ():
                 with contextlib.suppress(ValueError):  # an empty cell
@@ -49,7 +54,7 @@ def within_reach(x: object, depth: int = 3) -> Iterator[object]:
 
 def seeds_generators(program: object) -> bool:
     """Say whether any of the user's code that a program refers to may make a generator."""
-    return any(names <= _names(code) for code in _users_code(program) for names in _SEEDING)
+    return any(names <= names_in(code) for code in _users_code(program) for names in _SEEDING)
 
 
 def has_loops(program: object) -> bool:
@@ -69,6 +74,6 @@ def _loops(code: types.CodeType) -> bool:
     return not _BACKWARD.isdisjoint(code.co_code[::2]) or any(map(_loops, inner))
 
 
-def _names(code: types.CodeType) -> set[str]:
-    inner = [_names(x) for x in code.co_consts if isinstance(x, types.CodeType)]
-    return set(code.co_names).union(*inner)
+def _is_users(module: types.ModuleType) -> bool:
+    file = vars(module).get("__file__") or LIBRARY_FOLDERS[0]
+    return module.__name__ not in sys.stdlib_module_names and not file.startswith(LIBRARY_FOLDERS)

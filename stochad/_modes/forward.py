@@ -7,25 +7,12 @@ from typing import Any
 import numpy as np
 
 from stochad import _trees as trees
-from stochad._core import BatchArray, Trace, Traced, concrete, dtype_of
+from stochad._core import BatchArray, Trace, Traced, concrete, derivative_lost, dtype_of
 from stochad._duals import DualArray, dual
-from stochad._errors import BLACK_BOX, DerivativeLostError
 from stochad._modes.doubts import anywhere, examine, warn
 from stochad._modes.tangents import has_any, push_tangent
 from stochad._ops.base import Array, Op, Params, Structural, zeros
 from stochad._parallel import apply
-
-
-def derivative_lost() -> DerivativeLostError:
-    return DerivativeLostError(
-        "a value that depends on the parameters was turned into a Python number or stored in a "
-        "plain NumPy array, which can't hold its derivative. Use NumPy's functions (`np.exp` "
-        "for `math.exp`, `np.stack` for `np.array`), `import stochad.numpy as np` or make the "
-        "array with `np.zeros(n, like=p)`, "
-        "or call `stochad.stop_gradient` (`.value` on a Variable) if the derivative is not needed."
-        " For a SciPy sparse matrix, use `stochad.sparse_matmul(A, x)`. "
-        f"{BLACK_BOX}"
-    )
 
 
 def require_no_tangent(tangent: Any) -> None:

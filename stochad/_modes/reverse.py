@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from stochad._core import Trace, Traced, dtype_of, shape_of
+from stochad._core import Trace, Traced, derivative_lost, dtype_of, shape_of
 from stochad._graph import DIRECT, SUSPECT, Node, Recorder, pull_back, variable
 from stochad._modes.doubts import anywhere, warn
-from stochad._modes.forward import derivative_lost
 from stochad._modes.review import is_suspect, review
 from stochad._ops.base import Array, Elementwise, Op, Params, cast, chain, tangent_dtype
 from stochad._ops.reductions import summation

@@ -25,7 +25,12 @@ class SeedSigns:
     def __init__(self, seeds_generators: Callable[[], bool]) -> None:
         self.seeds_generators = seeds_generators
         self.drawn = self.escaped = False  # of a draw that could be a seed
+        self.mixes = False  # whether values with a tangent may hold such noise too
         self.first_step = ""  # the line at which a parameter first met a step that may have noise
+
+    def note_constant(self, passes_tangents: bool) -> None:
+        """Learn of a constant seed. Python's generator mixes a parameter into its numbers."""
+        self.seeds_generators, self.mixes = lambda: True, self.mixes or passes_tangents
 
     def note_range(self, low: Plain, high: Plain) -> None:
         self.drawn = self.drawn or bool(np.any(np.subtract(high, low, dtype=float) >= SEED_RANGE))
@@ -34,7 +39,7 @@ class SeedSigns:
         """Learn that a parameter met a step function, and say whether that has unseen noise."""
         if not self.first_step and (self.seeds_generators() or any(map(_looks_random, values))):
             self.first_step = user_line()
-        constants = [x for x, t in zip(values, tangents, strict=True) if t is None]
+        constants = [x for x, t in zip(values, tangents, strict=True) if t is None or self.mixes]
         return self.escaped or (self.seeds_generators() and any(map(_looks_random, constants)))
 
     @property

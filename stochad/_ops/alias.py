@@ -244,6 +244,10 @@ def copy(x: Array) -> Array:
     return x._clone() if isinstance(x, Traced) else x.copy() if type(x) is np.ndarray else x
 
 
+def _is_view(places: Ints, whole: Ints) -> bool:
+    return places is whole or places.base is whole or np.may_share_memory(places, whole)
+
+
 def view(op: Op, x: Array, **params: object) -> Array:
     """Apply a structural operation so that, if NumPy would make a view, writes show through."""
     if not isinstance(x, Traced) or not x.shape:
@@ -259,7 +263,7 @@ def view(op: Op, x: Array, **params: object) -> Array:
             return out
         buffer = alias_of(x).buffer
         places = op.impl(x._alias.places, **params)
-    if places is buffer.places or (np.ndim(places) and places.base is buffer.places):
+    if np.ndim(places) and _is_view(places, buffer.places):
         out._alias = Alias(buffer, places, out._clone())
     return out
 

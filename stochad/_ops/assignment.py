@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stochad._core import UFUNCS, Traced, concrete, dtype_of, operand, shape_of
+from stochad._core import UFUNCS, Traced, concrete, dtype_of, fallback, operand, shape_of
 from stochad._errors import InvalidIndexError, InvalidTypeError, InvalidValueError
 from stochad._ops import alias
 from stochad._ops.base import Array, Axes, Position, Shape, cast
-from stochad._ops.dispatch import fallback, fresh, known
+from stochad._ops.dispatch import fresh, known
 from stochad._ops.indexing import fancy, is_basic, narrowed, parse, plain_masks, take, wrap_index
 from stochad._ops.registry import Registry
 from stochad._ops.shape import cast_by_rule

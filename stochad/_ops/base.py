@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from stochad._core import Traced, bind, dtype_of, shape_of
-from stochad._errors import UnsupportedOperationError
+from stochad._errors import InvalidValueError, UnsupportedOperationError
 from stochad._kernels.elementwise import within
 from stochad._ops.points import Points
 from stochad._types import Plain, Reals
@@ -280,6 +280,17 @@ class Cast(Elementwise):
             name=name,
             discontinuous=slope is None,
         )
+
+
+def checking(name: str, holds: Callable[[Any], Any], rule: str) -> Elementwise:
+    """Define an operation that passes its operand on, if that is valid in every outcome."""
+
+    def check(x: Plain) -> Plain:
+        if not np.all(holds(x)):
+            raise InvalidValueError(rule)
+        return x
+
+    return Elementwise(check, 1, name=name)
 
 
 def _chain(slope: Plain, tangent: Plain) -> Reals:

@@ -62,6 +62,7 @@ subtract = ufunc(np.subtract, 1, -1, linear="sum")
 negative = ufunc(np.negative, -1, linear="sum")
 positive = ufunc(np.positive, 1, linear="sum")
 conjugate = ufunc(np.conjugate, 1)
+nextafter = ufunc(np.nextafter, 1, None)
 multiply = ufunc(np.multiply, lambda y: y, lambda x: x, linear="product", points=FACTORS)
 divide = ufunc(
     np.divide,
@@ -90,6 +91,9 @@ float_power = ufunc(np.float_power, *_POWER_SLOPES, points=_POWER_POINTS)
 not_negative = Elementwise(
     lambda x: x if within(x, 0) else np.where(x < 0, np.nan, x)[()], 1, name="not_negative"
 )
+#: Passes on x, with NaN where it is no valid scale or shape; and gives 0, but for x's NaN.
+positive_or_nan = Elementwise(lambda x: np.where(x > 0, x, np.nan)[()], 1, name="positive_or_nan")
+zero_or_nan = Elementwise(lambda x: np.where(x == x, 0.0, np.nan)[()], None, name="zero_or_nan")
 
 exp = ufunc(np.exp, lambda out: out)
 exp2 = ufunc(np.exp2, lambda out: LN2 * out)

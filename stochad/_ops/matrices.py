@@ -1,4 +1,4 @@
-"""Functions of whole matrices: solutions, inverses, determinants and powers."""
+"""Functions of whole matrices: solutions, inverses, determinants, powers and exponentials."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import linalg
 
 from stochad._core import operand, shape_of
-from stochad._ops.base import Array, Axes, Mixing, chain, match_ranks
+from stochad._ops.base import Array, Axes, Elementwise, Mixing, chain, match_ranks
 from stochad._ops.creation import lift
 from stochad._ops.dispatch import fresh
 from stochad._ops.linalg import matmul, swap
@@ -297,3 +298,23 @@ def _matrix_power(a: ArrayLike, n: int) -> Array:
         if bit == "1":
             result = result @ a
     return fresh(result)
+
+
+def _expm_change(a: Array, change: Array) -> Array:
+    """Return the derivative of exp(a) along a change: a corner of exp([[a, change], [0, a]])."""
+    a, change = np.broadcast_arrays(a, change)
+    # A large change would cost the exponential its accuracy. Scaling by powers of 2 loses none.
+    size = _power_of_two(np.max(np.abs(change), (-2, -1), keepdims=True, initial=0))
+    whole = expm(np.block([[a, change / size], [np.zeros(a.shape, a.dtype), a]]))
+    return whole[..., : a.shape[-1], a.shape[-1] :] * size
+
+
+_power_of_two = Elementwise(
+    lambda x: np.ldexp(np.ones_like(x), np.frexp(x)[1]), None, name="power_of_two"
+)
+expm: MatrixFunction = MatrixFunction(
+    "expm",
+    linalg.expm,
+    lambda a, out, da: _expm_change(a, da),
+    lambda a, out, g: _expm_change(swap(a), g),
+)

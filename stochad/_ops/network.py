@@ -12,15 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from stochad._core import dtype_of, shape_of
+from stochad._core import dtype_of, operand, shape_of
 from stochad._errors import InvalidIndexError, InvalidValueError
 from stochad._kernels.elementwise import all_finite, within
 from stochad._ops import elementwise as each
 from stochad._ops.base import Array, Axes, Elementwise, Mixing, cast, chain
 from stochad._ops.points import Points, kink_at_zero
-from stochad._ops.reductions import Reduction, kept_shape, summation
+from stochad._ops.reductions import Reduction, accumulating, kept_shape, summation
+from stochad._ops.registry import Registry
 from stochad._ops.structural import with_shape
 from stochad._types import Plain, Reals
+
+NUMPY = Registry()
 
 # Activations. They get floats. A slope reads the result, which the next layer keeps anyway.
 
@@ -176,6 +179,21 @@ logsumexp = Reduction(
     "logsumexp", _logsumexp, lambda x, out, axes: softmax(x, axes=axes), curved=True
 )
 standardize = Normalization("standardize", _standardize, _push_standardize, reads_operand=True)
+_log_total = accumulating(logsumexp, each.logaddexp, -np.inf)
+
+
+@NUMPY.ufunc_method(np.logaddexp, "reduce")
+def _reduce_logaddexp(
+    a: Array,
+    axis: Any = 0,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Array = None,
+) -> Array:
+    dtype = np.result_type(dtype_of(operand(a)), np.float16) if dtype is None else dtype
+    return _log_total(a, axis, dtype, out, keepdims, initial)
+
 
 # Checks on values. As operations, they see every sample and every alternative.
 

@@ -230,7 +230,7 @@ def _finish(result: Array, x: Array, axes: Axes, keepdims: bool, out: Any) -> Ar
     return deliver(with_shape(result, kept_shape(x, axes)) if keepdims else result, out)
 
 
-def _accumulating(op: Op, combine: Op, identity: int) -> Callable[..., Array]:
+def accumulating(op: Op, combine: Op, identity: float) -> Callable[..., Array]:
     def wrapper(
         a: Array,
         axis: Any = None,
@@ -314,8 +314,8 @@ def _register(wrapper: Callable[..., Array], ufunc: Any, *functions: Any) -> Cal
     return implements(*functions)(method(functions[0].__name__)(wrapper))
 
 
-_sum = _register(_accumulating(summation, each.add, 0), np.add, np.sum)
-_prod = _register(_accumulating(product, each.multiply, 1), np.multiply, np.prod)
+_sum = _register(accumulating(summation, each.add, 0), np.add, np.sum)
+_prod = _register(accumulating(product, each.multiply, 1), np.multiply, np.prod)
 _max = _register(_extreme(largest, each.maximum), np.maximum, np.max, np.amax)
 _min = _register(_extreme(smallest, each.minimum), np.minimum, np.min, np.amin)
 _any = _register(_quantifier(any_true, False), np.logical_or, np.any)
@@ -349,6 +349,8 @@ def _scan(combine: Op) -> Callable[..., Array]:
     def wrapper(a: Array, axis: int | None = None, dtype: Any = None, out: Any = None) -> Array:
         if dtype is None and combine is each.multiply:
             dtype = np.empty(0, dtype_of(operand(a))).prod().dtype
+        if dtype is None and combine is each.logaddexp:
+            dtype = np.result_type(dtype_of(operand(a)), np.float16)
         x, axis = _line_up(a, axis, dtype)
         reach = 1
         while reach < shape_of(x)[axis]:
@@ -365,6 +367,7 @@ def _scan(combine: Op) -> Callable[..., Array]:
 implements(np.cumprod)(method("cumprod")(_scan(each.multiply)))
 _scan(each.maximum)
 _scan(each.minimum)
+_scan(each.logaddexp)
 
 
 # Statistics

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from stochad._core import fallback
 from stochad._errors import UnsupportedOperationError
 from stochad._ops.base import Array, Elementwise, Slope
 
@@ -24,13 +25,21 @@ _NEUTRAL: dict[str, tuple[Any, ...]] = {
     "out": (None,),
     "subok": (True, False),
 }
+#: The options that concern an array's memory, which a call on its values alone can't serve.
+_ON_MEMORY = (*_NEUTRAL, "copy", "writeable")
 
 
-def unsupported_option(name: str, option: str) -> UnsupportedOperationError:
-    return UnsupportedOperationError(
+class OptionError(UnsupportedOperationError):
+    option: str
+
+
+def unsupported_option(name: str, option: str) -> OptionError:
+    error = OptionError(
         f"{name} has no rule for traced arrays with this value of `{option}`. Leave the option "
         "out, or call the function on `stochad.stop_gradient(x)` if its derivative is not needed."
     )
+    error.option = option
+    return error
 
 
 def require_neutral(name: str, option: str, value: object) -> None:
@@ -53,17 +62,25 @@ def checked(
     accepted = frozenset(spec.args + spec.kwonlyargs)
     count = None if spec.varargs else len(spec.args)
 
-    def call(_owner: Any, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
+    def by_rule(args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
         if count is not None and len(args) > count:
             names = dict(enumerate(_positional_names(original)))
             for i in range(count, len(args)):
                 require_neutral(name, names.get(i, f"argument {i + 1}"), args[i])
             args = args[:count]
-        if kwargs and not accepted.issuperset(kwargs):
+        if kwargs and not (spec.varkw or accepted.issuperset(kwargs)):
             for option in kwargs.keys() - accepted:
                 require_neutral(name, option, kwargs[option])
             kwargs = {option: kwargs[option] for option in kwargs.keys() & accepted}
         return wrapper(*args, **kwargs)
+
+    def call(_owner: Any, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
+        try:
+            return by_rule(args, kwargs)
+        except OptionError as error:
+            if (option := error.option) in _ON_MEMORY:
+                raise
+        return fallback(original, args, kwargs, option)
 
     return call
 

@@ -11,6 +11,7 @@ from scipy import special
 
 from stochad._errors import UnsupportedOperationError
 from stochad._kernels.elementwise import sizes_between
+from stochad._ops import elementwise as each
 from stochad._ops.base import Array, Elementwise, chain
 from stochad._ops.elementwise import ROOT_PI, digamma, expit, not_negative, where
 from stochad._ops.points import CREST, POLE, ROOT, TROUGH, Points, beyond
@@ -64,14 +65,6 @@ def _rgamma_slope(x: Array, out: Array) -> Array:
     return where(left, reflected, -out * digamma(y))
 
 
-def _gamma_density(x: Array, y: Array) -> Array:
-    return np.exp(xlogy(x - 1, y) - y - special.gammaln(x))
-
-
-def _beta_density(x: Array, y: Array, z: Array) -> Array:
-    return np.exp(xlogy(x - 1, z) + xlog1py(y - 1, -z) - betaln(x, y))
-
-
 gamma = ufunc(special.gamma, lambda x, out: out * digamma(x), points=POLE)
 rgamma = ufunc(special.rgamma, _rgamma_slope)
 beta = ufunc(
@@ -86,11 +79,9 @@ betaln = ufunc(
     lambda x, y: digamma(y) - digamma(x + y),
     points=POLE,
 )
-# At the ends of its support, a density may be zero or infinite.
-_ENDS = Points(steep=(_at_ends := beyond(0, 1)), flat=_at_ends)
-gammainc = family(special.gammainc, _gamma_density, _ENDS)
-gammaincc = family(special.gammaincc, lambda x, y: -_gamma_density(x, y), _ENDS)
-betainc = family(special.betainc, _beta_density, _ENDS)
+loggamma = ufunc(special.loggamma, lambda x: digamma(not_negative(x)), points=POLE)
+log1p = ufunc(special.log1p, *each.log1p.slopes, points=POLE)
+expm1 = ufunc(special.expm1, *each.expm1.slopes)
 
 # Error functions and log-probabilities
 
@@ -108,6 +99,7 @@ erfcinv = ufunc(special.erfcinv, lambda out: -ROOT_PI / 2 * np.exp(out * out), p
 erfcx = ufunc(special.erfcx, _erfcx_slope)
 # The density over the distribution function, in a form where neither underflows.
 log_ndtr = ufunc(special.log_ndtr, lambda x: math.sqrt(2 / math.pi) / erfcx(-math.sqrt(0.5) * x))
+ndtri_exp = ufunc(special.ndtri_exp, lambda out: 1 / log_ndtr.slope(0, (out,), out), points=POLE)
 log_expit = ufunc(special.log_expit, lambda x: expit(-x))
 
 # Entropies. Where x is 0, the term is flat in y, even at y = 0.

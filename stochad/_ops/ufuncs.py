@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from stochad._core import UFUNC_METHODS, UFUNCS, dtype_of, operand, shape_of
+from stochad._core import UFUNC_METHODS, UFUNCS, dtype_of, fallback, operand, shape_of
 from stochad._ops import alias
 from stochad._ops.assignment import apply_at
 from stochad._ops.base import Array, cast, reshape
-from stochad._ops.dispatch import deliver, fallback, is_weak
+from stochad._ops.dispatch import deliver, is_weak
 from stochad._ops.registry import require_neutral, unsupported_option
 
 

@@ -397,6 +397,17 @@ cdef class QuickDraws:
             x = self.draw(INTEGERS, 0 if high is None else low, low if high is None else high, size)
         return super().integers(low, high, size, *args, **kwargs) if x is None else x
 
+    def randint(self, low, high=None, size=None, dtype=int):
+        x = None
+        if dtype is int:
+            x = self.draw(INTEGERS, 0 if high is None else low, low if high is None else high, size)
+        if x is None:
+            return super().randint(low, high, size, dtype)
+        return x if cnp.PyArray_Check(x) else self.integer(x)
+
+    def rand(self, *shape):
+        return self.random(shape or None)
+
     def normal(self, loc=0.0, scale=1.0, size=None):
         x = self.draw(PLACED + laws.NORMAL, loc, scale, size)
         return super().normal(loc, scale, size) if x is None else x
@@ -451,7 +462,9 @@ cdef class QuickDraws:
             count = a if counted else len(a)
             if p is None:
                 x = self.draw(INTEGERS, 0, count, size)
-            elif isinstance(p, (list, tuple, cnp.ndarray, Tracked)) and np.shape(p) == (count,):
+            elif isinstance(p, (list, tuple)):
+                x = self.classes(p, size) if len(p) == count else None
+            elif isinstance(p, (cnp.ndarray, Tracked)) and p.shape == (count,):
                 x = self.classes(p, size)
         if x is None:
             return super().choice(a, size, replace, p, *args, **kwargs)

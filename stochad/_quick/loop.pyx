@@ -8,6 +8,7 @@ from stochad._kernels.tape cimport Slope
 from stochad._quick.book cimport Book
 from stochad._quick.draws cimport Stream
 from stochad._quick.tracked cimport Operand, Tracked, operand_of, own, slope_at
+from stochad._random.running cimport Running, running
 
 cnp.import_array()
 
@@ -24,8 +25,11 @@ def run_samples(samples, Book book not None, Stream stream not None, uint64_t ke
     cdef tuple args = samples.args
     program, rng, trace, unflatten = samples.program, samples.rng, book.trace, samples.unflatten
     cdef bint lone = samples.lone, plain_number = False
+    cdef Running run = running()
+    if run is None:
+        raise AssertionError("a program is called inside `Running`")
     for row in range(book.ledger.count):
-        book.row = row
+        book.row, run.seeds = row, None
         stream.begin(key, start + row)
         # Only the general path leaves anything in the trace.
         if trace.overhead != overhead or trace.watches_steps or book.trace.noise_escaped:

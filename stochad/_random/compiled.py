@@ -21,8 +21,9 @@ from stochad._obstacles import Abandoned
 
 NO_STREAM = (
     "stochad.Generator is no generator of NumPy's, and has no bit generator to hand to "
-    "`np.random.default_rng` or to compiled code. Draw with its own methods, or outside a "
-    "derivative pass a `np.random.Generator`."
+    "`np.random.default_rng` or to compiled code. Draw with its own methods, as "
+    "`stochad.numpy.random.default_rng` and `stochad.adapt` do; or outside a derivative, pass a "
+    "`np.random.Generator`."
 )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import ClassVar, NoReturn
 
@@ -17,6 +18,7 @@ from stochad._kernels import laws
 from stochad._kernels.laws import Law
 from stochad._modes.forward import DualTrace
 from stochad._ops.base import Array, Elementwise, cast
+from stochad._ops.incomplete import difference, log_beta_density, log_gamma_density
 from stochad._random.discrete import Discrete
 from stochad._random.domain import (
     FINITE,
@@ -30,8 +32,6 @@ from stochad._random.domain import (
 )
 from stochad._types import Floats, Plain, Reals
 
-#: The step of the differences in a shape's logarithm. It balances their two errors near 1e-11.
-STEP = 0.004
 #: Smaller shapes, 0 among them, act as this one: their draws all underflow alike.
 LEAST_SHAPE = 1e-100
 #: Where log x is below this, the CDF's leading power of x is exact to rounding.
@@ -56,6 +56,27 @@ class Continuous(ContinuousFamily):
 
     def rarity(self, *params: Plain) -> Plain | None:
         return functools.reduce(np.minimum, params[: self.shapes]) if self.shapes else None
+
+    def log_density(self, x: Array, *params: Array) -> Array:
+        """Return log f(x), by operations. It serves the score and `stochad.scipy.stats` alike."""
+        raise NotImplementedError
+
+    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
+        slopes = partials(functools.partial(self.log_density, x), params)
+        return tuple(interior(np.isfinite(slope), slope) for slope in slopes)
+
+
+@np.errstate(all="ignore")
+def partials(function: Callable[..., Array], params: Sequence[Plain]) -> tuple[Reals, ...]:
+    """Return an elementwise function's slope in each of its plain arguments."""
+    values = [floats(x)[()] for x in params]
+
+    def slope(i: int) -> Reals:
+        with DualTrace() as trace:
+            moved = dual(trace, values[i], np.ones_like(values[i])[()])
+            return trace.slope(function(*values[:i], moved, *values[i + 1 :]))
+
+    return tuple(map(slope, range(len(params))))
 
 
 class Scored(Discrete):
@@ -88,14 +109,7 @@ class Scored(Discrete):
         return None if (mean := self.mean(*params)) is None else np.abs(mean)
 
     def mean_slopes(self, *params: Plain) -> Slopes:
-        values = list(map(floats, params))
-
-        def slope(i: int) -> Plain:
-            with DualTrace() as trace:
-                moved = dual(trace, values[i][()], np.ones_like(values[i])[()])
-                return trace.slope(self.family.mean(*values[:i], moved, *values[i + 1 :]))
-
-        return tuple(map(slope, range(len(params))))
+        return partials(self.family.mean, params)
 
 
 class LocationScale(Continuous):
@@ -210,9 +224,8 @@ class Gamma(Continuous):
     def mean(self, *params: Array) -> Array:
         return params[0] * params[1]
 
-    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
-        shape, scale = map(positive, params)
-        return np.log(positive(x) / scale) - special.digamma(shape), (x / scale - shape) / scale
+    def log_density(self, x: Array, *params: Array) -> Array:
+        return log_gamma_density(x, *params)
 
 
 class Beta(Continuous):
@@ -226,13 +239,30 @@ class Beta(Continuous):
     def mean(self, *params: Array) -> Array:
         return params[0] / (params[0] + params[1])
 
-    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
-        a, b = map(floats, params)
-        both = special.digamma(a + b)
-        return (
-            np.log(positive(x)) - special.digamma(a) + both,
-            np.log(positive(1 - x)) - special.digamma(b) + both,
-        )
+    def log_density(self, x: Array, *params: Array) -> Array:
+        return log_beta_density(x, *params)
+
+
+class Placed(Continuous):
+    """A family with a location and a scale, after its own parameters."""
+
+    def __init__(self, family: Continuous) -> None:
+        self.family, self.name = family, family.name
+
+    def check(self, *params: Plain) -> None:
+        self.family.check(*params[:-2])
+        NORMAL.domains["loc"].check(self.name, "loc", params[-2])
+        NORMAL.domains["scale"].check(self.name, "scale", params[-1])
+
+    def transform(self, u: Array, *params: Array) -> Array:
+        return LocationScale.placed(self.family.transform(u, *params[:-2]), *params[-2:])
+
+    def mean(self, *params: Array) -> Array:
+        return LocationScale.placed(self.family.mean(*params[:-2]), *params[-2:])
+
+    def log_density(self, x: Array, *params: Array) -> Array:
+        *own, loc, scale = params
+        return self.family.log_density((x - loc) / scale, *own) - np.log(scale)
 
 
 def positive(x: Plain) -> Reals:
@@ -260,12 +290,8 @@ def _logit_beta_quantile(a: Plain, b: Plain, u: Reals) -> Reals:
 
 
 def shape_slope(quantile: Callable[[Array], Array], shape: Array) -> Array:
-    """Differentiate by four-point differences in log(shape). Being operations, they nest."""
-    near, far = (
-        quantile(shape * float(np.exp(step))) - quantile(shape * float(np.exp(-step)))
-        for step in (STEP, 2 * STEP)
-    )
-    return (8 * near - far) / (12 * STEP * np.maximum(shape, LEAST_SHAPE))
+    """Differentiate by differences in log(shape)."""
+    return difference(lambda h: quantile(shape * math.exp(h))) / np.maximum(shape, LEAST_SHAPE)
 
 
 def _logit_beta_spread(a: Array, b: Array, logit: Array) -> Array:

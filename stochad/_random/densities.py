@@ -12,6 +12,7 @@ from scipy import special
 
 from stochad._kernels.laws import Law
 from stochad._ops.base import Array, Elementwise, cast
+from stochad._ops.incomplete import log_student_density
 from stochad._random.continuous import (
     GAMMA,
     Continuous,
@@ -70,9 +71,9 @@ class Weibull(Continuous):
     def mean(self, *params: Array) -> Array:
         return np.exp(special.gammaln(1 + 1 / params[0]))
 
-    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
-        a = floats(params[0])
-        return (1 / a + np.log(positive(x)) * (1 - x**a),)
+    def log_density(self, x: Array, *params: Array) -> Array:
+        (a,) = params
+        return np.log(a) + special.xlogy(a - 1, x) - np.power(x, a)
 
 
 class Pareto(Continuous):
@@ -130,8 +131,8 @@ class ChiSquare(Continuous):
     def mean(self, *params: Array) -> Array:
         return params[0]
 
-    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
-        return (GAMMA.score(x, floats(params[0]) / 2, 2.0)[0] / 2,)
+    def log_density(self, x: Array, *params: Array) -> Array:
+        return GAMMA.log_density(x, params[0] / 2, 2.0)
 
 
 class LogGamma(Continuous):
@@ -170,9 +171,8 @@ class StandardT(Continuous):
     def mean(self, *params: Array) -> Array:
         return np.where(params[0] > 2, 0 * params[0], np.nan)
 
-    def score(self, x: Reals, *params: Plain) -> tuple[Reals, ...]:
-        df = floats(params[0])
-        return (FISHER.score(x * x, 1.0, df)[1],)
+    def log_density(self, x: Array, *params: Array) -> Array:
+        return log_student_density(x, *params)
 
 
 class Fisher(Continuous):

@@ -372,7 +372,7 @@ class Integers(Discrete):
     )
     counts = (True, True)
 
-    def __init__(self, least: float = -LARGEST_COUNT, most: float = LARGEST_COUNT) -> None:
+    def __init__(self, least: int = -(2**63), most: int = 2**63 - 1) -> None:
         """`least` and `most` are what the type that the draws are meant for can hold."""
         self.least, self.most = least, most
 

@@ -31,9 +31,12 @@ from stochad._random.arguments import (
     population,
 )
 from stochad._random.categorical import CATEGORICAL, LEFTOVERS
+from stochad._random.domain import LARGEST_COUNT
 from stochad._random.legacy import LegacyMethods
 from stochad._random.multinomial import multinomial
 from stochad._random.multivariate import MultivariateMethods
+from stochad._random.running import running
+from stochad._random.seeding import note_integers
 from stochad._random.selection import selection
 from stochad._random.source import Seed, Source
 from stochad._random.univariate import UnivariateMethods
@@ -76,6 +79,23 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
     def __reduce__(self) -> tuple[object, ...]:
         # Pickle's default would ask `__class__`, and a copy must not share the count of draws.
         return Generator._from_source, (copy.copy(self._source),)
+
+    def spawn(self, n_children: int) -> list[Generator]:
+        """Return generators whose draws are independent of this one's, and of each other's.
+
+        Those of an estimate's `rng` take their turns on its stream, which has the same law.
+
+        Examples
+        --------
+        >>> first, second = Generator(0).spawn(2)
+        >>> first.random() != second.random()
+        True
+        """
+        if (count := operator.index(n_children)) < 0:
+            raise InvalidValueError(f"spawn: n_children can't be negative, and is {count}")
+        if (run := running()) is not None and run.rng is self:
+            return [self] * count
+        return [Generator(self) for _ in range(count)]
 
     def bernoulli(self, p: ArrayLike, size: Size = None) -> Array:
         """Draw 1 with probability p, and otherwise 0.
@@ -172,7 +192,7 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
     ) -> Array:
         """Draw from low, ..., high - 1, or from 0, ..., low - 1: P(k) = 1 / (high - low).
 
-        With `endpoint`, high itself can be drawn. The bounds must lie within ±1e15.
+        With `endpoint`, high itself can be drawn. Bounds beyond ±1e15 must be plain integers.
 
         Examples
         --------
@@ -180,15 +200,30 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         array([1, 2, 3, 4, 5, 6])
         """
         low, high = (0, operand(low)) if high is None else (operand(low), operand(high))
+        low, high = (int(x) if isinstance(x, np.integer) else x for x in (low, high))
         family = discrete.integers_of(np.dtype(dtype))
         if endpoint:
             # A narrow type could overflow.
             high = (high if type(high) is int else cast(high, np.float64)) + 1
         shape = draw_shape(size, shape_of(low), shape_of(high))
-        x = cast(self._source.discrete(family, shape, low, high), dtype)
+        if _is_vast(low, high) and family.least <= low < high <= family.most + 1:
+            x = cast(self._vast(shape, low, high), dtype)
+        else:
+            x = cast(self._source.discrete(family, shape, low, high), dtype)
+        note_integers(self, x, low, high)
         if size is None and dtype is not int and dtype is not bool:
             return x[()] if isinstance(x, np.ndarray) and not shape else x
         return boxed(x, size)
+
+    def _vast(self, shape: Shape, low: int, high: int) -> Array:
+        """Draw in two parts, modulo 2⁶⁴. The top outcomes that fill no block are never drawn."""
+        block = 1 << max((high - low).bit_length() - 48, 0)
+        coarse, fine = (
+            cast(self._source.discrete(discrete.INTEGERS, shape, 0, n), np.uint64)
+            for n in ((high - low) // block, block)
+        )
+        with np.errstate(over="ignore"):
+            return coarse * np.uint64(block) + fine + np.uint64(low % 2**64)
 
     def choice(
         self,
@@ -417,6 +452,11 @@ class Generator(UnivariateMethods, MultivariateMethods, LegacyMethods):
         0.2
         """
         return self._continuous(continuous.BETA, size, a, b)
+
+
+def _is_vast(*bounds: Array) -> bool:
+    whole = all(type(x) is int for x in bounds)
+    return whole and max(map(abs, bounds)) > LARGEST_COUNT
 
 
 def _length(name: str, n: Array) -> Array:

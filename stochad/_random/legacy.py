@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import traceback
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -15,7 +14,6 @@ from stochad._ops.base import Array
 from stochad._random.arguments import Size
 from stochad._random.compiled import NO_STREAM, LentStream, NoStreamError
 
-FROM_A_TABLE = "Draw from a table of its probabilities with `rng.choice`."
 NO_STATE = "Pass `rng` itself to whatever draws, or make a new `stochad.Generator(seed)`."
 
 
@@ -101,26 +99,9 @@ class LegacyMethods:
         """
         return self.random(size)
 
-    zipf = _left_out("zipf", FROM_A_TABLE)
-    logseries = _left_out("logseries", FROM_A_TABLE)
-    vonmises = _left_out("vonmises", "For a random angle, wrap a draw from `rng.normal`.")
     bytes = _left_out("bytes", "Use `rng.integers(256, size=length, dtype=np.uint8)`.")
     random_integers = _left_out("random_integers", "Use `rng.integers` with `endpoint=True`.")
     tomaxint = _left_out("tomaxint", "Use `rng.integers`.")
-    spawn = _left_out("spawn", NO_STATE)
     seed = _left_out("seed", NO_STATE)
     get_state = _left_out("get_state", NO_STATE)
     set_state = _left_out("set_state", NO_STATE)
-
-
-def note_library_draw(error: Exception, rng: LegacyMethods) -> None:
-    """Name the cause of an error in a library that got a run's generator as its `random_state`."""
-    for frame, _ in traceback.walk_tb(error.__traceback__):
-        library = frame.f_globals.get("__name__", "").partition(".")[0]
-        if library in ("scipy", "sklearn") and frame.f_locals.get("random_state") is rng:
-            error.add_note(
-                f"{library} got `rng` as its random_state here, and not all of its functions work "
-                "on an estimate's traced draws. Use a method of `rng`, or define the law with "
-                "`stochad.continuous_distribution` or `stochad.discrete_distribution`."
-            )
-            return

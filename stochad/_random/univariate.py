@@ -9,8 +9,11 @@ from stochad._ops.base import Array
 from stochad._random import densities
 from stochad._random.arguments import Size, boxed, draw_shape
 from stochad._random.base import Methods
+from stochad._random.circular import VON_MISES
+from stochad._random.continuous import Placed
 from stochad._random.discrete import POISSON
 from stochad._random.hypergeometric import HYPERGEOMETRIC
+from stochad._random.series import LOGARITHMIC, ZIPF
 
 
 class UnivariateMethods(Methods):
@@ -191,3 +194,41 @@ class UnivariateMethods(Methods):
         3.0
         """
         return self._discrete(HYPERGEOMETRIC, size, ngood, nbad, nsample)
+
+    def vonmises(self, mu: ArrayLike, kappa: ArrayLike, size: Size = None) -> Array:
+        """Draw an angle between -π and π: f(x) ∝ exp(kappa · cos(x - mu)).
+
+        Examples
+        --------
+        >>> print(sa.Generator(0).vonmises(1.0, 50.0, size=10_000).mean().round(1))
+        1.0
+        """
+        return self._continuous(VON_MISES, size, mu, kappa)
+
+    def zipf(self, a: ArrayLike, size: Size = None) -> Array:
+        """Draw a rank: P(k) ∝ k⁻ᵃ, for k ≥ 1 that fit in 64 bits.
+
+        Examples
+        --------
+        >>> print(sa.Generator(0).zipf(4.0, size=100_000).mean().round(1))
+        1.1
+        """
+        return self._discrete(ZIPF, size, a)
+
+    def logseries(self, p: ArrayLike, size: Size = None) -> Array:
+        """Draw from the logarithmic series: P(k) = -pᵏ / (k log(1 - p)), for k ≥ 1.
+
+        Examples
+        --------
+        >>> print(sa.Generator(0).logseries(0.5, size=100_000).mean().round(1))
+        1.4
+        """
+        return self._discrete(LOGARITHMIC, size, p)
+
+    # SciPy's forms of two laws. With all the parameters inside the draw, each has a score.
+
+    def _scaled_weibull(self, a: ArrayLike, scale: ArrayLike, size: Size) -> Array:
+        return self._continuous(Placed(densities.WEIBULL), size, a, 0, scale)
+
+    def _placed_t(self, df: ArrayLike, loc: ArrayLike, scale: ArrayLike, size: Size) -> Array:
+        return self._continuous(Placed(densities.STANDARD_T), size, df, loc, scale)

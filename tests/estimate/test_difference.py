@@ -31,7 +31,7 @@ BLACK_BOXES = {
     "np.random": (lambda p, rng: np.sum(np.random.random(20) < p), 20),
     "random": (lambda p, rng: sum(random.random() < p for _ in range(20)), 20),
     "its own generator": (lambda p, rng: np.random.default_rng(rng).normal(p * p), 1),
-    "a sampler that stochad lacks": (lambda p, rng: p * np.cos(rng.vonmises(0, 1)), 0.44639),
+    "a sampler that stochad lacks": (lambda p, rng: p * rng.bytes(1)[0], 127.5),
 }
 
 

@@ -29,6 +29,7 @@ NARROWING = {**ABSORBING, "narrows": True}
 COMPILED = {"method": "score", "engine": "compiled"}
 INTERPRETERS = [name for name in ENGINES if name != "compiled"]
 REUSED = o.NoiseReused(site="a site")
+BORROWS = o.NeedsPlainDraws(library="scipy")
 KEEP, DISCARD, REFUSE = "keep", "discard", "refuse"
 
 
@@ -45,6 +46,8 @@ TABLE = [
     ({}, o.RareOutcomes(one_in=1e4), {}, KEEP),
     ({}, o.ForeignNoise(), {}, KEEP),
     ({}, o.NeedsNumpyScalars(error="AttributeError"), {"scalars": "numpy"}, DISCARD),
+    ({}, BORROWS, {"engine": "single", "lends": True, "quick": False}, DISCARD),
+    (fixed("engine"), BORROWS, None, REFUSE),
     ({}, o.PlainRunDiffers(sample=3), {"engine": "single"}, DISCARD),
     ({}, o.PlainRunDiffers(sample=3, repeatable=False), None, REFUSE),
     ({"engine": "single"}, o.PlainRunDiffers(sample=3), None, REFUSE),

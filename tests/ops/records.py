@@ -11,6 +11,8 @@ from tests.ops import records_numerics  # noqa: F401
 from tests.ops import records_linalg  # noqa: F401
 from tests.ops import records_assignment  # noqa: F401
 from tests.ops import records_conv  # noqa: F401
+from tests.ops import records_binning  # noqa: F401
+from tests.ops import records_scipy  # noqa: F401
 from tests.ops.records_base import RECORDS, Record
 
 __all__ = ["RECORDS", "Record"]

@@ -124,7 +124,7 @@ def test_a_python_float_is_as_weak_as_in_numpy(function):
         (lambda x: np.copy(x, "F"), "numpy.copy.*`(order|argument 2)`"),
         (lambda x: x.var(mean=x), "ndarray.var.*`mean`"),
         (lambda x: np.add(x, x, order="F"), "numpy.add.*`order`"),
-        (lambda x: np.add.reduceat(x, [0]), "numpy.add.reduceat"),
+        (lambda x: np.hypot.reduceat(x, [0]), "numpy.hypot.reduceat"),
         (lambda x: np.spacing(x, dtype=float), "spacing"),
     ],
 )

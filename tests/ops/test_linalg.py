@@ -42,8 +42,7 @@ def test_gradient(function, point, expected, mode):
 @pytest.mark.parametrize(
     ("function", "words"),
     [
-        (lambda a: special.gammainc(a, 0.5), "gammainc.*last argument"),
-        (lambda a: special.betainc(1, a, a / 2), "betainc.*last argument"),
+        (lambda a: special.iv(a, 0.5), "iv.*last argument"),
         (lambda a: linalg.svd(a).S, "full_matrices=False"),
         (lambda a: linalg.qr(a, "complete").R, "reduced"),
     ],
@@ -57,12 +56,13 @@ def test_a_missing_derivative_is_named(function, words, mode):
 def test_a_shape_parameter_may_jump_but_not_slide(mode):
     def estimate(shape):
         def program(p, rng):
-            return special.gammainc(shape(p, rng.binomial(1, p)), 1.0)
+            return special.iv(shape(p, rng.binomial(1, p)), 1.0)
 
         return sa.derivative_estimate(program, 0.3, samples=500, rng=0, mode=mode)
 
     jumping = estimate(lambda p, heads: 1.0 + heads)
-    assert abs(jumping.derivative + np.exp(-1)) <= 4.5 * jumping.stderr + 1e-9
+    step = special.iv(2, 1.0) - special.iv(1, 1.0)
+    assert abs(jumping.derivative - step) <= 4.5 * jumping.stderr + 1e-9
     with pytest.raises(sa.UnsupportedOperationError, match="last argument"):
         estimate(lambda p, heads: p + heads)
 

@@ -177,7 +177,7 @@ def test_a_change_stays_within_its_core(record):
             cores, out_core = op.cores(args, [k in jumping for k in range(len(args))], **params)
             for i in (k for k in jumping if np.size(args[k])):
                 changed = np.array(args[i])
-                definite = op.name == "cholesky"
+                definite = op.name in ("cholesky", "solve")
                 changed.flat[-1] = changed.flat[-1] + 1 if definite else not changed.flat[-1]
                 other = op(*args[:i], changed, *args[i + 1 :], **params)
                 moved = without(out_core, ~np.isclose(other, out, rtol=1e-12, atol=1e-12))

@@ -173,7 +173,7 @@ def test_parameters_may_be_batched():
         (lambda rng: rng.multinomial(3, [np.inf, 1]), ValueError, "pvals"),
         (lambda rng: rng.multinomial(-3, [1]), ValueError, "n must be"),
         (lambda rng: rng.integers(0), ValueError, "below high"),
-        (lambda rng: rng.integers(2**63), ValueError, "1e15"),
+        (lambda rng: rng.integers([2**62, 1]), ValueError, "1e15"),
         (lambda rng: rng.integers(300, dtype=np.uint8), ValueError, "0 to 255"),
         (lambda rng: rng.integers(3, dtype=float), TypeError, "dtype"),
         (lambda rng: rng.choice(0), ValueError, "above 0"),

@@ -337,8 +337,8 @@ def test_shuffle_refuses_what_it_cannot_change():
 def test_every_method_of_numpys_is_there():
     names = {*dir(np.random.Generator), *dir(np.random.RandomState)} - {"bit_generator"}
     assert not [name for name in names if name[0] != "_" and not hasattr(sa.Generator, name)]
-    with pytest.raises(sa.UnsupportedOperationError, match="zipf"):
-        sa.Generator(0).zipf(2.0)
+    with pytest.raises(sa.UnsupportedOperationError, match="bytes"):
+        sa.Generator(0).bytes(2)
 
 
 @pytest.mark.parametrize("law", [stats.gamma(2.0), stats.t(3.0), stats.fisk(3.0)])
@@ -404,12 +404,16 @@ def test_a_compiled_sampler_on_an_ended_run_warns():
         stats.nchypergeom_fisher.rvs(20, 7, 5, 1.5, random_state=kept[0])
 
 
-def test_an_error_in_scipy_names_the_random_state():
+@pytest.mark.parametrize("method", ["triple", "score"])
+def test_a_sampler_that_fails_on_traced_draws_gets_plain_ones(method):
     def program(p, rng):
-        return p * stats.gennorm.rvs(1.5, random_state=rng)
+        return rng.poisson(p) * stats.gennorm.rvs(1.5, size=2, random_state=rng).var(ddof=1)
 
-    with pytest.raises((ValueError, TypeError), match="scipy got `rng` as its random_state"):
-        sa.derivative_estimate(program, 0.5)
+    estimate = sa.derivative_estimate(program, 0.5, samples=600, rng=0, method=method)
+    assert abs(estimate.derivative - stats.gennorm.var(1.5)) < 4.5 * estimate.stderr < 0.5
+    assert "a sampler of scipy that needs plain draws" in " ".join(estimate.notes)
+    with pytest.raises(ValueError, match="Domain error"):
+        sa.derivative_estimate(lambda p, rng: p * stats.gennorm.rvs(-1, random_state=rng), 0.5)
 
 
 def test_a_runs_generator_has_shallow_copies_only():

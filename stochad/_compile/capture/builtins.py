@@ -27,6 +27,7 @@ from stochad._compile.capture.functions import as_shape
 from stochad._compile.capture.operators import elementwise, operate, truth
 from stochad._compile.capture.scalars import cast, ufunc
 from stochad._compile.capture.values import (
+    GENERATOR,
     NUMBERS,
     UNDEFINED,
     Choice,
@@ -39,6 +40,8 @@ from stochad._compile.capture.values import (
     present,
 )
 from stochad._compile.ir import BOOL, FLOAT, INT, Atom, Var, refuse
+from stochad._random.generator import Generator
+from stochad._random.running import Running
 
 
 def number(x: Value) -> Atom:
@@ -49,7 +52,10 @@ def number(x: Value) -> Atom:
 
 
 def to_int(x: Value) -> Atom:
-    return cast(number(x), INT, True)
+    out, seeds = cast(x := number(x), INT, True), now().seeds
+    if isinstance(x, Var) and x in seeds:
+        seeds[out] = seeds[x]
+    return out
 
 
 def to_float(x: Value) -> Atom:
@@ -251,6 +257,9 @@ def dict_view(part: int | None) -> Callable[[Value], Series]:
 
 
 def is_instance(x: Value, kinds: Any) -> Atom:
+    if x is GENERATOR:
+        with Running(Generator(0)) as run:
+            return isinstance(run.rng, kinds)
     if isinstance(x, Maybe):
         return choices.pick([isinstance(None, kinds), is_instance(x.value, kinds)], x.present)
     if isinstance(x, Choice):

@@ -49,17 +49,13 @@ from stochad._compile.capture.values import (
 )
 from stochad._compile.ir import Var, refuse
 from stochad._compile.operations import ELEMENTWISE
+from stochad._libraries.numbers import UFUNCS_OF
 from stochad._ops.base import Elementwise
 
-_ARC = {f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
 _MATH = {
-    **{
-        name: getattr(np, name) for name in ELEMENTWISE if hasattr(math, name) and hasattr(np, name)
-    },
-    **{name: getattr(np, own) for name, own in _ARC.items()},
-    **{"pow": np.power, "erf": special.erf, "erfc": special.erfc, "lgamma": special.gammaln},
+    **{name: getattr(np, name) for name in ("floor", "ceil", "trunc", "hypot")},
+    **{f.__name__: own for f, own in UFUNCS_OF.items() if own.__name__ in ELEMENTWISE},
 }
-del _MATH["remainder"]  # That of `math` rounds to nearest.
 
 
 def attribute(x: Value, name: str) -> Value:
@@ -117,10 +113,10 @@ def _ufunc(function: np.ufunc, *args: Value, out: Value = None) -> Value:
 
 
 def _operation(op: Elementwise, *args: Value) -> Value:
-    """Apply one of stochad's own operations, as the slopes of the others do."""
+    """Apply one of stochad's own operations, as slopes and SciPy's stand-ins do."""
     if op.name not in ELEMENTWISE:
-        refuse(f"needs {op.name} for a derivative, which the compiler doesn't have")
-    return ir.apply(op.name, ir.FLOAT, *args)
+        refuse(f"needs {op.name}, which the compiler doesn't have")
+    return arrays.mapped(functools.partial(ir.apply, op.name, ir.FLOAT), *args)
 
 
 def _converter(kind: type) -> Primitive:

@@ -67,6 +67,14 @@ class OpenLoop:
     carried: dict[Slot, Any] = dataclasses.field(default_factory=dict)
 
 
+@dataclasses.dataclass(eq=False)
+class Seed:
+    """A draw that could seed a generator: where it was made, and the kinds that it has seeded."""
+
+    loops: tuple[OpenLoop, ...]
+    kinds: set[type] = dataclasses.field(default_factory=set)
+
+
 @dataclasses.dataclass
 class Capture:
     hints: Hints
@@ -91,6 +99,7 @@ class Capture:
     #: The buffers that were written to, each with a line that does so; and those that escaped.
     written: dict[Any, str] = dataclasses.field(default_factory=dict)
     escaped: list[Any] = dataclasses.field(default_factory=list)
+    seeds: dict[Var, Seed] = dataclasses.field(default_factory=dict)
     #: The code that begins a sample.
     prologue: list[Any] = dataclasses.field(default_factory=list)
     evaluated: int = 0

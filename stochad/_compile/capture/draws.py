@@ -16,7 +16,7 @@ from stochad._compile import ir
 from stochad._compile.capture import arrays, functions, indexing, scalars
 from stochad._compile.capture.arrays import Array, Place, Reader
 from stochad._compile.capture.containers import operand
-from stochad._compile.capture.context import Value, require
+from stochad._compile.capture.context import Seed, Value, now, require
 from stochad._compile.capture.scalars import cast, ufunc
 from stochad._compile.ir import BOOL, FLOAT, INT, Atom, Var, apply, equal, refuse
 from stochad._modes.seeds import SEED_RANGE
@@ -116,7 +116,12 @@ def integers(
         return cast(x, scalars.supported(np.dtype(dtype)), checked=True)
 
     x = _drawn(one, size, *((0, low) if high is None else (low, high)))
-    return x if isinstance(x, Array) else cast(x, x.dtype, dtype is int or dtype is bool)
+    if isinstance(x, Array):
+        return x
+    x, span = cast(x, x.dtype, dtype is int or dtype is bool), low if high is None else high - low
+    if isinstance(span, int | np.integer) and span >= SEED_RANGE:
+        now().seeds[x] = Seed(tuple(now().loops))
+    return x
 
 
 def categorical(p: Value, size: Value = None) -> Value:
@@ -222,11 +227,13 @@ def lognormal(mean: Value = 0.0, sigma: Value = 1.0, size: Value = None) -> Valu
     return _drawn(lambda u, *x: ufunc(np.exp, _placed("normal", u, *x)), size, mean, sigma)
 
 
-def weibull(a: Value, size: Value = None) -> Value:
-    def one(u: Var, a: Atom) -> Atom:
-        return ufunc(np.exp, ufunc(np.log, _law("exponential", u)) / _positive(a))
+def _weibull(u: Var, a: Atom, scale: Atom = None) -> Atom:
+    power = ufunc(np.log, _law("exponential", u)) / _positive(a)
+    return ufunc(np.exp, power if scale is None else power + ufunc(np.log, scale))
 
-    return _drawn(one, size, a)
+
+def weibull(a: Value, size: Value = None) -> Value:
+    return _drawn(_weibull, size, a)
 
 
 def pareto(a: Value, size: Value = None) -> Value:
@@ -280,6 +287,10 @@ def standard_cauchy(size: Value = None) -> Value:
     return _drawn(one, size)
 
 
+def scaled_weibull(a: Value, scale: Value, size: Value) -> Value:
+    return _drawn(lambda u, a, scale: _weibull(u, a, _positive(scale)), size, a, scale)
+
+
 def triangular(left: Value, mode: Value, right: Value, size: Value = None) -> Value:
     def one(uniform: Var, left: Atom, mode: Atom, right: Atom) -> Atom:
         u, width = _law("uniform", uniform), _positive(right - left)
@@ -304,5 +315,5 @@ METHODS: dict[str, Any] = {
     },
     **{"normal": normal, "logistic": logistic, "gumbel": gumbel, "laplace": laplace},
     # For `samplers`.
-    **{"_frozen": frozen, "_ranks": ranks, "_skip": skip},
+    **{"_frozen": frozen, "_ranks": ranks, "_skip": skip, "_scaled_weibull": scaled_weibull},
 }

@@ -13,6 +13,7 @@ import numpy as np
 
 from stochad._compile import ir
 from stochad._compile.capture import (
+    adapted,
     boxes,
     calls,
     constants,
@@ -65,7 +66,7 @@ def lookup(name: str, frame: Frame) -> Value:
         return function.__closure__[function.__code__.co_freevars.index(name)].cell_contents
     for scope in (function.__globals__, vars(builtins)):
         if name in scope:
-            return scope[name]
+            return adapted.seen(scope[name])
     fault(flow.NEVER_SET)
 
 

@@ -28,6 +28,10 @@ def random_sample(rng: Any, size: Any = None) -> Any:
     return rng.random(size)
 
 
+def spawn(rng: Any, n_children: Any) -> Any:
+    return [rng for _ in range(n_children)]
+
+
 def standard_exponential(rng: Any, size: Any = None) -> Any:
     return rng.exponential(1.0, size)
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from stochad._compile import ir
 from stochad._compile.capture import (
+    adapted,
     calls,
     choices,
     constants,
@@ -51,10 +52,11 @@ from stochad._compile.capture.values import (
     present,
 )
 from stochad._compile.ir import refuse
+from stochad._libraries.adapt import adapt
 
 #: How often a function may be among its own callers.
 MOST_RECURSIONS = 3
-_OWN_MODULES = (library.__name__, numpy_library.__name__, samplers.__name__)
+_OWN_MODULES = [x.__name__ for x in (library, numpy_library, samplers, *adapted.INLINED)]
 _RESULT = "return"
 #: Its contents are never read, so that zeros can serve.
 _ZEROED: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
@@ -104,6 +106,11 @@ def _execute(node: ast.stmt, frame: Frame) -> None:
             manager, frame
         ) is np.errstate and "'raise'" not in ast.dump(node.items[0]):
             execute(body, frame)
+        case ast.With([ast.withitem(ast.Call(manager) as made, None)], body) if (
+            evaluate(manager, frame) is adapt
+        ):
+            with evaluate(made, frame):
+                execute(body, frame)
         case ast.Match(subject, cases):
             _match(evaluate(subject, frame), cases, frame)
         case ast.Delete([ast.Subscript(owner, key)]):
@@ -209,7 +216,9 @@ def _loop(node: ast.While | ast.For, frame: Frame) -> None:
 
 
 def call(function: Value, /, *args: Value, **keywords: Value) -> Value:
-    function = present(function)
+    function = adapted.seen(present(function))
+    if (other := adapted.captured(function)) is not None:
+        return call(other, *args, **keywords)
     match function:
         case Bound() | functools.partial():
             inner = function.function if isinstance(function, Bound) else function.func
@@ -221,11 +230,9 @@ def call(function: Value, /, *args: Value, **keywords: Value) -> Value:
         case Choice(items, index):
             paths = [functools.partial(call, x, *args, **keywords) for x in items]
             return choices.switch(index, paths)
-        case types.MethodType() if source.is_users(function.__func__):
+        case types.MethodType() if _is_inlined(function.__func__):
             return call(function.__func__, function.__self__, *args, **keywords)
-        case types.FunctionType() if source.is_users(function) or (
-            function.__module__ in _OWN_MODULES
-        ):
+        case types.FunctionType() if _is_inlined(function):
             return inline(function, *args, **keywords)
     if method := objects.special(function, "__call__"):
         return call(method, *args, **keywords)
@@ -234,9 +241,11 @@ def call(function: Value, /, *args: Value, **keywords: Value) -> Value:
     return _call_library(function, args, keywords)
 
 
+def _is_inlined(function: object) -> bool:
+    return source.is_users(function) or getattr(function, "__module__", None) in _OWN_MODULES
+
+
 def _call_library(function: Any, args: tuple[Value, ...], keywords: dict[str, Value]) -> Value:
-    if getattr(function, "__module__", None) == "stochad.numpy":
-        function = getattr(function, "__wrapped__", function)
     name = getattr(function, "__qualname__", getattr(function, "__name__", described(function)))
     if not isinstance(function, types.BuiltinMethodType) and type(function).__hash__ is None:
         refuse(f"calls {name}")

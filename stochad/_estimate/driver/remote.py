@@ -8,6 +8,7 @@ import threading
 from pathlib import Path
 
 from stochad._errors import InvalidTypeError
+from stochad._libraries.adapt import adapted_again
 
 #: A worker process keeps this many pieces of shared data.
 KEPT = 64
@@ -88,5 +89,6 @@ def with_received(task: bytes, token: str, payload: bytes | None) -> object:
 
 
 def _call(task: bytes, data: object) -> object:
-    function, args = pickle.loads(task)
-    return function(data, *args)
+    function, args, adapted = pickle.loads(task)
+    with adapted_again(adapted):
+        return function(data, *args)

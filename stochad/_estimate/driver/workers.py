@@ -24,6 +24,7 @@ from typing import Any, Protocol, TypeVar
 
 from stochad._errors import InvalidTypeError
 from stochad._estimate.driver import remote
+from stochad._libraries.adapt import adapted_names
 
 T = TypeVar("T")
 
@@ -94,7 +95,7 @@ class Shared:
     def submit(self, function: Callable[..., T], *args: object) -> Future[T]:
         if self.threads:
             return self.executor.submit(contextvars.copy_context().run, function, self.data, *args)
-        return self._send(remote.dumps((function, args)))
+        return self._send(remote.dumps((function, args, adapted_names())))
 
     def in_order(self, function: Callable[..., T], tasks: Iterable[object]) -> Generator[T]:
         """Yield ``function(data, wanted, task)`` for each task, with a few in flight.

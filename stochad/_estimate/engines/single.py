@@ -11,6 +11,7 @@ from stochad._estimate.run import CountedSource, Run, RunSource, ScalarGenerator
 from stochad._modes.triple import TripleTrace
 from stochad._obstacles import Abandoned, Obstacle
 from stochad._random.generator import Generator
+from stochad._random.lending import LendingGenerator
 from stochad._random.scalar import ScalarPolicy, ScalarStream
 
 
@@ -37,8 +38,10 @@ class Sample:
         problem, plan = job.problem, job.plan
         trace = prepared(problem, plan, job.passes, key, start, keeps_jumps, TripleTrace())
         # The compiled draws record nothing for a graph.
-        if scalars is None or plan.mode == "reverse" or plan.escapes == "general":
-            rng = Generator._from_source(RunSource(key, trace, start))
+        if scalars is None or plan.mode == "reverse" or plan.escapes == "general" or plan.lends:
+            rng = (LendingGenerator if plan.lends else Generator)._from_source(
+                RunSource(key, trace, start)
+            )
             return Run(problem, trace, rng, job.meter)
         stream = ScalarStream(triple(trace, 0.0), key, start, trace.coins, scalars)
         rng = ScalarGenerator(ScalarSource(key, trace, start, stream))

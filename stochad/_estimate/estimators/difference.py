@@ -43,9 +43,7 @@ class PlainRuns:
             random.seed(seed)
             np.random.seed(divmod(seed, 1 << 32))
         rng = np.random.default_rng(seed) if self.stencil.native else QuickGenerator(source)
-        found, structure = output_leaves(
-            problem.program(problem.structure.unflatten(point), rng, *problem.args)
-        )
+        found, structure = output_leaves(problem.call(point, rng))
         leaves = [np.asarray(x) for x in found]
         layout = Layout(
             structure, tuple([x.shape for x in leaves]), tuple([x.dtype for x in leaves])

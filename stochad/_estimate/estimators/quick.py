@@ -43,6 +43,7 @@ from stochad._quick.loop import run_samples
 from stochad._quick.trace import QuickTrace
 from stochad._quick.tracked import Tracked, tracked
 from stochad._random.innovations import Innovation, scores
+from stochad._random.running import Running
 from stochad._types import Plain, Reals
 
 
@@ -53,7 +54,7 @@ def quick_rows(
     samples = Samples(job, runner, sites)
     trace, book = samples.trace, samples.book
     try:
-        with trace:
+        with trace, Running(samples.rng):
             run_samples(samples, book, samples.stream, runner.key, runner.start)
     except Exception as error:
         failure = QuickRunFails(line_of(error), reason=_reason(error))

@@ -1,0 +1,1 @@
+"""Stand-ins for NumPy, SciPy, `math` and `random`, and `adapt`, which puts them in a module."""

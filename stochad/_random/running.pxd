@@ -1,0 +1,7 @@
+cdef class Running:
+    cdef readonly object rng
+    cdef public object seeds
+    cdef object token
+
+
+cpdef Running running()
