@@ -25,6 +25,7 @@ from stochad._errors import (
     TraceError,
     UnsupportedOperationError,
     caught_by_user,
+    hidden_by_library,
     swallowed,
 )
 
@@ -119,6 +120,8 @@ cdef class Trace:
         if (self.checks or self.refusals) and (error is None or isinstance(error, Exception)):
             self.run_checks()
         self.checks = None
+        if isinstance(error, Exception) and (lost := hidden_by_library(error)) is not None:
+            raise lost from None
 
     def defer(self, check):
         """Call `check()` when this trace ends. What it raises there, no program can swallow."""

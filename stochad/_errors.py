@@ -14,6 +14,12 @@ import scipy
 LIBRARY_FOLDERS = tuple(
     f"{Path(file).parent}{os.sep}" for file in (__file__, np.__file__, scipy.__file__)
 )
+_STANDARD = (str(Path(os.__file__).parent), "<frozen ")
+#: The libraries that a user's line may call with a traced value, as messages name them.
+LIBRARIES = {
+    **{"numpy": "NumPy", "scipy": "SciPy", "pandas": "pandas", "numba": "Numba"},
+    **{"sklearn": "scikit-learn", "random": "Python", "statistics": "Python", "math": "Python"},
+}
 
 
 class Listener(Protocol):
@@ -83,6 +89,29 @@ def is_users(frame: FrameType) -> bool:
     """Say whether a frame's code is outside stochad, NumPy and SciPy."""
     file = frame.f_code.co_filename
     return not (file.startswith(LIBRARY_FOLDERS) or file.endswith(".pyx"))
+
+
+def is_standard(file: str) -> bool:
+    """Say whether a file belongs to Python's own library."""
+    return file.startswith(_STANDARD) and "-packages" not in file
+
+
+def library_of(frame: FrameType) -> str:
+    """Return the name of a frame's module, if that is part of one of the `LIBRARIES`."""
+    name = frame.f_globals.get("__name__") or ""
+    return name if name.partition(".")[0] in LIBRARIES else ""
+
+
+def hidden_by_library(error: BaseException) -> DerivativeLostError | None:
+    """Return the error of ours that a library replaced with this one, if it did."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    cause: BaseException | None = error
+    if not frames or not library_of(frames[-1]) or isinstance(error, StochadError):
+        return None
+    for _ in range(8):  # A chain of exceptions can be a circle.
+        if cause is None or isinstance(cause := cause.__context__, DerivativeLostError):
+            return cause
+    return None
 
 
 def user_line() -> str:

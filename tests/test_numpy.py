@@ -1,4 +1,9 @@
+import collections
+import importlib
+import operator
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -142,3 +147,122 @@ def test_derivatives_and_writes_need_a_rule(function, name):
 def test_a_list_of_traced_values_can_be_reduced():
     assert sa.grad(lambda x: snp.mean([x, x * x, 3.0]) + snp.max((x, 0)))(1.0) == 2
     assert snp.sum([[1, 2], [3, 4]], axis=0).tolist() == [4, 6]
+
+
+#: Calls whose first argument is an array. Lists of traced values must serve in its place.
+ON_LISTS = (
+    "exp sqrt sort argsort ptp cumprod nanmean average diag diagflat ravel flip copy atleast_2d "
+    "transpose gradient trapezoid vander cumulative_sum shape size squeeze linalg.norm add.reduce "
+    "logaddexp.reduce maximum.accumulate float32 zeros_like"
+)
+ON_TWO_LISTS = "dot outer maximum append convolve cov polyval kron add.outer allclose"
+
+
+@both_modes
+@pytest.mark.parametrize("kind", [list, tuple, collections.deque])
+@pytest.mark.parametrize("name", ON_LISTS.split() + ON_TWO_LISTS.split())
+def test_any_function_takes_lists_of_traced_values(name, kind, mode):
+    def function(convert):
+        def call(x):
+            args = [convert(x)] * (1 + (name in ON_TWO_LISTS.split()))
+            return 1.0 * snp.asarray(operator.attrgetter(name)(snp)(*args))
+
+        return call
+
+    listed, whole = function(kind), function(lambda x: x)
+    assert_allclose(sa.jvp(listed, (X,), (X,))[0], whole(X))
+    assert_allclose(*(sa.jacobian(f, mode=mode)(X) for f in (listed, whole)))
+
+
+def test_lists_that_are_nested_ragged_or_keywords():
+    from stochad.numpy.linalg import solve
+
+    def function(x):
+        target = snp.zeros((2, 2))
+        snp.add.at(target, ([0, 1], [1, 0]), [x, x])
+        return (
+            solve([[x, 0], [0, 1]], [1, 1])[0]
+            + snp.column_stack([[x, 1], np.ones((2, 2))]).sum()
+            + snp.interp(0.5, [0, 1], fp=[0, x])
+            + snp.block([[x, x]]).size
+            + target[0, 1]
+        )
+
+    assert sa.grad(function)(2.0) == -0.25 + 1 + 0.5 + 1
+
+
+def test_a_list_that_holds_itself_is_numpys_to_refuse():
+    items = []
+    items += [items]
+    with pytest.raises(ValueError):
+        snp.sort(items)
+
+
+@pytest.mark.parametrize("name", ["float64", "float32", "double", "int64", "uint8", "bool_"])
+def test_a_scalar_type_converts_and_is_still_a_type(name):
+    original = getattr(np, name)
+
+    def function(x):
+        kind = getattr(snp, name)
+        made = kind(x)
+        assert made.dtype == kind == original and snp.zeros(1, kind).dtype.type is original
+        assert isinstance(made, kind) and isinstance(made, snp.generic) and not isinstance(x, kind)
+        assert type(kind(1)) is original and snp.issubdtype(original, kind)
+        return made * x
+
+    assert sa.grad(function)(3.0) == {"f": 6, "b": 1}.get(np.dtype(original).kind, 3)
+
+
+def test_any_submodule_imports():
+    from stochad.numpy.fft import fft
+    from stochad.numpy.lib.stride_tricks import sliding_window_view
+    from stochad.scipy.sparse.linalg import spsolve
+
+    assert (fft, spsolve) == (np.fft.fft, importlib.import_module("scipy.sparse.linalg").spsolve)
+    assert sa.grad(lambda x: sliding_window_view([x, 1, x], 2).sum())(1.0) == 2
+    assert sa.scipy.stats.cauchy is importlib.import_module("scipy.stats").cauchy
+    assert sa.scipy.special.airy is special.airy
+    with pytest.raises(ModuleNotFoundError):
+        importlib.import_module("stochad.numpy.nothing")
+
+
+def test_scipys_statistics_load_on_first_use():
+    code = (
+        "import sys, stochad as sa; print('scipy.stats' in sys.modules, sa.scipy.stats.norm.cdf(0))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False 0.5\n"
+
+
+def test_windows_are_a_view_that_cant_be_written_to():
+    def function(x):
+        base = snp.ones(3) * x
+        windows = snp.lib.stride_tricks.sliding_window_view(base, 2)
+        row = windows[1]
+        base[1] = 0
+        with pytest.raises(ValueError, match="read-only"):
+            windows[0, 0] = 1
+        return windows.sum() + row.sum()
+
+    assert sa.value_and_grad(function)(2.0) == (6, 3)
+
+
+@pytest.mark.parametrize("options", [{"method": "triple"}, {"method": "score", "vectorize": False}])
+def test_vectorize_and_piecewise_may_branch_and_draw(options):
+    def program(p, rng):
+        draws = snp.vectorize(lambda n: rng.binomial(n, p) * p if n else 0.0)([1, 0, 2])
+        return snp.piecewise(draws, [draws > 0.1], [lambda x: x * x, p]).sum()
+
+    def twin(p, rng):
+        return p + sum(x * x if x > 0.1 else p for x in (rng.binomial(n, p) * p for n in (1, 2)))
+
+    estimate = sa.derivative_estimate(program, 0.3, samples=600, rng=0, **options)
+    assert_unbiased(estimate, exact_derivative(twin, 0.3))
+    assert estimate.stderr < 0.1
+
+
+def test_a_histogram_of_noise_is_a_threshold():
+    estimate = sa.derivative_estimate(
+        lambda p, rng: snp.histogram(rng.normal(p, size=3), [0, 1])[0][0], 0.0, samples=4000, rng=0
+    )
+    assert_unbiased(estimate, 3 * (1 - np.exp(-0.5)) / np.sqrt(2 * np.pi))
+    assert estimate.stderr < 0.03

@@ -82,6 +82,8 @@ ELEMENTWISE: dict[str, Expression] = {
     "chain": Expression("({0} == 0) | ({1} == 0) ? 0 : {0} * {1}"),
     "not_negative": Expression("{0} < 0 ? NAN : {0}"),
     "positive_or_nan": Expression("{0} > 0 ? {0} : NAN"),
+    "probability_or_nan": Expression("({0} >= 0) & ({0} <= 1) ? {0} : NAN"),
+    "at_most": Expression("{0} <= {1}"),
     "zero_or_nan": Expression("{0} == {0} ? 0 : NAN"),
 }  # fmt: skip
 

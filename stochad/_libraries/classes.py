@@ -42,6 +42,10 @@ class ClassStandIn(type):
     def __hash__(cls) -> int:
         return type.__hash__(original_class(cls))
 
+    @property  # type: ignore[misc]
+    def __class__(cls) -> type:
+        return object  # For a `type`, Numba would go by its own table and not ask the next one.
+
     @property
     def _numba_type_(cls) -> object:
         return numba_type(original_class(cls))

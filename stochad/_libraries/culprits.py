@@ -9,16 +9,20 @@ import sys
 import types
 from typing import Any, NamedTuple
 
-from stochad._errors import BLACK_BOX, DerivativeLostError, is_users
+from stochad._errors import (
+    BLACK_BOX,
+    LIBRARIES,
+    DerivativeLostError,
+    is_standard,
+    is_users,
+    library_of,
+)
 from stochad._libraries.catalog import stand_in
 from stochad._libraries.stand_ins import Drawing, StandIn, original_of
 from stochad._libraries.stats.families import Family, Method
+from stochad._random.generator import Generator
 from stochad._random.running import running
 
-_LIBRARIES = {
-    **{"numpy": "NumPy", "scipy": "SciPy", "pandas": "pandas", "numba": "Numba"},
-    **{"sklearn": "scikit-learn", "random": "Python", "statistics": "Python", "math": "Python"},
-}
 _ADAPT = "as `stochad.adapt` does for a whole module."
 _PLAIN_ARRAY = (
     "Use `import stochad.numpy as np` or `stochad.adapt`, or make the array with "
@@ -103,7 +107,8 @@ def _remedy(callee: Callee, module: str, library: types.FrameType | None) -> str
     for start, remedy in _REMEDIES.items():
         if f"{module}.".startswith(f"{start}."):
             return remedy
-    if type(stand_in(function)) is Drawing or module.startswith("numpy.random"):
+    method = callee.written.rpartition(".")[2] if function is None and not module else ""
+    if type(stand_in(function)) is Drawing or (method[:1].isalpha() and hasattr(Generator, method)):
         if run is not None and run.seeds is not None and run.seeds.has_constant:
             return "Its generator has a constant seed, and so gives fixed data. Leave the seed out."
         return f"Draw from `rng`, {_ADAPT}"
@@ -122,25 +127,24 @@ def _remedy(callee: Callee, module: str, library: types.FrameType | None) -> str
     )
 
 
-def _library_of(frame: types.FrameType) -> str:
-    name = frame.f_globals.get("__name__") or ""
-    return name if name.partition(".")[0] in _LIBRARIES else ""
+def _is_the_programs(frame: types.FrameType) -> bool:
+    return is_users(frame) and not (library_of(frame) or is_standard(frame.f_code.co_filename))
 
 
 def derivative_lost() -> DerivativeLostError:
     """Return the error for the running code, which needs a value with a tangent as a plain one."""
     frame: types.FrameType | None = sys._getframe(1)
     library = None  # the outermost frame of a library's
-    while frame is not None and (_library_of(frame) or not is_users(frame)):
-        library, frame = frame if _library_of(frame) else library, frame.f_back
+    while frame is not None and not _is_the_programs(frame):
+        library, frame = frame if library_of(frame) else library, frame.f_back
     line, callee = "the program", Callee()
     if frame is not None:
         line = f"{frame.f_code.co_filename}:{frame.f_lineno}"
         callee = _callee(frame, _called(frame.f_code, frame.f_lasti))
-    module = _library_of(library) if library else _module_of(callee.function)
+    module = library_of(library) if library else _module_of(callee.function)
     if library is not None and not callee.written:
         callee = Callee(library.f_code.co_qualname)
-    whose = _LIBRARIES.get(module.partition(".")[0])
+    whose = LIBRARIES.get(module.partition(".")[0])
     if callee.written:
         full = callee.full if callee.full != callee.written else ""
         aside = f" ({whose}'s {full})" if whose and full else f" (of {whose})" if whose else ""

@@ -82,8 +82,10 @@ def _of_items(original: Callable[..., object], function: Any, fewest: int = 1) -
 
     def call(data: Iterable[Any], *more: Any, **named: Any) -> Any:
         items = list(data)
-        if more or named or len(items) < fewest or not any_traced((items,), {}):
+        if more or named or not any_traced((items,), {}):
             return original(items, *more, **named)
+        if len(items) < fewest:
+            return original([0] * len(items))  # for its error
         return as_python(function(cast(packed(items), FLOAT64)))
 
     return StandIn(original, call)

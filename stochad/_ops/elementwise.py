@@ -91,9 +91,6 @@ float_power = ufunc(np.float_power, *_POWER_SLOPES, points=_POWER_POINTS)
 not_negative = Elementwise(
     lambda x: x if within(x, 0) else np.where(x < 0, np.nan, x)[()], 1, name="not_negative"
 )
-#: Passes on x, with NaN where it is no valid scale or shape; and gives 0, but for x's NaN.
-positive_or_nan = Elementwise(lambda x: np.where(x > 0, x, np.nan)[()], 1, name="positive_or_nan")
-zero_or_nan = Elementwise(lambda x: np.where(x == x, 0.0, np.nan)[()], None, name="zero_or_nan")
 
 exp = ufunc(np.exp, lambda out: out)
 exp2 = ufunc(np.exp2, lambda out: LN2 * out)
@@ -106,6 +103,16 @@ logaddexp = ufunc(np.logaddexp, lambda x, y: expit(x - y), lambda x, y: expit(y 
 logaddexp2 = ufunc(
     np.logaddexp2, lambda x, y: expit(LN2 * (x - y)), lambda x, y: expit(LN2 * (y - x))
 )
+
+# For SciPy's families. These pass x on, with NaN where it is invalid; or give 0, but for its NaN.
+
+positive_or_nan = Elementwise(lambda x: np.where(x > 0, x, np.nan)[()], 1, name="positive_or_nan")
+probability_or_nan = Elementwise(
+    lambda x: np.where((x >= 0) & (x <= 1), x, np.nan)[()], 1, name="probability_or_nan"
+)
+zero_or_nan = Elementwise(lambda x: np.where(x == x, 0.0, np.nan)[()], None, name="zero_or_nan")
+#: x ≤ y, where that picks between pieces that meet, so that it is no step.
+at_most = Elementwise(np.less_equal, None, None, name="at_most")
 
 # Trigonometric and hyperbolic functions
 

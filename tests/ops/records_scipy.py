@@ -20,6 +20,13 @@ record(
     unit(3),
     reference=lambda x: np.where(x > 0, x, np.nan),
 )
+record(
+    "probability_or_nan",
+    elementwise.probability_or_nan,
+    unit(3),
+    reference=lambda x: np.where(np.clip(x, 0, 1) == x, x, np.nan),
+)
+record("at_most", elementwise.at_most, whole(5), whole(5), reference=np.less_equal)
 record("zero_or_nan", elementwise.zero_or_nan, V, reference=lambda x: np.zeros(x.shape))
 
 record("scipy logsumexp", special.logsumexp, M)

@@ -10,15 +10,13 @@ import sys
 import types
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TypeAlias
 
 from stochad._compile.ir import Uncompilable
-from stochad._errors import LIBRARY_FOLDERS
+from stochad._errors import LIBRARY_FOLDERS, is_standard
 
 Function: TypeAlias = ast.FunctionDef | ast.Lambda
 _SCOPES = (ast.FunctionDef, ast.Lambda, ast.ClassDef)
-_STANDARD = (str(Path(ast.__file__).parent), "<frozen ")
 
 
 def tree_of(function: types.FunctionType) -> Function:
@@ -136,5 +134,4 @@ def is_users(x: object) -> bool:
         file = x.__code__.co_filename
     elif (file := getattr(sys.modules.get(name), "__file__", "")) in ("", None):
         return name not in sys.builtin_module_names
-    standard = file.startswith(_STANDARD) and "-packages" not in file
-    return not (standard or file.startswith(LIBRARY_FOLDERS) or name.startswith("pandas"))
+    return not (is_standard(file) or file.startswith(LIBRARY_FOLDERS) or name.startswith("pandas"))

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from stochad._libraries.stats.laws import Continuous, at_most, supported
+from stochad._libraries.stats.laws import Continuous, supported
 from stochad._ops.base import Array, Elementwise, chain, checking
-from stochad._ops.elementwise import where
+from stochad._ops.elementwise import at_most, where
 from stochad._ops.incomplete import beta_log_odds, gamma_log_odds, student_log_odds
 from stochad._ops.points import POLE
 from stochad._random.arguments import Size

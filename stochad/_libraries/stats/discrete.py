@@ -8,9 +8,9 @@ import numpy as np
 from scipy import special
 
 from stochad._libraries.stats.continuous import hazard_odds
-from stochad._libraries.stats.laws import Discrete, probability_or_nan
+from stochad._libraries.stats.laws import Discrete
 from stochad._ops.base import Array, Elementwise
-from stochad._ops.elementwise import not_negative, positive_or_nan
+from stochad._ops.elementwise import not_negative, positive_or_nan, probability_or_nan
 from stochad._ops.incomplete import (
     beta_log_odds,
     gamma_log_odds,

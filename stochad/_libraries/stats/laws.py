@@ -15,18 +15,21 @@ import numpy as np
 from scipy import special
 
 from stochad._ops.base import Array, Elementwise
-from stochad._ops.elementwise import not_negative, positive_or_nan, replace_nan, where, zero_or_nan
+from stochad._ops.elementwise import (
+    at_most,
+    not_negative,
+    positive_or_nan,
+    probability_or_nan,
+    replace_nan,
+    where,
+    zero_or_nan,
+)
 from stochad._ops.points import POLE
 from stochad._random.arguments import Size
 from stochad._random.generator import Generator
 
-#: x ≤ y, where that picks between pieces that meet, so that it is no step.
-at_most = Elementwise(np.less_equal, None, None, name="at_most")
 #: NaN below 0. An estimate notices noise that leaves a support through this, as a step.
 supported = Elementwise(not_negative.impl, 1, name="supported", points=POLE)
-probability_or_nan = Elementwise(
-    lambda x: np.where((x >= 0) & (x <= 1), x, np.nan)[()], 1, name="probability_or_nan"
-)
 _POSITIONAL = inspect.Parameter.POSITIONAL_OR_KEYWORD
 
 

@@ -14,9 +14,9 @@ from stochad._errors import InvalidValueError
 from stochad._libraries.stats.continuous import LAWS as UNIVARIATE
 from stochad._libraries.stats.continuous import within_reach
 from stochad._libraries.stats.discrete import count_or_nan
-from stochad._libraries.stats.laws import Law, nan_of, probability_or_nan, signature_of
+from stochad._libraries.stats.laws import Law, nan_of, signature_of
 from stochad._ops.base import Array, Elementwise, checking
-from stochad._ops.elementwise import where
+from stochad._ops.elementwise import probability_or_nan, where
 from stochad._random.arguments import Size
 from stochad._random.generator import Generator
 from stochad._types import Floats
