@@ -10,6 +10,7 @@ nav:
   - Home: index.md
   - Guide:
       - Writing a simulator: simulators.md
+      - Other libraries: libraries.md
       - The compiler: compiler.md
       - When to trust a result: trust.md
       - Modes and methods: modes.md

@@ -8,6 +8,7 @@ NAMES = [
     "workloads",
     "simulators",
     "compiler",
+    "adapted",
     "scaling",
     "threads",
     "primitives",

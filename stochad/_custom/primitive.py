@@ -17,6 +17,7 @@ from stochad._custom.opaque import Opaque
 from stochad._custom.rules import UserRules
 from stochad._duals import DualArray, dual
 from stochad._errors import InvalidTypeError, InvalidValueError
+from stochad._libraries.stand_ins import original_of
 from stochad._ops.base import Array
 from stochad._ops.structural import with_shape
 
@@ -149,6 +150,7 @@ class Primitive:
 
     def bind_to(self, function: Callable[..., Any]) -> Primitive:
         """Make a NumPy function, or a ufunc of NumPy or SciPy, call this on traced arrays."""
+        function = original_of(function)
         name = getattr(function, "__name__", repr(function))
         if not isinstance(function, (np.ufunc, type(np.sum))):
             raise InvalidTypeError(

@@ -10,6 +10,7 @@ import types
 from collections.abc import Iterator
 
 from stochad._errors import LIBRARY_FOLDERS
+from stochad._libraries.adapt import is_adapted
 from stochad._libraries.jitted import names_in
 
 #: The names by which code makes or seeds a generator of NumPy's, SciPy's or Python's.
@@ -18,6 +19,7 @@ _SEEDING = (
     {"random", "seed"},
 )
 _BACKWARD = {number for name, number in dis.opmap.items() if "BACKWARD" in name}
+_IMPORT = {dis.opmap["IMPORT_NAME"]}
 #: A container with more items than this holds data.
 MOST_ITEMS = 32
 
@@ -53,25 +55,29 @@ def within_reach(x: object, depth: int = 3) -> Iterator[object]:
 
 
 def seeds_generators(program: object) -> bool:
-    """Say whether any of the user's code that a program refers to may make a generator."""
-    return any(names <= names_in(code) for code in _users_code(program) for names in _SEEDING)
+    """Say whether any of the user's code that a program refers to may make a generator unseen."""
+    return any(
+        names <= names_in(function.__code__)
+        for function in _users_functions(program)
+        if not is_adapted(function.__globals__) or _has(function.__code__, _IMPORT)
+        for names in _SEEDING
+    )
 
 
 def has_loops(program: object) -> bool:
     """Say whether any of that code has a loop or a comprehension."""
-    return any(map(_loops, _users_code(program)))
+    return any(_has(function.__code__, _BACKWARD) for function in _users_functions(program))
 
 
-def _users_code(program: object) -> Iterator[types.CodeType]:
+def _users_functions(program: object) -> Iterator[types.FunctionType]:
     for x in within_reach(program, depth=4):
-        code = x.__code__ if isinstance(x, types.FunctionType) else None
-        if code is not None and not code.co_filename.startswith(LIBRARY_FOLDERS):
-            yield code
+        if type(x) is types.FunctionType and not x.__code__.co_filename.startswith(LIBRARY_FOLDERS):
+            yield x
 
 
-def _loops(code: types.CodeType) -> bool:
+def _has(code: types.CodeType, opcodes: set[int]) -> bool:
     inner = (x for x in code.co_consts if isinstance(x, types.CodeType))
-    return not _BACKWARD.isdisjoint(code.co_code[::2]) or any(map(_loops, inner))
+    return not opcodes.isdisjoint(code.co_code[::2]) or any(_has(x, opcodes) for x in inner)
 
 
 def _is_users(module: types.ModuleType) -> bool:

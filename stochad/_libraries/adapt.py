@@ -135,6 +135,12 @@ def adapt(*modules: types.ModuleType) -> Adaptation:
     return Adaptation([x for module in modules for x in _with_submodules(module)])
 
 
+def is_adapted(names: dict[str, Any]) -> bool:
+    """Say whether these are the globals of an adapted module."""
+    with _lock:
+        return any(vars(module) is names for module in _adapted)
+
+
 def adapted_names() -> tuple[str, ...]:
     """Return the adapted modules that another process could import."""
     with _lock:

@@ -39,7 +39,7 @@ def _running_trace() -> Any:
 # Constructors
 
 # A stray NaN in a part that is never read could still reach a derivative rule.
-_ZEROED: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
+ZEROED: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
 _CONVERSIONS = (np.array, np.asarray, np.asanyarray, np.ascontiguousarray)
 _DTYPE_PLACES: dict[Any, int] = {
     **dict.fromkeys((*_CONVERSIONS, np.zeros, np.ones, np.empty), 1),
@@ -70,7 +70,7 @@ def _construct(
         args = args if function in _TAKE_LISTS else tuple(map(packed, args))
         result = FUNCTIONS[function](trace.lift(0.0), args, kwargs)
     else:
-        result = _ZEROED.get(function, function)(*args, **kwargs)
+        result = ZEROED.get(function, function)(*args, **kwargs)
     if type(result) is not np.ndarray or result.dtype.kind not in "fibu":
         return result
     if function in _FRESH:
@@ -97,7 +97,7 @@ def _constructor(function: Callable[..., object]) -> StandIn:
         if function is np.fromiter:
             return _fromiter(trace, *args, **kwargs)
         if trace.constructs:
-            made = trace.directly(_ZEROED.get(function, function), args, kwargs)
+            made = trace.directly(ZEROED.get(function, function), args, kwargs)
             if made is not None:
                 return made
         return _construct(trace, function, args, kwargs)

@@ -82,7 +82,9 @@ def _keeps_identity(found: object) -> bool:
     """Say whether a namespace has the original itself outside a derivative, as `is` may ask."""
     if isinstance(found, ClassStandIn):
         return issubclass(found, np.generic | np.ndarray)
-    return isinstance(found, np.ufunc) or (type(found) is families.Family and found.law is None)
+    if type(found) is families.Family:
+        return found.law is None
+    return isinstance(found, np.ufunc | families.Maker)
 
 
 def furnish(module: types.ModuleType, name: str) -> types.ModuleType:

@@ -17,13 +17,19 @@ from stochad._errors import (
     is_users,
     library_of,
 )
+from stochad._libraries.adapt import is_adapted
 from stochad._libraries.catalog import stand_in
+from stochad._libraries.generators import NUMPYS_OWN
 from stochad._libraries.stand_ins import Drawing, StandIn, original_of
 from stochad._libraries.stats.families import Family, Method
 from stochad._random.generator import Generator
 from stochad._random.running import running
 
 _ADAPT = "as `stochad.adapt` does for a whole module."
+_OUT_OF_REACH = (
+    "since `stochad.adapt` reaches neither an import inside a function nor an object that was made "
+    "before the run."
+)
 _PLAIN_ARRAY = (
     "Use `import stochad.numpy as np` or `stochad.adapt`, or make the array with "
     f"`np.zeros(n, like=p)`. {BLACK_BOX}"
@@ -108,9 +114,14 @@ def _remedy(callee: Callee, module: str, library: types.FrameType | None) -> str
         if f"{module}.".startswith(f"{start}."):
             return remedy
     method = callee.written.rpartition(".")[2] if function is None and not module else ""
-    if type(stand_in(function)) is Drawing or (method[:1].isalpha() and hasattr(Generator, method)):
-        if run is not None and run.seeds is not None and run.seeds.has_constant:
-            return "Its generator has a constant seed, and so gives fixed data. Leave the seed out."
+    draws = type(stand_in(function)) is Drawing or (
+        method[:1].isalpha() and hasattr(Generator, method)
+    )
+    is_global = type(function) is not Drawing and getattr(function, "__self__", None) is NUMPYS_OWN
+    has_constant = run is not None and run.seeds is not None and run.seeds.has_constant
+    if has_constant and ((draws and not is_global) or type(function) is Method):
+        return "Its generator has a constant seed, and so gives fixed data. Leave the seed out."
+    if draws:
         return f"Draw from `rng`, {_ADAPT}"
     if callee.written.endswith(".dot") and not callee.full:
         return "Use `@` in its place."
@@ -151,7 +162,10 @@ def derivative_lost() -> DerivativeLostError:
         what = f"`{callee.written}`{aside} needs a plain value"
     else:
         what = "a plain NumPy array or a Python number is to be made"
+    remedy = _remedy(callee, module, library)
+    if frame is not None and is_adapted(frame.f_globals):
+        remedy = remedy.replace(_ADAPT, _OUT_OF_REACH)
     return DerivativeLostError(
         f"{line}: {what}, which can't hold the derivative of one that depends on the parameters. "
-        f"{_remedy(callee, module, library)}"
+        f"{remedy}"
     )

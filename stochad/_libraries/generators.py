@@ -13,10 +13,12 @@ from stochad._core import Traced, concrete
 from stochad._errors import UnsupportedOperationError, user_line
 from stochad._libraries import draws
 from stochad._libraries.classes import class_stand_in
-from stochad._libraries.stand_ins import Drawing, StandIn, original_of
+from stochad._libraries.stand_ins import Drawing, StandIn, any_traced, original_of
+from stochad._ops.dispatch import known
 from stochad._random.generator import Generator
 from stochad._random.running import Running, running
 from stochad._random.seeding import is_fresh, note_constant, seeds_of
+from stochad._random.source import Seed, Source, seed_key
 
 GENERATORS = (np.random.RandomState, np.random.Generator, random.Random)
 NUMPYS_OWN: np.random.RandomState = np.random.rand.__self__  # type: ignore[attr-defined]
@@ -52,6 +54,8 @@ def serving(run: Running, owner: object) -> Any:
 def made(original: Any, kind: type, /, *args: Any, **kwargs: Any) -> Any:
     """Make a generator, or a part of one, from seeds. Those of one `kind` give the same numbers."""
     if (run := running()) is None:
+        if original is np.random.default_rng and args and isinstance(args[0], Generator):
+            return args[0]
         return original(*map(original_of, args), **{k: original_of(x) for k, x in kwargs.items()})
 
     def served(x: object) -> object:
@@ -84,10 +88,17 @@ def _no_state(rng: Generator, /, *args: object, **kwargs: object) -> NoReturn:
     )
 
 
+def seeded_by(seed: Seed) -> Generator:
+    """Return a generator whose draws differ between the rows of any running `vmap`."""
+    return Generator._from_source(Source(seed_key(seed), None))
+
+
 def _outside_a_run(method: Drawing, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
     """Draw with traced parameters, as under `grad`."""
+    if not any_traced(tuple(map(known, (*args, *kwargs.values()))), {}):
+        return method.__wrapped__(*args, **kwargs)
     owner, inside = method._owner, method._inside
-    rng = Generator(owner.getrandbits(64) if isinstance(owner, random.Random) else owner)
+    rng = seeded_by(owner.getrandbits(64) if isinstance(owner, random.Random) else owner)
     return inside(rng, *args, **kwargs) if inside else getattr(rng, method._name)(*args, **kwargs)
 
 
@@ -98,11 +109,13 @@ def method_stand_in(original: Any, owner: object, name: str) -> StandIn | None:
     if name in _STATE:
         return Drawing(original, _no_state, owner, name, _outside_a_run)
     if isinstance(owner, random.Random):
-        known, inside = name in draws.PYTHON, draws.PYTHON.get(name)
+        is_draw, inside = name in draws.PYTHON, draws.PYTHON.get(name)
     else:
         inside = draws.LEGACY.get(name) if isinstance(owner, np.random.RandomState) else None
-        known = inside is not None or (name[0] != "_" and callable(getattr(Generator, name, None)))
-    return Drawing(original, inside, owner, name, _outside_a_run) if known else None
+        is_draw = inside is not None or (
+            name[0] != "_" and callable(getattr(Generator, name, None))
+        )
+    return Drawing(original, inside, owner, name, _outside_a_run) if is_draw else None
 
 
 def _is_the_runs(x: object) -> bool:

@@ -19,6 +19,7 @@ from stochad._ops.registry import Registry
 NUMPY = Registry()
 implements = NUMPY.implements
 
+matrix_rank = MatrixFunction("matrix_rank", np.linalg.matrix_rank, rank=0)
 numerical_rank = MatrixFunction("numerical_rank", np.linalg.matrix_rank, rank=0)
 numerical_rank.discontinuous = False  # Where the rank may rise, `pinv` says so.
 true_throughout = checking("true_throughout", lambda x: x, "a matrix has lost its rank")
@@ -30,6 +31,13 @@ def _holds(condition: Array) -> bool:
         return bool(condition)
     true_throughout(condition)  # A jump that makes this raise is left to a replay.
     return True
+
+
+@implements(np.linalg.matrix_rank)
+def _matrix_rank(
+    A: ArrayLike, tol: Any = None, hermitian: bool = False, *, rtol: Any = None
+) -> Array:
+    return matrix_rank(np.atleast_2d(operand(A)), tol=tol, hermitian=hermitian, rtol=rtol)
 
 
 @implements(np.linalg.lstsq)

@@ -415,8 +415,11 @@ def _var(
     keepdims: bool = False,
     *,
     where: ArrayLike = True,
+    correction: float | None = None,
 ) -> Array:
-    x = operand(a)
+    if correction is not None and ddof != 0:
+        raise InvalidValueError("give the degrees of freedom as ddof or as correction, not both")
+    x, ddof = operand(a), ddof if correction is None else correction
     axes = axes_of(x, axis)
     squares = each.square(each.subtract(x, _mean(x, axes, dtype, keepdims=True, where=where)))
     freedom = each.maximum(_count(x, axes, where) - ddof, 0)
@@ -435,8 +438,10 @@ def _std(
     keepdims: bool = False,
     *,
     where: ArrayLike = True,
+    correction: float | None = None,
 ) -> Array:
-    return deliver(deviation(_var(a, axis, dtype, None, ddof, keepdims, where=where)), out)
+    variance = _var(a, axis, dtype, None, ddof, keepdims, where=where, correction=correction)
+    return deliver(deviation(variance), out)
 
 
 @implements(np.count_nonzero)

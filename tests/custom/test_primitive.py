@@ -271,3 +271,12 @@ def test_a_primitive_says_whether_it_has_a_derivative():
     assert not double.differentiable
     double.jvp_rule(lambda primals, tangents: 2 * tangents[0])
     assert double.differentiable
+
+
+def test_a_function_from_stochads_namespace_binds_as_numpys(monkeypatch):
+    monkeypatch.setattr("stochad._custom.primitive._bound", set())
+    try:
+        sa.primitive(np.polyder, linear=True).bind_to(sa.numpy.polyder)
+        assert sa.derivative(lambda x: np.polyder(x * np.ones(3)).sum(), 1.0) == 3
+    finally:
+        FUNCTIONS.pop(np.polyder, None)

@@ -102,6 +102,28 @@ def a_weibull_threshold(p, rng):
     return 1 if random.weibullvariate(p, 2) > 0.4 else 0
 
 
+def a_policy(p, rng, seed=None):
+    """It names a generator, and compares p with a number of many digits."""
+    return default_rng(seed).poisson(2 * p if p > 1 / 3 else p)
+
+
+def vectors(p, rng):
+    shares = stats.dirichlet.rvs([p, 0.4])[0]
+    counts = stats.multinomial(2, [p, 1 - p]).rvs()
+    return shares[0] + counts[0] + stats.multivariate_normal.rvs([p, 0])[0] + stats.t.rvs(5, p)
+
+
+def a_table(p, rng):
+    law = stats.rv_discrete(values=([0, 1, 4], [0.25, 0.5, 0.25]))
+    return np.random.poisson(p * law.rvs()) * isinstance(law, stats.rv_discrete)
+
+
+def a_local_import(p, rng):
+    from numpy.random import exponential
+
+    return exponential(p)
+
+
 TRUTHS = {
     spellings_of_numpy: 5,
     spellings_of_random: 4,
@@ -116,6 +138,8 @@ TRUTHS = {
     arrays: 1 + special.expit(0.4) * special.expit(-0.4) + 0.5 / math.sqrt(0.4),
     a_likelihood: -0.3 - stats.norm.pdf(0),
     picks: 18,
+    a_policy: 2,
+    vectors: 4.625,
     a_weibull_threshold: 5 / math.e,
 }
 

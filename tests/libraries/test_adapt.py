@@ -57,6 +57,15 @@ def test_the_other_ways_of_running_a_program(adapted):
     assert fit.x == pytest.approx(2.5, abs=0.15)
 
 
+def test_a_table_of_scipys_draws_from_the_run(adapted):
+    check(sa.derivative_estimate(models.a_table, 0.4, samples=400, rng=0, method="triple"), 1.5)
+
+
+def test_what_adapt_cant_reach_is_named(adapted):
+    with pytest.raises(sa.DerivativeLostError, match="neither an import inside a function"):
+        sa.derivative_estimate(models.a_local_import, 0.4)
+
+
 def test_outside_a_derivative_all_is_as_it_was():
     before, names = models.everything_seeded(), dict(vars(models))
     with sa.adapt(models):

@@ -1,5 +1,6 @@
 """`stochad.numpy.random`, and the standard `random` of an adapted module."""
 
+import math
 import random as original_random
 import types
 
@@ -13,7 +14,7 @@ from stochad.numpy import random as npr
 from tests.exact import assert_unbiased
 
 _module = types.ModuleType("user")
-_module.random = original_random
+_module.random, _module.math = original_random, math
 sa.adapt(_module)
 random = _module.random
 
@@ -118,6 +119,15 @@ def test_a_generator_without_a_constant_seed_is_the_runs(name, options):
     assert estimate.engine == "batched" or "vectorize" in options or name == "a plain integer"
 
 
+def test_the_logarithm_of_a_uniform_from_math_stays_batched():
+    def program(p, rng):
+        return -_module.math.log(random.random()) / p > 1
+
+    estimate = sa.derivative_estimate(program, 1.0, samples=4000, rng=0, vectorize=True)
+    assert_unbiased(estimate, -1 / np.e)
+    assert estimate.stderr < 0.02
+
+
 def test_a_constant_seed_gives_fixed_data():
     def program(p, rng):
         npr.seed(3)
@@ -182,6 +192,16 @@ def test_the_first_stream_keeps_numpys_numbers_for_a_drawn_seed():
         return sa.derivative_estimate(on_stream(program, 1), 0.4, samples=30, rng=0).value
 
     assert value(npr) == value(np.random)
+
+
+def test_outside_an_estimate_constants_draw_numpys_numbers_and_rows_their_own():
+    npr.seed(0)
+    assert (
+        sa.grad(lambda p: p * npr.normal(sa.numpy.zeros(1))[0])(1.0)
+        == np.random.RandomState(0).normal()
+    )
+    assert len(set(sa.vmap(npr.normal)(np.zeros(3)))) == 3
+    assert npr.default_rng(rng := sa.Generator(0)) is rng
 
 
 def test_under_grad_a_draw_is_reparameterized_or_refused():

@@ -98,6 +98,8 @@ record("linalg.tensordot", lambda x, y: np.linalg.tensordot(x, y, axes=1), M, re
 record("linalg.matrix_transpose", np.linalg.matrix_transpose, T)
 record("linalg.diagonal", lambda x: np.linalg.diagonal(x, offset=1), T)
 record("linalg.trace", lambda x: np.linalg.trace(x, offset=1), T)
+record("matrix_rank", np.linalg.matrix_rank, TALL)
+record("correction", lambda x: np.std(x, correction=1) + np.var(x, 0, correction=2), M)
 record("can_cast", lambda x: fact(np.can_cast(x, np.int32)), whole(3))
 record("device", lambda x: x.to_device(x.device), V)
 

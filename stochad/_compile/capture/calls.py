@@ -51,6 +51,7 @@ from stochad._compile.ir import Var, refuse
 from stochad._compile.operations import ELEMENTWISE
 from stochad._libraries.numbers import UFUNCS_OF
 from stochad._ops.base import Elementwise
+from stochad._random.generator import Generator
 
 _MATH = {
     **{name: getattr(np, name) for name in ("floor", "ceil", "trunc", "hypot")},
@@ -65,7 +66,7 @@ def attribute(x: Value, name: str) -> Value:
     if x is GENERATOR:
         if name in draws.METHODS:
             return Primitive(draws.METHODS[name])
-        if name.startswith("_") or not hasattr(getattr(samplers, name, None), "__code__"):
+        if not hasattr(Generator, name) or not hasattr(getattr(samplers, name, None), "__code__"):
             refuse(f"calls rng.{name}, which the compiler doesn't have")
         return Bound(getattr(samplers, name), (x,))
     if isinstance(x, (Array, Var)) or (kind is np.ndarray and name in _ON_CONSTANTS):

@@ -36,6 +36,11 @@ def standard_exponential(rng: Any, size: Any = None) -> Any:
     return rng.exponential(1.0, size)
 
 
+def _placed_t(rng: Any, df: Any, loc: Any, scale: Any, size: Any) -> Any:
+    assert np.all(rng._frozen(scale) >= 0)
+    return loc + scale * rng.standard_t(df, size)
+
+
 def standard_gamma(rng: Any, shape: Any, size: Any = None) -> Any:
     return rng.gamma(shape, 1.0, size)
 

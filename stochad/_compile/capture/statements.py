@@ -53,13 +53,12 @@ from stochad._compile.capture.values import (
 )
 from stochad._compile.ir import refuse
 from stochad._libraries.adapt import adapt
+from stochad._libraries.arrays import ZEROED
 
 #: How often a function may be among its own callers.
 MOST_RECURSIONS = 3
 _OWN_MODULES = [x.__name__ for x in (library, numpy_library, samplers, *adapted.INLINED)]
 _RESULT = "return"
-#: Its contents are never read, so that zeros can serve.
-_ZEROED: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
 
 
 def execute(statements: Sequence[ast.stmt], frame: Frame) -> None:
@@ -260,7 +259,7 @@ def _call_library(function: Any, args: tuple[Value, ...], keywords: dict[str, Va
         except LookupError:
             pass
         else:
-            return constants.compute(_ZEROED.get(function, function), given, named)
+            return constants.compute(ZEROED.get(function, function), given, named)
     if (other := calls.stand_in(function)) is None:
         if not now().calls:
             refuse("has labelled parameters, or resumes a checkpoint of the first version")

@@ -13,7 +13,7 @@ import numpy as np
 
 from stochad._core import Traced, as_python, dtype_of, operand, shape_of
 from stochad._libraries.arrays import packed
-from stochad._libraries.generators import NUMPYS_OWN, Borrowed, made, serving
+from stochad._libraries.generators import NUMPYS_OWN, Borrowed, made, seeded_by, serving
 from stochad._libraries.stand_ins import StandIn, any_traced, in_derivative, original_of
 from stochad._libraries.stats import continuous, discrete, vectors
 from stochad._libraries.stats.laws import Law
@@ -37,7 +37,9 @@ def _generator(state: object) -> Any:
 
 
 def _real(x: object) -> Any:
-    return x if x is None or hasattr(type(x), "covariance") else operand(packed(x))
+    if hasattr(type(x), "covariance"):  # one of SciPy's factored ones
+        return x.covariance  # type: ignore[attr-defined]
+    return None if x is None else operand(packed(x))
 
 
 def _double(x: object) -> Any:
@@ -71,7 +73,7 @@ class Method(StandIn):
         if not isinstance(rng, Generator):
             if running() is not None or not any_traced(tuple(params), {}):
                 return self.__wrapped__(*params, size=size, random_state=rng)
-            rng = Generator(NUMPYS_OWN if rng is None else rng)  # as under `grad`
+            rng = seeded_by(NUMPYS_OWN if rng is None else rng)  # as under `grad`
         x = self.law.rvs(rng, size, *map(_real, params))  # type: ignore[attr-defined]
         return x if shape_of(x) or dtype_of(x).kind == "f" else as_python(x)
 
@@ -102,6 +104,35 @@ class Family(StandIn):
             vars(self)[name] = value
 
 
+class Maker(StandIn):
+    """A class whose instances are families: in a run, they too must draw from its `rng`."""
+
+    def __init__(self, original: type) -> None:
+        super().__init__(original, None)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        family = self.__wrapped__(*args, **kwargs)
+        if running() is None:
+            return family
+        if kwargs.get("seed") is not None:
+            family._random_state = _generator(kwargs["seed"])
+            return family
+        return Family(family)
+
+    def __mro_entries__(self, bases: tuple[object, ...]) -> tuple[type]:
+        return (self.__wrapped__,)
+
+    def __instancecheck__(self, x: object) -> bool:
+        return isinstance(x, self.__wrapped__)
+
+    def __subclasscheck__(self, kind: type) -> bool:
+        return issubclass(kind, self.__wrapped__)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return Maker
+
+
 class Frozen:
     """A family with its parameters. SciPy's own, which is slow to make, is made if need be."""
 
@@ -119,6 +150,9 @@ class Frozen:
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return type(vars(self)["_scipys"]) if "_scipys" in vars(self) else Frozen
+
+    def __repr__(self) -> str:
+        return repr(self._scipys) if "_scipys" in vars(self) else f"<frozen {self._family!r}>"
 
     def __reduce__(self) -> tuple[object, ...]:
         return Frozen, (self._family, self.args, self.kwds), vars(self)
@@ -185,6 +219,8 @@ def stand_in(x: Any) -> Any:
     """Return the stand-in for a family or a frozen distribution, and anything else as it is."""
     if (stats := sys.modules.get("scipy.stats")) is None or not hasattr(stats, "dirichlet"):
         return x
+    if x is stats.rv_discrete or x is stats.rv_histogram:
+        return Maker(x)
     kind = type(x)
     # SciPy has no public name for the base of its multivariate families.
     if issubclass(kind, (stats.rv_continuous, stats.rv_discrete, type(stats.dirichlet).mro()[1])):

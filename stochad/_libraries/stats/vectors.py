@@ -148,7 +148,7 @@ class MultivariateNormal(Vectors):
     @staticmethod
     def moments(mean: Array, cov: Array) -> tuple[Array, Array]:
         """Return the mean as a vector, and the covariance as a matrix."""
-        cov = 1.0 if cov is None else getattr(cov, "covariance", cov)
+        cov = 1.0 if cov is None else cov
         size = np.size(mean) if mean is not None else (*np.shape(cov), 1)[0]
         mean = np.zeros(size) if mean is None else np.atleast_1d(mean)
         cov = cov * np.eye(size) if np.ndim(cov) < 2 else cov
