@@ -92,6 +92,9 @@ def _fromiter(trace: Any, iter: Any, dtype: DTypeLike, count: int = -1) -> Any:
 def _constructor(function: Callable[..., object]) -> StandIn:
     def construct(*args: Any, **kwargs: Any) -> Any:
         trace = _running_trace()
+        if trace is None and function in _CONVERSIONS and args and any_traced(args[:1], {}):
+            # Variables are traced with no trace running.
+            return function(x := packed(args[0]), *args[1:], **{**kwargs, "like": x})
         if trace is None or "like" in kwargs:
             return function(*args, **kwargs)
         if function is np.fromiter:

@@ -17,7 +17,7 @@ from stochad._libraries.stand_ins import Drawing, StandIn, any_traced, original_
 from stochad._ops.dispatch import known
 from stochad._random.generator import Generator
 from stochad._random.running import Running, running
-from stochad._random.seeding import is_fresh, note_constant, seeds_of
+from stochad._random.seeding import FreshSeed, is_fresh, note_constant, seeds_of
 from stochad._random.source import Seed, Source, seed_key
 
 GENERATORS = (np.random.RandomState, np.random.Generator, random.Random)
@@ -64,6 +64,8 @@ def made(original: Any, kind: type, /, *args: Any, **kwargs: Any) -> Any:
     args, kwargs = tuple(map(served, args)), {k: served(x) for k, x in kwargs.items()}
     seeds = [x for x in (*args, *kwargs.values()) if x is not None]
     if is_fresh(run, seeds[0] if len(seeds) == 1 else seeds or None, kind):
+        if kind is np.random.SeedSequence:
+            return FreshSeed()
         return Borrowed(random.Random(0)) if issubclass(kind, random.Random) else run.rng
     note_constant(run, passes_tangents=kind is random.Random)
     return original(*_plain(args), **{k: _plain(x) for k, x in kwargs.items()})
@@ -118,8 +120,10 @@ def method_stand_in(original: Any, owner: object, name: str) -> StandIn | None:
     return Drawing(original, inside, owner, name, _outside_a_run) if is_draw else None
 
 
-def _is_the_runs(x: object) -> bool:
-    return (run := running()) is not None and x is run.rng
+def _serves_as(kind: type, x: object) -> bool:
+    if kind is np.random.SeedSequence:
+        return isinstance(x, FreshSeed)
+    return kind is np.random.Generator and (run := running()) is not None and x is run.rng
 
 
 _CLASSES = (
@@ -132,7 +136,7 @@ STAND_INS: dict[Any, Any] = {
         kind: class_stand_in(
             kind,
             functools.partial(made, kind, kind),
-            _is_the_runs if kind is np.random.Generator else lambda x: False,
+            functools.partial(_serves_as, kind),
         )
         for kind in _CLASSES
     },

@@ -39,6 +39,13 @@ class Seeds:
         self.has_constant = False
 
 
+class FreshSeed:
+    """Stands for a `SeedSequence` that has new entropy in every sample."""
+
+    def spawn(self, n_children: int) -> list[FreshSeed]:
+        return [FreshSeed() for _ in range(n_children)]
+
+
 def seeds_of(run: Running) -> Seeds:
     run.seeds = run.seeds or Seeds()
     return run.seeds
@@ -68,9 +75,23 @@ def _integers_in(seed: object) -> list[Array]:
     return [seed] if is_array or (isinstance(seed, int) and abs(seed) < 2**64) else []
 
 
+def _use(run: Running, use: object, allowed: int) -> None:
+    uses = seeds_of(run).uses
+    uses[use] += 1
+    if uses[use] > allowed:
+        raise UnsupportedOperationError(
+            f"{user_line()} seeds a second generator with a seed that was drawn once, so that the "
+            "two would repeat each other's numbers. Draw a seed for each, or for numbers that are "
+            "meant to repeat, use method='difference'."
+        )
+
+
 def is_fresh(run: Running, seed: object, kind: type) -> bool:
     """Say whether a generator of some kind, with this seed, has new numbers in every sample."""
     if seed is None or seed is run.rng:
+        return True
+    if isinstance(seed, FreshSeed):
+        _use(run, (kind, seed), 1)
         return True
     parts = [_by_sample(run, x) for x in _integers_in(seed)]
     if not (parts and run.seeds) or stream_version() == 1:  # That had NumPy's own generators.
@@ -82,14 +103,7 @@ def is_fresh(run: Running, seed: object, kind: type) -> bool:
             matches = matches + np.sum((above >= 0) & (above <= reach), axis=(1, 2))
     if not matches.all():
         return False
-    use = kind, *(tuple(part[0].tolist()) for part in parts)
-    run.seeds.uses[use] += 1
-    if run.seeds.uses[use] > matches[0]:
-        raise UnsupportedOperationError(
-            f"{user_line()} seeds a second generator with a seed that was drawn once, so that the "
-            "two would repeat each other's numbers. Draw a seed for each, or for numbers that are "
-            "meant to repeat, use method='difference'."
-        )
+    _use(run, (kind, *(tuple(part[0].tolist()) for part in parts)), matches[0])
     if (trace := running_triples()) is not None and trace.seeds is not None:
         trace.seeds.drawn = trace.seeds.escaped = False
     return True

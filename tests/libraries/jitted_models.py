@@ -4,9 +4,11 @@ import math
 import random
 from math import sqrt
 
-import numba
 import numpy as np
+import pytest
 from numpy import float64, ones
+
+numba = pytest.importorskip("numba")
 
 
 @numba.njit

@@ -168,9 +168,10 @@ def test_a_constant_seed_lasts_for_its_own_sample():
 
 
 @pytest.mark.parametrize("compile", ["auto", True])
-def test_a_seed_that_is_used_twice_is_refused(compile):
+@pytest.mark.parametrize("make", [int, npr.SeedSequence], ids=["int", "SeedSequence"])
+def test_a_seed_that_is_used_twice_is_refused(make, compile):
     def program(p, rng):
-        seed = rng.integers(2**31)
+        seed = make(rng.integers(2**31))
         return (npr.default_rng(seed).normal(p) - npr.default_rng(seed).normal()) ** 2
 
     with pytest.raises(sa.UnsupportedOperationError, match="repeat each other's numbers"):

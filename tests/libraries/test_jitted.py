@@ -3,8 +3,7 @@ import pytest
 
 import stochad as sa
 from tests.exact import assert_unbiased
-
-models = pytest.importorskip("numba") and pytest.importorskip("tests.libraries.jitted_models")
+from tests.libraries import jitted_models as models
 
 
 def test_numba_compiles_in_an_adapted_module():

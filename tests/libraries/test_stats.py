@@ -327,6 +327,24 @@ def test_draws_of_vectors_have_scipys_shapes_and_means():
         assert np.all(np.abs(got - truth) <= 4.5 * error + 1e-9) and np.all(error < 0.05)
 
 
+def test_the_referee_agrees_where_scipy_is_random_or_underflows():
+    def program(p, rng):
+        orthant = stats.multivariate_normal(p * np.ones(3), COV).cdf(np.zeros(3))
+        return orthant + stats.gamma.logsf(2000, 3, scale=p)
+
+    estimate = sa.derivative_estimate(program, 0.5, samples=20, rng=0, method="triple")
+    assert estimate.derivative == pytest.approx(sa.grad(program)(0.5, None), rel=1e-9)
+
+
+def test_students_law_reaches_the_normal():
+    for method in ("logpdf", "cdf"):
+        check(
+            lambda p, m=method: getattr(stats.t, m)(1.0, np.inf, *p),
+            lambda p, m=method: getattr(S.norm, m)(1.0, *p),
+            np.array([0.5, 2.0]),
+        )
+
+
 def test_a_likelihood_of_noise_is_no_threshold():
     def weight(p, rng):
         rate = np.exp(p + 0.3 * rng.normal())

@@ -40,7 +40,7 @@ in_doubles(
 )
 in_doubles("scipy softmax", lambda x: special.softmax(x) + special.softmax(x, 1), M)
 in_doubles("scipy log_softmax", lambda x: special.log_softmax(x) + special.log_softmax(x, 0), M)
-record("polygamma", lambda x: special.polygamma([0, 1, 2, 3], 1 + x), unit(4))
+in_doubles("polygamma", lambda x: special.polygamma([0, 1, 2, 3], 1 + x), unit(4))
 in_doubles("comb", lambda n, k: special.comb(n + 4, k), unit(3), unit(3))
 record("comb of counts", special.comb, whole(6, high=9), whole(6, low=-1, high=5))
 record(

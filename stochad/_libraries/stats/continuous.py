@@ -10,7 +10,7 @@ from scipy import special
 
 from stochad._libraries.stats.laws import Continuous, supported
 from stochad._ops.base import Array, Elementwise, chain, checking
-from stochad._ops.elementwise import at_most, where
+from stochad._ops.elementwise import at_most, positive_or_nan, where
 from stochad._ops.incomplete import beta_log_odds, gamma_log_odds, student_log_odds
 from stochad._ops.points import POLE
 from stochad._random.arguments import Size
@@ -93,8 +93,8 @@ truncated_quantile = Elementwise(
     lambda x, y, out: 1 / _density_ratio(out, log_normal_mass(x, y)),
     name="truncated_quantile",
 )
-#: Beyond this the normal law has no mass, and an infinite bound would have no finite tangent.
-FAR = 1e10
+#: A bound or a df beyond this acts as an infinite one, whose tangent would not be finite.
+FAR = 1e20
 within_reach = Elementwise(
     lambda x: np.clip(x, -FAR, FAR),
     lambda x: where(at_most(FAR, abs(x)), 0.0, 1.0),
@@ -328,6 +328,9 @@ class Beta(OnUnitInterval):
 
 class Student(Continuous):
     shapes = ("df",)
+
+    def _valid(self, *shapes: Array) -> tuple[Array, ...]:
+        return (within_reach(positive_or_nan(shapes[0])),)  # SciPy allows an infinite df.
 
     def _logpdf(self, z: Array, *shapes: Array) -> Array:
         return STANDARD_T.log_density(z, *shapes)

@@ -43,9 +43,14 @@ def _real(x: object) -> Any:
 
 
 def _double(x: object) -> Any:
-    return (
-        cast(x, np.float64) if isinstance(x := _real(x), Traced | np.ndarray | int | float) else x
-    )
+    return None if x is None else cast(_real(x), np.float64)
+
+
+def _as_when_traced(law: Law | None, name: str) -> bool:
+    """Say whether a plain run needs our formula, since SciPy's is random or may underflow."""
+    if law is None or running() is None:
+        return False
+    return name in ("logcdf", "logsf") or (name == "cdf" and isinstance(law, vectors.Vectors))
 
 
 class Method(StandIn):
@@ -59,7 +64,7 @@ class Method(StandIn):
         law = self.law
         if self.name == "rvs":
             return self._draw(args, kwargs)
-        if law is None or not any_traced(args, kwargs):
+        if law is None or not (any_traced(args, kwargs) or _as_when_traced(law, self.name)):
             return self.__wrapped__(*args, **kwargs)
         with np.errstate(all="ignore"):
             return getattr(law, self.name)(*map(_double, law.arguments(self.name, args, kwargs)))
@@ -209,7 +214,9 @@ def call_frozen(frozen: Frozen, name: str, /, *args: Any, **kwargs: Any) -> Any:
     ours = any(isinstance(x, Generator) for x in (*args, *kwargs.values()))
     draws = name == "rvs" and (ours or running() is not None)
     traced = any_traced((args, frozen.args, [*frozen.kwds.values()]), kwargs)
-    if "_scipys" in vars(frozen) and not (draws or traced):
+    # One of vectors has options that only SciPy's own keeps.
+    is_scipys = "_scipys" in vars(frozen) or isinstance(law, vectors.Vectors)
+    if is_scipys and not (draws or traced or _as_when_traced(law, name)):
         named = {key: original_of(x) for key, x in kwargs.items()}
         return getattr(frozen._scipys, name)(*map(original_of, args), **named)
     return getattr(frozen._family, name)(*thawed(name, frozen.parameters(), args, kwargs), **kwargs)
