@@ -229,7 +229,8 @@ cdef class QuickDraws:
         if not self.is_home():
             return None
         cdef Operand a = self.read(first), b = self.read(second), x
-        if a is None or b is None or (shape := common_shape(a, b)) is None:
+        shape = None if a is None or b is None else common_shape(a, b)
+        if shape is None:
             return None
         if size is not None:
             if (wanted := shape_from(size)) is None or (shape and shape != wanted):
@@ -327,7 +328,8 @@ cdef class QuickDraws:
         """Draw from one row of weights."""
         cdef Book book = self.book
         cdef Py_ssize_t i, k
-        if not self.is_home() or (shape := () if size is None else shape_from(size)) is None:
+        shape = () if size is None else shape_from(size)
+        if not self.is_home() or shape is None:
             return None
         cdef Operand p = self.read(weights), u
         if p is None or p.array is None or p.array.ndim != 1 or not has_mass(p):
