@@ -15,12 +15,20 @@ from stochad._ops.base import Array, cast, checking, tangent_dtype
 from stochad._ops.matrices import MatrixFunction
 from stochad._ops.ordering import vector
 from stochad._ops.registry import Registry
+from stochad._types import Reals
 
 NUMPY = Registry()
 implements = NUMPY.implements
 
 matrix_rank = MatrixFunction("matrix_rank", np.linalg.matrix_rank, rank=0)
-numerical_rank = MatrixFunction("numerical_rank", np.linalg.matrix_rank, rank=0)
+
+
+def _numerical_rank(a: Reals, rtol: float) -> Reals:
+    values = np.linalg.svdvals(a)
+    return np.sum(values > rtol * values[..., :1], axis=-1)
+
+
+numerical_rank = MatrixFunction("numerical_rank", _numerical_rank, rank=0)
 numerical_rank.discontinuous = False  # Where the rank may rise, `pinv` says so.
 true_throughout = checking("true_throughout", lambda x: x, "a matrix has lost its rank")
 

@@ -5,6 +5,8 @@ import stochad as sa
 from tests.exact import assert_unbiased
 from tests.libraries import jitted_models as models
 
+pytest.importorskip("numba")
+
 
 def test_numba_compiles_in_an_adapted_module():
     with sa.adapt(models):

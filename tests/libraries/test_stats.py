@@ -418,6 +418,8 @@ FAMILIES = dict([*distcont, *(x for x in distdiscrete if isinstance(x[0], str))]
 @pytest.mark.filterwarnings("ignore::stochad.PrecisionWarning")
 @pytest.mark.parametrize("name", FAMILIES)
 def test_every_family_of_scipys_draws_from_rng(name):
+    if name == "kstwo" and np.lib.NumpyVersion(np.__version__) < "2.3.0":
+        pytest.skip("this NumPy's nditer crashes on any operand whose conversion raises")
     law = getattr(scipy.stats, name)(*FAMILIES[name])
     slow = name in ("studentized_range", "ksone", "kstwo", "levy_stable", "gausshyper")
 

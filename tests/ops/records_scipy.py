@@ -34,7 +34,7 @@ record("scipy logsumexp along axes", lambda x: special.logsumexp(x, (0, 2), keep
 record("scipy logsumexp with weights", lambda x, b: special.logsumexp(x, 1, b), M, unit(4))
 in_doubles(
     "scipy logsumexp with a sign",
-    lambda x, b: np.stack(special.logsumexp(x, 1, b * [3, -1, 2, -1], return_sign=True)),
+    lambda x, b: np.stack(special.logsumexp(x + V[:4], 1, b * [3, -1, 2, -1], return_sign=True)),
     unit(3, 4),
     unit(4),
 )

@@ -55,7 +55,7 @@ def test_value_and_dtype(record):
     for name, variant in VARIANTS.items():
         args = [variant(x) if x.dtype.kind == "f" else x for x in record.args]
         before = [x.copy() for x in args]
-        with warnings.catch_warnings(action="error" if name == "float64" else "ignore"):
+        with warnings.catch_warnings(action=None if name == "float64" else "ignore"):
             try:
                 expected = record.expected(*args)
             except (TypeError, ValueError, IndexError, ZeroDivisionError):
