@@ -45,12 +45,6 @@ class FromCDF(Discrete):
     def sample(self, u: Floats, *params: Plain) -> tuple[Reals, object]:
         return self.outcome(u, params), None
 
-    def couple(
-        self, u: Floats, x: Reals, state: object, live: Floats, *params: Plain
-    ) -> tuple[Reals, Reals]:
-        delta = filled(x, np.where(live != 0, self.outcome(u, params) - x, 0))
-        return delta, delta
-
     def mean_slopes(self, *params: Plain) -> Slopes:
         return (None,) * len(params)
 

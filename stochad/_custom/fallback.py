@@ -11,6 +11,7 @@ from stochad._core import Traced, concrete, operand
 from stochad._custom.opaque import Opaque
 from stochad._custom.primitive import Primitive
 from stochad._errors import BLACK_BOX, UnsupportedOperationError, user_line
+from stochad._ops.base import read_only
 
 #: Their answer is about the arrays themselves, of which a fallback has only the values.
 _ABOUT_MEMORY = (np.shares_memory, np.may_share_memory)
@@ -36,13 +37,6 @@ def _name(function: Callable[..., object]) -> str:
     if not isinstance(function, np.ufunc):
         return f"{getattr(function, '__module__', 'ndarray')}.{name}"
     return f"numpy.{name}" if getattr(np, name, None) is function else f"the ufunc {name}"
-
-
-def _read_only(x: object) -> object:
-    if isinstance(x, np.ndarray):
-        x = x.view()
-        x.flags.writeable = False
-    return x
 
 
 class _Ruleless(Opaque):
@@ -73,11 +67,11 @@ class _Fallback:
         ) from None
 
     def protected(self, *args: object, **kwargs: object) -> Any:
-        return self.function(*_map_leaves(_read_only, args), **_map_leaves(_read_only, kwargs))
+        return self.function(*_map_leaves(read_only, args), **_map_leaves(read_only, kwargs))
 
     def peeling(self, peel: Callable[[Traced], object]) -> Any:
         def peeled(x: object) -> object:
-            return _read_only(peel(x)) if isinstance(x, Traced) else x
+            return read_only(peel(x)) if isinstance(x, Traced) else x
 
         try:
             return self.function(

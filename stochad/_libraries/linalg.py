@@ -10,6 +10,7 @@ from scipy import linalg
 from stochad._errors import InvalidValueError
 from stochad._libraries.special import floats, stand_ins_for
 from stochad._ops.base import Array
+from stochad._ops.decompositions import mirrored
 from stochad._ops.matrices import expm, matrices
 
 #: By `assume_a`: how far below and above the diagonal a matrix is read.
@@ -50,7 +51,7 @@ def _solve(
 ) -> Array:
     x = _square(a)
     if assume_a in _SYMMETRIC:
-        x = np.tril(x) + np.tril(x, -1).mT if lower else np.triu(x) + np.triu(x, 1).mT
+        x = mirrored(x if lower else x.mT)
         if assume_a.startswith("pos"):
             return _cho_solve((np.linalg.cholesky(x), True), b)
     elif assume_a in _BANDS:

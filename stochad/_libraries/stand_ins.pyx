@@ -1,6 +1,6 @@
 """Callables that act as a library's own, unless a derivative needs something else of them.
 
-A simulator calls them in its innermost loops, so they decide in a few nanoseconds.
+A simulator calls them in its innermost loops, so the choice is made in Cython.
 """
 
 cimport cython

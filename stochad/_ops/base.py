@@ -338,3 +338,11 @@ convert = Cast("convert", 1)
 truncate = Cast("truncate", None)
 #: The product in the chain rule: a zero on either side beats an infinity or a NaN on the other.
 chain = Elementwise(_chain, lambda y: y, lambda x: x, name="chain", linear="product")
+
+
+def read_only(x: Any) -> Any:
+    """Return a view of a plain array that can't be written to, and anything else as it is."""
+    if isinstance(x, np.ndarray):
+        x = x.view()
+        x.flags.writeable = False
+    return x

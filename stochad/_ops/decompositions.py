@@ -39,13 +39,13 @@ def _diagonal_row(a: Array) -> Array:
     return np.diagonal(a, 0, -2, -1)[..., None, :]
 
 
-def _mirrored(a: Array) -> Array:
+def mirrored(a: Array) -> Array:
     """Return the symmetric matrix with a's lower triangle."""
     return where(np.tri(shape_of(a)[-1], dtype=bool), a, swap(a))
 
 
 def _folded(g: Array) -> Array:
-    """Apply the adjoint of `_mirrored`."""
+    """Apply the adjoint of `mirrored`."""
     return np.tril(g) + np.tril(swap(g), -1)
 
 
@@ -64,7 +64,7 @@ def _between_inverses(factor: Array, a: Array) -> Array:
 cholesky = MatrixFunction(
     "cholesky",
     np.linalg.cholesky,
-    lambda a, out, da: out @ _lower_half(_between_inverses(out, _mirrored(da))),
+    lambda a, out, da: out @ _lower_half(_between_inverses(out, mirrored(da))),
     lambda a, out, g: _folded(_between_inverses(swap(out), _lower_half(swap(out) @ np.tril(g)))),
 )
 
@@ -104,7 +104,7 @@ def _packed_eigen(values: Reals, vectors: Reals) -> Reals:
 
 def _push_eigh(a: Array, out: Array, da: Array) -> Array:
     w, v = _eigen_parts(out)
-    turned = swap(v) @ _mirrored(da) @ v
+    turned = swap(v) @ mirrored(da) @ v
     return _rows(_diagonal_row(turned), v @ _across(w - swap(w), turned))
 
 
@@ -115,7 +115,7 @@ def _pull_eigh(a: Array, out: Array, g: Array) -> Array:
 
 def _push_eigvalsh(a: Array, out: Array, da: Array) -> Array:
     _, v = _eigen_parts(eigh(a))
-    return np.sum(v * (_mirrored(da) @ v), -2)
+    return np.sum(v * (mirrored(da) @ v), -2)
 
 
 def _pull_eigvalsh(a: Array, out: Array, g: Array) -> Array:
@@ -142,7 +142,7 @@ def _pull_eig(a: Array, out: Array, g: Array) -> Array:
 
 def _eigh_errors(a: Array, da: Array, out: Array) -> Array:
     w, v = _eigen_parts(out)
-    values, vectors = spectra.splits(w, swap(v) @ _mirrored(da) @ v, da)
+    values, vectors = spectra.splits(w, swap(v) @ mirrored(da) @ v, da)
     return _rows(values, spectra.on_columns(vectors, v))
 
 
@@ -341,7 +341,7 @@ def _svd(
 ) -> Any:
     a = matrices(a, square=hermitian)
     if not compute_uv:
-        return svdvals(_mirrored(a) if hermitian else a)
+        return svdvals(mirrored(a) if hermitian else a)
     if hermitian:
         raise unsupported_option("numpy.linalg.svd", "hermitian")
     if full_matrices and a.shape[-1] != a.shape[-2]:
@@ -396,7 +396,7 @@ NEGLIGIBLE = 1e-6
 @implements(np.linalg.pinv)
 def _pinv(a: ArrayLike, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...) -> Array:
     a = matrices(a, square=hermitian)
-    a = _mirrored(a) if hermitian else a
+    a = mirrored(a) if hermitian else a
     if rcond is not None and rtol is not ...:
         raise InvalidValueError("give pinv's cutoff as rcond or as rtol, not both")
     if rtol is None:
@@ -426,7 +426,7 @@ def _push_qr(a: Array, out: Array, da: Array) -> Array:
 
 def _pull_qr(a: Array, out: Array, g: Array) -> Array:
     (q, r), (gq, gr) = _qr_parts(a, out), _qr_parts(a, g)
-    return swap(solve(r, swap(gq + q @ _mirrored(r @ swap(gr) - swap(gq) @ q))))
+    return swap(solve(r, swap(gq + q @ mirrored(r @ swap(gr) - swap(gq) @ q))))
 
 
 def _qr_signs(out: Reals, near: Reals) -> Reals:

@@ -55,6 +55,13 @@ class Discrete(DiscreteFamily):
         for i, (name, domain) in enumerate(self.domains.items()):
             domain.check(self.name, name, params[i])
 
+    def couple(
+        self, u: Floats, x: Reals, state: Any, live: Floats, *params: Plain
+    ) -> tuple[Reals, Reals]:
+        # The change stands in for its mean given x: that costs variance, and adds no bias.
+        change = np.where(live != 0, self.sample(u, *params)[0] - x, 0.0)
+        return change, change.copy()
+
     def mean(self, *params: Plain) -> Reals | None:
         return None
 

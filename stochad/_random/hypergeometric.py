@@ -55,13 +55,6 @@ class Hypergeometric(Discrete):
             x[at] = first[rows[at]] + search_rows(flat[at], cdf, rows[at] - start)
         return x.reshape(np.shape(u)), None
 
-    def couple(
-        self, u: Floats, x: Reals, state: object, live: Floats, *params: Plain
-    ) -> tuple[Reals, Reals]:
-        # The change stands in for its mean given x: that costs variance, and adds no bias.
-        change = np.where(live != 0, self.sample(u, *params)[0] - x, 0.0)
-        return change, change.copy()
-
     def mean(self, *params: Plain) -> Reals:
         good, bad, n = map(floats, params)
         return divide(n * good, good + bad)

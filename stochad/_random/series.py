@@ -46,12 +46,6 @@ class Series(Discrete):
             low[todo[beyond]], high[todo[~beyond]] = middle[beyond], middle[~beyond]
         return high.astype(np.int64).reshape(np.shape(u)), None
 
-    def couple(
-        self, u: Floats, x: Reals, state: object, live: Floats, *params: Plain
-    ) -> tuple[Reals, Reals]:
-        change = np.where(live != 0, self.sample(u, *params)[0] - x, 0.0)
-        return change, change.copy()
-
     def rarity(self, *params: Plain) -> Plain:
         return self.survival(1.0, floats(params[0]))
 

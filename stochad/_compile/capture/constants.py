@@ -15,6 +15,7 @@ import numpy as np
 from stochad._compile.capture import arrays, containers
 from stochad._compile.capture.context import Value, fault
 from stochad._compile.ir import refuse
+from stochad._ops.base import read_only
 
 _BUILTINS = (
     "abs all any bool chr complex dict divmod float frozenset int len list max min ord pow range "
@@ -60,13 +61,6 @@ def is_pure(function: Any) -> bool:
     return module == "numpy" or module.startswith(_MODULES)
 
 
-def _protected(x: Any) -> Any:
-    if isinstance(x, np.ndarray):
-        x = x.view()
-        x.flags.writeable = False
-    return x
-
-
 def _bases(x: Any, depth: int = 2) -> set[int]:
     if isinstance(x, (tuple, list, dict)) and depth:
         items = x.values() if isinstance(x, dict) else x
@@ -84,12 +78,10 @@ def compute(
     if any(isinstance(x, (types.FunctionType, types.MethodType)) for x in given):
         refuse(f"passes a function to {name}")
     if isinstance(owner, np.ndarray):
-        function = getattr(_protected(owner), name)
+        function = getattr(read_only(owner), name)
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            out = function(
-                *map(_protected, args), **{k: _protected(x) for k, x in keywords.items()}
-            )
+            out = function(*map(read_only, args), **{k: read_only(x) for k, x in keywords.items()})
     except Exception as error:
         if "read-only" in str(error):
             refuse(f"changes an array by calling {name}")

@@ -16,7 +16,7 @@ from stochad._libraries.arrays import packed
 from stochad._libraries.generators import NUMPYS_OWN, Borrowed, made, seeded_by, serving
 from stochad._libraries.stand_ins import StandIn, any_traced, in_derivative, original_of
 from stochad._libraries.stats import continuous, discrete, vectors
-from stochad._libraries.stats.laws import Law
+from stochad._libraries.stats.laws import Law, cached_signature
 from stochad._ops.base import Array, cast
 from stochad._random.generator import Generator
 from stochad._random.running import running
@@ -176,10 +176,11 @@ class Frozen:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        law, traced = self._family.law, any_traced(self.args, self.kwds)
+        law = self._family.law
         if name == "rvs" or (law and name in law.methods):
             return functools.partial(call_frozen, self, name)
-        if traced and isinstance(law, vectors.MultivariateNormal) and name in ("mean", "cov"):
+        traced_moment = name in ("mean", "cov") and any_traced(self.args, self.kwds)
+        if traced_moment and isinstance(law, vectors.MultivariateNormal):
             return law.moments(*map(_double, self.parameters()))[name == "cov"]
         return getattr(self._scipys, name)
 
@@ -191,7 +192,7 @@ class Frozen:
 
 def parameters(law: Law, args: tuple[Any, ...], kwds: dict[str, Any]) -> list[Any]:
     """Return the parameters of a law that is frozen with these arguments."""
-    names = list(law.signature("rvs").parameters)[:-2]
+    names = list(cached_signature(law, "rvs").parameters)[:-2]
     named = {
         name: x for name, x in kwds.items() if name in names or not isinstance(law, vectors.Vectors)
     }

@@ -43,13 +43,13 @@ class Law:
 
     def arguments(self, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         """Return all the arguments of a call, by position. Their values are not looked at."""
-        bound = _signature(self, method).bind(*args, **kwargs)
+        bound = cached_signature(self, method).bind(*args, **kwargs)
         bound.apply_defaults()
         return list(bound.args)
 
 
 @functools.cache
-def _signature(law: Law, method: str) -> inspect.Signature:
+def cached_signature(law: Law, method: str) -> inspect.Signature:
     return law.signature(method)
 
 
