@@ -37,6 +37,8 @@ def test_all_of_numpy_passes_through():
     assert set(np.__all__) <= set(names) & set(dir(snp))
     for name in ("exp", "ndarray", "float64", "pi"):
         assert getattr(snp, name) is getattr(np, name)
+    for name in np.linalg.__all__:
+        assert getattr(snp.linalg, name) == getattr(np.linalg, name)
     assert snp.__version__ == np.__version__
     assert pickle.loads(pickle.dumps(snp.zeros)) is snp.zeros
     assert not hasattr(snp, "no_such_name")

@@ -148,7 +148,10 @@ def all_but_endless(p, rng):
 
 @pytest.mark.parametrize("program", [endless, all_but_endless])
 @pytest.mark.parametrize("threads", [1, 2])
-def test_ctrl_c_stops_a_loop(program, threads):
+def test_ctrl_c_stops_a_loop(program, threads, request):
+    # A shell's background jobs ignore the signal, and the loop would never end.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     estimate(program, compile=True, method="score")
     main = threading.main_thread().ident
     timer = threading.Timer(0.7, signal.pthread_kill, (main, signal.SIGINT))

@@ -94,7 +94,9 @@ def test_the_score_is_nan_where_the_support_moves():
     assert np.all(np.isnan(UNIFORM.score(U, 0.0, 1.0)))
     assert np.all(np.isnan(NORMAL.score(U, 0.0, 0.0)))
     assert np.all(np.isnan(EXPONENTIAL.score(0 * U, 0.0)))
-    assert np.all(np.isnan(GAMMA.score(0 * U, 0.0, 1.0)[0]))
+    by_shape, by_scale = GAMMA.score(0 * U, 0.0, 1.0)
+    assert np.all(np.isnan(by_shape))
+    assert np.all(by_scale == 0)  # at shape 0, every scale draws 0
 
 
 @pytest.mark.parametrize(
