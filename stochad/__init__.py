@@ -34,6 +34,7 @@ from stochad._estimate.edits import new_weight, smooth, stop_gradient
 from stochad._estimate.explain import explain
 from stochad._estimate.one_run import derivative_contribution, stochastic_triple
 from stochad._estimate.result import Estimate
+from stochad._fit.calibration.api import calibrate
 from stochad._fit.minimize import minimize
 from stochad._graph import Variable
 from stochad._libraries.adapt import adapt
@@ -69,6 +70,7 @@ __all__ = [
     "UnsupportedOperationError",
     "Variable",
     "adapt",
+    "calibrate",
     "compare_modes",
     "config",
     "continuous_distribution",
@@ -104,6 +106,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> _Module:
-    if name not in ("numpy", "scipy"):
+    if name not in ("numpy", "scipy", "torch", "jax"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return _importlib.import_module(f"{__name__}.{name}")

@@ -12,6 +12,7 @@ import optree
 from stochad._core import Traced, dtype_of, operand
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._ops.base import FLOAT64, Array, cast
+from stochad._types import Floats
 
 _NAMESPACE = "stochad"
 _LEAVES = (float, int, np.ndarray, np.generic, Traced)
@@ -55,6 +56,11 @@ def flatten(tree: Any, *, none_is_leaf: bool = False) -> tuple[list[Any], Struct
 def map_leaves(function: Callable[[Any], Any], tree: object) -> Any:
     leaves, structure = flatten(tree)
     return structure.unflatten([function(leaf) for leaf in leaves])
+
+
+def joined(tree: object) -> Floats:
+    """Return all the numbers of a plain tree, in the order of its leaves."""
+    return np.concatenate([np.ravel(x) for x in flatten(tree)[0]], dtype=float)
 
 
 def leaves_like(structure: Structure, tree: Any, what: str) -> list[Any]:

@@ -17,9 +17,8 @@ from stochad import _trees as trees
 from stochad._config import positive_integer
 from stochad._errors import InvalidTypeError, InvalidValueError, StochadError
 from stochad._estimate.driver.workers import Executor, Shared
-from stochad._estimate.options import Series
 from stochad._fit.checkpoint import Checkpoint, Stored
-from stochad._fit.minimize import gradient_at
+from stochad._fit.objective import Objective
 from stochad._fit.optimizers import Optimizer, Space, as_optimizer, relative_change
 from stochad._fit.rounds import STRATEGIES, Round, Tally, Update, shard_size
 from stochad._fit.rounds import local_steps as take_local_steps
@@ -128,9 +127,9 @@ class Coordinator:
                 checkpoint,
                 "rounds",
                 self._space,
-                rule,
                 list(shards.values()),
                 rng,
+                optimizer=rule._settings(),
                 workers=list(shards),
                 strategy=[strategy, beta],
                 local_steps=self._steps,
@@ -249,11 +248,8 @@ class Coordinator:
     def _first_values(self, path: list[Floats]) -> Any:
         """Return the first shard's loss before and after round 1, by which `f` is recognized."""
         f, _, _, shard, _, options = next(iter(self._data.values()))
-        series = Series(1, (self._space.low, self._space.high))
-        return [
-            float(gradient_at(f, self._space, series, x, 0, args=(shard,), **options)[0].value)
-            for x in path[:2]
-        ]
+        objective = Objective.of(f, self._space, 1, {"args": (shard,), **options})
+        return [float(objective.at(x, [0]).value) for x in path[:2]]
 
     def _save(
         self, store: Checkpoint, path: list[Floats], velocity: Floats, history: list[Round]

@@ -26,7 +26,7 @@ def announce(notes: Notes) -> None:
 
 
 @contextlib.contextmanager
-def gathering() -> Iterator[None]:
+def gathering(whole: str = "fit") -> Iterator[None]:
     """Warn once, at the end, if more estimates had doubtful error bars than chance explains."""
     texts: list[str] = []
     token = _gathered.set(texts)
@@ -36,5 +36,5 @@ def gathering() -> Iterator[None]:
         _gathered.reset(token)
     found = [text for text in texts if text]
     if any(sum(map(bool, part)) > TOLERATED * len(part) for part in (texts, texts[-LAST:])):
-        message = f"In {len(found)} of this fit's {len(texts)} estimates: {found[-1]}"
+        message = f"In {len(found)} of this {whole}'s {len(texts)} estimates: {found[-1]}"
         warnings.warn(message, PrecisionWarning, stacklevel=4)

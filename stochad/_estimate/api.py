@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from stochad._core import dtype_of
+from stochad import _trees as trees
+from stochad._core import dtype_of, has_labels
 from stochad._estimate import diagnostics
 from stochad._estimate.alarms import announce
 from stochad._estimate.choosing import Chooser
@@ -115,21 +116,30 @@ def derivative_estimate(
     return estimate(f, p, options, Series())
 
 
-def estimate(f: Program, p: object, options: Options, series: Series) -> Estimate:
+def estimate(
+    f: Program, p: object, options: Options, series: Series, weights: Floats | None = None
+) -> Estimate:
     """Make one of a series of estimates."""
-    problem, key, shared = options.problem(f, p), seed_key(options.rng), options.executor
-    if not (shared is None or isinstance(shared, Shared)):
-        shared = Shared(shared, (problem.program, options.args))
+    problem = options.problem(f, p, weights)
     if version_of(f) == 1 and options.samples < 1000:  # Its checkpoint began with no pilot.
         series.choice = Choice(options.first_plan(problem))
+    total, method = sampled(problem, options, series)
+    announce(total.notes)
+    return _estimate(problem, total, method, None if problem.direction else _copied(p, problem))
+
+
+def sampled(problem: Problem, options: Options, series: Series) -> tuple[Chunk, str]:
+    """Return the total of an estimate's samples, and the name of their method."""
+    key, shared = seed_key(options.rng), options.executor
+    if not (shared is None or isinstance(shared, Shared)):
+        shared = Shared(shared, (problem.program, options.args))
     choice = Chooser(problem, key, options, series).choice()
     with progress_bar(options.progress, options.samples, "sample") as bar:
         total = Sampling(problem, key, options.samples, shared, options.tolerances, bar).of(choice)
-    announce(total.notes)
-    return _estimate(problem, total, "triple+score" if choice.second else total.plan.method)
+    return total, "triple+score" if choice.second else total.plan.method
 
 
-def _estimate(problem: Problem, total: Chunk, method: str) -> Estimate:
+def _estimate(problem: Problem, total: Chunk, method: str, point: object) -> Estimate:
     layout, plan = total.layout, total.plan
     ends = np.cumsum([math.prod(shape) for shape in layout.shapes])[:-1]
     precision = np.result_type(*map(dtype_of, problem.leaves))
@@ -172,7 +182,13 @@ def _estimate(problem: Problem, total: Chunk, method: str) -> Estimate:
         method,
         tuple(note.text for note in notes),
         plan.engine,
+        point,
     )
+
+
+def _copied(p: object, problem: Problem) -> object:
+    pairs = zip(trees.flatten(p)[0], problem.leaves, strict=True)
+    return problem.structure.unflatten(x.copy() if has_labels(x) else np.array(y) for x, y in pairs)
 
 
 def _on_differences(total: Chunk) -> diagnostics.Notes:

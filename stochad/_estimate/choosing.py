@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from stochad._compile.ir import Uncompilable
@@ -18,9 +18,11 @@ from stochad._estimate.driver.compiled_pilot import CompiledPilot, Faulted
 from stochad._estimate.driver.compiler import MOST_DIRECTIONS, Compiler, PlainRunFails
 from stochad._estimate.driver.pilot import Choice
 from stochad._estimate.driver.sampling import expected
-from stochad._estimate.driver.steps import stencil_for
+from stochad._estimate.driver.steps import bare_stencil, stencil_for
+from stochad._estimate.driver.survey import trial
 from stochad._estimate.estimators.difference import global_generators_kept
 from stochad._estimate.options import Options, Series
+from stochad._estimate.plan import Plan
 from stochad._estimate.problem import Problem
 from stochad._estimate.run import CALL_WORK, DRAW_WORK
 from stochad._estimate.surroundings import has_loops
@@ -60,16 +62,38 @@ class Chooser:
         if self.options.method == "difference":
             return self._differences()
         if (earlier := self.series.choice) is not None:
-            return self._again(earlier)
+            return self._again(earlier, self.choice)
         choice = self._at_once() or self._after_interpreting()
         if choice.plan.native is None:
             choice = self._explained(self._threaded(choice))
         self.series.choice = choice.for_later()
         return choice
 
+    def plain(self) -> Choice:
+        """Choose how to take the outputs alone."""
+        if (earlier := self.series.choice) is not None:
+            return self._again(earlier, self.plain)
+        first = replace(self.first, method="plain", mode="forward")
+        if self.options.method == "difference":
+            with global_generators_kept():
+                first = replace(first, stencil=bare_stencil(self.problem, self.key))
+        with global_generators_kept(first.stencil is not None), self._trying():
+            pays = self.open and self._pays(self._single_work)
+            if self.options.must_compile or (
+                pays and (self._pays(self._batched_work) or self._is_unbatched(first))
+            ):
+                native = self.compiler.native("difference")
+                return self.compiled.on_plain_values(native, first.method, first.stencil)
+        return Choice(first)
+
+    def _is_unbatched(self, plan: Plan) -> bool:
+        tried = trial(self.problem, plan, self.key, 4)
+        return tried is None or not tried.plan.batched
+
     def _pays(self, work: float) -> bool:
         """Say whether compiling pays, where the interpreter has so much work for each sample."""
-        return self.samples * work >= CAPTURE_WORK and self.total * work >= BUILD_WORK
+        captured = self.total if self.series.steady else self.samples
+        return captured * work >= CAPTURE_WORK and self.total * work >= BUILD_WORK
 
     @property
     def _single_work(self) -> float:
@@ -133,15 +157,15 @@ class Chooser:
                 return self.compiled.best(choice)
         return choice
 
-    def _again(self, earlier: Choice) -> Choice:
+    def _again(self, earlier: Choice, afresh: Callable[[], Choice]) -> Choice:
         """Capture a fit's program afresh, since a callback may have changed what it reads."""
-        if (plan := earlier.plan).native is None:
+        if (plan := earlier.plan).native is None or self.series.steady:
             return earlier
         with self._trying():
             native = self.compiler.native(plan.native.variant)
             return replace(earlier, plan=replace(plan, native=native))
         self.series.choice = None
-        return self.choice()
+        return afresh()
 
     def _differences(self) -> Choice:
         sizes = self.options.step_sizes(self.problem)
@@ -150,7 +174,8 @@ class Chooser:
             runs = 1 + 2.5 * self.problem.columns
             if self.options.must_compile or (self.open and self._pays(runs * self._single_work)):
                 native = self.compiler.native("difference")
-                return self.compiled.differences(native, stencil_for(*given, native))
+                stencil = stencil_for(*given, native)
+                return self.compiled.on_plain_values(native, "difference", stencil)
         return Choice(replace(self.first, stencil=stencil_for(*given)), self.failure)
 
     def _threaded(self, choice: Choice) -> Choice:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import numbers
 from collections.abc import Sequence
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -36,6 +36,8 @@ class Series:
     bounds: tuple[Floats, Floats] | None = None
     #: What a pilot chose for the first of them.
     choice: PilotsChoice | None = None
+    #: Whether the program reads the same things throughout, so that one capture serves.
+    steady: bool = False
     hints: Hints = dataclasses.field(default_factory=Hints)
 
 
@@ -82,6 +84,14 @@ class Options:
         if self.must_compile and self.method == "smoothed":
             raise InvalidValueError("method='smoothed' can't be compiled. Leave out compile=True.")
 
+    @staticmethod
+    def passed_to(function: str, options: dict[str, Any], *refused: str) -> Options:
+        """Check the keywords that another function passes on, but for those that it `refused`."""
+        known = {field.name for field in dataclasses.fields(Options)} - set(refused)
+        if unknown := options.keys() - known:
+            raise InvalidTypeError(f"{function} has no option {min(unknown)!r}")
+        return Options(**options)
+
     @property
     def must_compile(self) -> bool:
         return self.compile != "auto" and bool(self.compile)
@@ -98,8 +108,8 @@ class Options:
             return None
         return Tolerances(self.rtol or 0.0, self.atol or 0.0)
 
-    def problem(self, f: Program, p: object) -> Problem:
-        given = self.args, self.direction, self.alternatives, bool(self.control_variate)
+    def problem(self, f: Program, p: object, weights: Floats | None = None) -> Problem:
+        given = self.args, self.direction, self.alternatives, bool(self.control_variate), weights
         if not (problem := Problem.checked(f, p, *given)).size:
             raise InvalidValueError("p holds no numbers, so there is nothing to differentiate in")
         return problem

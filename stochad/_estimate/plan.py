@@ -12,7 +12,8 @@ from stochad._estimate.native import Native
 from stochad._estimate.stencil import Stencil
 
 Mode: TypeAlias = Literal["forward", "reverse"]
-Method: TypeAlias = Literal["triple", "score", "smoothed", "difference"]
+#: "plain" takes the outputs alone, and is none of the user's to choose.
+Method: TypeAlias = Literal["triple", "score", "smoothed", "difference", "plain"]
 EngineName: TypeAlias = Literal["compiled", "batched", "single"]
 Choice: TypeAlias = Literal["mode", "method", "engine"]
 
@@ -53,9 +54,11 @@ class Plan:
     narrows: bool = False
     #: The sites at which noise is neither narrowed nor followed.
     spared: frozenset[str] = frozenset()
-    #: Whether the score function may take its quick path, where samples run one at a time.
+    #: Whether single samples may take the score function's quick path, or if plain, go untraced.
     quick: bool = True
-    #: Of central differences: the step in each direction.
+    #: The first samples whose plain outputs are kept as they are.
+    kept: int = 0
+    #: Of central differences: the step in each direction. With one, the program is never traced.
     stencil: Stencil | None = None
     #: The code that the compiled engine runs.
     native: Native | None = None
@@ -74,7 +77,8 @@ class Plan:
     @property
     def strides(self) -> bool:
         """Whether the estimator calls the program itself, for several single samples in turn."""
-        return self.runs_quickly or self.method == "difference"
+        untraced = self.method == "plain" and self.quick and not self.batched
+        return self.runs_quickly or untraced or self.method == "difference"
 
     @property
     def samples_at_once(self) -> int:
@@ -168,10 +172,11 @@ def interpreted(plan: Plan) -> Plan:
     return Plan(
         plan.mode,
         plan.method,
-        "single" if plan.method == "difference" else "batched",
+        "batched" if plan.stencil is None else "single",
         plan.fixed - {"engine"},
         trial_size=plan.trial_size,
         piloted=plan.method == "score" and "method" not in plan.fixed,
+        kept=plan.kept,
         stencil=plan.stencil,
     )
 

@@ -18,14 +18,16 @@ from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._estimate.surroundings import seeds_generators
 from stochad._modes.step import nested_error
 from stochad._modes.triple import NO_LIMIT
+from stochad._ops.base import Array
 from stochad._random.generator import Generator
 from stochad._random.running import Running
 from stochad._transforms.arguments import keeping_labels, tangents_like, unit_directions
-from stochad._types import Floats, Plain, Tangents
+from stochad._types import Floats, Ints, Plain, Tangents
 
 Program = Callable[..., object]
 #: The most parameters whose unit directions are kept between samples.
 MOST_KEPT = 64
+PAD = "Pad the result to a fixed size, or reduce it."
 
 
 class Output(NamedTuple):
@@ -46,6 +48,8 @@ class Problem:
     direction: list[Plain] | None
     limit: int  # the most jumps that an element keeps through a nonlinear operation
     control: bool  # whether a control variate is wanted
+    #: If given, the result is the program's outputs, side by side, times this vector or matrix.
+    weights: Floats | None = None
 
     @staticmethod
     def checked(
@@ -55,6 +59,7 @@ class Problem:
         direction: object = None,
         alternatives: float | None = 1,
         control: bool = False,
+        weights: Floats | None = None,
     ) -> Problem:
         if not callable(program):
             raise InvalidTypeError(
@@ -69,7 +74,7 @@ class Problem:
         if any(isinstance(leaf, Traced) for leaf in (*leaves, *(tangents or ()))):
             raise nested_error()
         limit = slot_limit(alternatives)
-        return Problem(program, tuple(args), leaves, structure, tangents, limit, control)
+        return Problem(program, tuple(args), leaves, structure, tangents, limit, control, weights)
 
     @property
     def size(self) -> int:
@@ -103,10 +108,38 @@ class Problem:
     def seeds_generators(self) -> bool:
         return seeds_generators(self.program) or seeds_generators(self.args)
 
+    @functools.cached_property
+    def function(self) -> Program:
+        """What an interpreter calls: the program, and then any weights."""
+        return self.program if self.weights is None else self._weighed_program
+
+    def _weighed_program(self, *args: object) -> object:
+        leaves, _ = output_leaves(self.program(*args))
+        if any(map(np.ndim, leaves)):
+            return self.weighed(np.concatenate([np.ravel(x) for x in leaves]))
+        return self.weighed(np.stack(leaves))
+
+    def weighed(self, outputs: Array) -> Array:
+        """Apply the weights along the last axis. An output that has none may be NaN."""
+        assert self.weights is not None
+        if outputs.shape[-1] != len(self.weights):
+            raise InvalidValueError(
+                "the program must return the same shapes for every outcome, but gave "
+                f"{len(self.weights)} numbers and then {outputs.shape[-1]}. {PAD}"
+            )
+        if len(self._used) == len(self.weights):
+            return outputs @ self.weights
+        return outputs[..., self._used] @ self.weights[self._used]
+
+    @functools.cached_property
+    def _used(self) -> Ints:
+        assert self.weights is not None
+        return np.flatnonzero(self.weights.reshape(len(self.weights), -1).any(axis=1))
+
     def call(self, inputs: Sequence[Traced | Plain], rng: object) -> object:
         """Run the program. Adapted libraries draw from `rng` meanwhile, if that is stochad's."""
         with Running(rng if isinstance(rng, Generator) else None):
-            return self.program(self.structure.unflatten(inputs), rng, *self.args)
+            return self.function(self.structure.unflatten(inputs), rng, *self.args)
 
     def evaluate(
         self, inputs: Sequence[Traced], rng: Generator

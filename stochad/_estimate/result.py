@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-import math
+import numbers
 from collections.abc import Callable
 from typing import Any
 
@@ -12,9 +12,13 @@ from scipy.special import stdtrit
 
 from stochad import _trees as trees
 from stochad._errors import InvalidValueError
-from stochad._types import Reals
+from stochad._estimate.display import Shown
+from stochad._estimate.sensitivities import Sensitivities
+from stochad._types import Floats, Reals
 
 BIASED = ("smoothed", "difference")
+#: With more derivatives than this, an estimate prints a summary.
+MOST_PRINTED = 40
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -48,40 +52,52 @@ class Estimate:
     method: str
     notes: tuple[str, ...] = ()
     engine: str = "batched"
+    #: A copy of the parameters, with any labels; None along a direction.
+    _point: Any = None
 
     def interval(self, confidence: float = 0.95) -> tuple[Any, Any]:
         """Return the low and high ends of a Student's t confidence interval for the derivative."""
-        if not 0 < confidence < 1:
-            raise InvalidValueError(f"confidence must lie between 0 and 1, not {confidence!r}")
-        width = float(stdtrit(self.samples - 1, (1 + confidence) / 2))
+        width = float(half_width(self.samples - 1, confidence))
         return self._map(lambda x, e: x - width * e), self._map(lambda x, e: x + width * e)
+
+    def to_frame(self) -> Any:
+        """Return a pandas DataFrame with a row for each output and parameter.
+
+        Its columns are `output` and `parameter`, named by the trees' keys; `derivative` and
+        `stderr`; and `elasticity`, the derivative times the parameter over the mean output. That is
+        NaN where the mean is 0, and along a `direction`.
+        """
+        return self._table().frame()
+
+    def plot(self, axes: Any = None, *, elasticity: bool = False) -> Any:
+        """Draw the derivatives, or the elasticities, with 95% intervals, and return the axes.
+
+        A lone output gets a bar for each parameter, and a trajectory a band over its index. With
+        several outputs, `axes` has a panel for each.
+        """
+        if elasticity and self._point is None:
+            raise InvalidValueError("along a direction there are no elasticities. Leave one out.")
+        return self._table().plot(axes, elasticity, float(half_width(self.samples - 1, 0.95)))
+
+    def _table(self) -> Sensitivities:
+        return Sensitivities.of(self.value, self._point, self.derivative, self.stderr)
 
     def _map(self, function: Callable[[Reals, Reals], object]) -> Any:
         means, structure = trees.flatten(self.derivative)
         return structure.unflatten(map(function, means, trees.flatten(self.stderr)[0]))
 
     def __repr__(self) -> str:
-        text = repr(self._map(_Shown))
-        return f"{text} ({self.method}: biased)" if self.method in BIASED else text
+        bias = f" ({self.method}: biased)" * (self.method in BIASED)
+        if sum(map(np.size, trees.flatten(self.derivative)[0])) <= MOST_PRINTED:
+            return repr(self._map(Shown)) + bias
+        table = self._table()
+        size = " x ".join(f"{n:,}" for n in table.derivative.shape)
+        head = f"{size} derivatives (outputs x parameters), from {self.samples:,} samples{bias}."
+        return "\n".join([head, *table.summary(), "See .derivative, .to_frame() or .plot()."])
 
 
-class _Shown:
-    """Prints an array of means, each rounded to two digits of its error."""
-
-    def __init__(self, means: Reals, errors: Reals) -> None:
-        self.means, self.errors = np.asarray(means), np.asarray(errors)
-
-    def element(self, flat: np.integer) -> str:
-        mean, error = float(self.means.flat[flat]), float(self.errors.flat[flat])
-        if not (math.isfinite(mean) and math.isfinite(error)) or error <= 1e-12 * abs(mean):
-            return f"{mean:.6g} ± {error if not math.isfinite(error) else 0:g}"
-        last = int(f"{error:.1e}".split("e")[1]) - 1
-        first = math.floor(math.log10(max(abs(mean), error)))
-        if -5 <= first < 7:
-            return " ± ".join(f"{round(x, -last):.{max(-last, 0)}f}" for x in (mean, error))
-        digits = max(first - last, 0)
-        return f"({mean / 10.0**first:.{digits}f} ± {error / 10.0**first:.{digits}f})e{first}"
-
-    def __repr__(self) -> str:
-        positions = np.arange(self.means.size).reshape(self.means.shape)
-        return np.array2string(positions, separator=", ", formatter={"int": self.element})
+def half_width(freedom: Floats | float, confidence: float) -> Floats:
+    """Return that of Student's interval, in standard errors."""
+    if not (isinstance(confidence, numbers.Real) and 0 < confidence < 1):
+        raise InvalidValueError(f"confidence must lie between 0 and 1, not {confidence!r}")
+    return stdtrit(np.minimum(freedom, 1e12), (1 + confidence) / 2)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from stochad._errors import InvalidValueError
 from stochad._estimate.controls.basis import Log, Sightings
-from stochad._estimate.problem import Output
+from stochad._estimate.problem import PAD, Output, Problem
 from stochad._ops.base import Shape
 from stochad._trees import Structure
 from stochad._types import Floats, Plain
@@ -31,12 +32,19 @@ class Layout:
         shapes = tuple([x.shape[batched:] for x in output.leaves])
         return Layout(output.structure, shapes, tuple([x.dtype for x in output.leaves]))
 
+    def tree(self, flat: Floats) -> object:
+        """Return one sample's outputs, which stand side by side, in their structure."""
+        parts = zip(
+            np.split(flat, np.cumsum([*map(math.prod, self.shapes)])), self.shapes, strict=False
+        )
+        return self.structure.unflatten(x.reshape(shape)[()] for x, shape in parts)
+
     def require(self, other: Layout) -> None:
         if self.shapes != other.shapes or self.structure != other.structure:
             raise InvalidValueError(
                 "the program must return the same structure and shapes for every outcome, but gave "
                 f"{self.structure} with {self.shapes}, then {other.structure} with {other.shapes}. "
-                "Pad the result to a fixed size, or reduce it."
+                f"{PAD}"
             )
 
 
@@ -52,6 +60,10 @@ class Rows:
     log: Log | Sightings | None = None
     preferred_size: int = 1  # the samples that the engine would like to run at once
 
+    @staticmethod
+    def plain(layout: Layout, values: Floats) -> Rows:
+        return Rows(layout, values, np.zeros((*values.shape, 0)), None)
+
     def picked(self, some: slice) -> Rows:
         controls = None if self.controls is None else self.controls[some]
         return Rows(self.layout, self.values[some], self.estimates[some], controls)
@@ -66,6 +78,15 @@ def side_by_side(parts: Sequence[Plain], count: int) -> Floats:
     if len(parts) == 1:
         return np.asarray(parts[0], np.float64).reshape(count, -1)
     return np.concatenate([side_by_side([x], count) for x in parts], axis=1)
+
+
+@np.errstate(all="ignore")
+def weighed(problem: Problem, table: Floats) -> Floats:
+    """Apply a problem's weights to what compiled code gave: samples x outputs, x any directions."""
+    if problem.weights is None:
+        return table
+    sums = problem.weighed(np.moveaxis(table, 1, -1)).reshape(len(table), *table.shape[2:], -1)
+    return np.ascontiguousarray(np.moveaxis(sums, -1, 1))
 
 
 def one_after_another(tables: Sequence[Floats]) -> Floats:

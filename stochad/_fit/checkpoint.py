@@ -9,7 +9,9 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import os
+import time
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +19,12 @@ import numpy as np
 
 from stochad import _trees as trees
 from stochad._errors import InvalidTypeError, InvalidValueError
-from stochad._fit.optimizers import Optimizer, Space
+from stochad._fit.optimizers import Space
 from stochad._random.source import Seed, seed_key
 
 FORMAT, VERSION = "stochad.checkpoint", 2
+#: The least seconds between two saves of one run.
+SAVE_EVERY = 0.5
 #: A file's progress, and its arrays.
 Stored = tuple[dict[str, Any], dict[str, Any]]
 
@@ -49,7 +53,6 @@ class Checkpoint:
         path: str | os.PathLike[str],
         kind: str,
         space: Space,
-        rule: Optimizer,
         data: Any,
         rng: Seed,
         **settings: object,
@@ -60,7 +63,6 @@ class Checkpoint:
             "kind": kind,
             "p0": digest(space.leaves),
             "bounds": digest([space.low, space.high]),
-            "optimizer": rule._settings(),
             "data": digest(data),
             **settings,
         }
@@ -69,8 +71,13 @@ class Checkpoint:
             problem["rng"] = seed_key(rng)
         self.path, self.problem = Path(path), json.loads(json.dumps(problem, default=_plain))
         self.version = VERSION  # A run keeps its file's, since it keeps that stream.
+        self.saved_at = -math.inf
         if not self.path.parent.is_dir():
             raise InvalidValueError(f"the checkpoint's folder {self.path.parent} does not exist")
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self.saved_at + SAVE_EVERY
 
     def refuse(self, reason: str) -> InvalidValueError:
         return InvalidValueError(
@@ -116,5 +123,6 @@ class Checkpoint:
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(self.path)
+            self.saved_at = time.monotonic()
         finally:
             draft.unlink(missing_ok=True)

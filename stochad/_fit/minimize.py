@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
-import math
 import numbers
 import os
-import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -16,13 +13,12 @@ import numpy as np
 from stochad import _trees as trees
 from stochad._config import positive_integer
 from stochad._errors import InvalidTypeError, InvalidValueError
-from stochad._estimate import api
 from stochad._estimate.alarms import gathering
 from stochad._estimate.driver.progress import Progress, progress_bar
-from stochad._estimate.driver.workers import Executor, Shared
-from stochad._estimate.options import Options, Series
-from stochad._estimate.result import Estimate
+from stochad._estimate.driver.workers import Executor
+from stochad._fit.callbacks import STOPPED, asks_to_stop, check_callback
 from stochad._fit.checkpoint import Checkpoint, Stored
+from stochad._fit.objective import Objective, Slope
 from stochad._fit.optimizers import Optimizer, Space, as_optimizer, relative_change
 from stochad._random.source import Seed, seed_key
 from stochad._random.versions import on_stream
@@ -32,13 +28,15 @@ from stochad._types import Floats
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
 
-#: The least seconds between two checkpoints of one run.
-SAVE_EVERY = 0.5
 #: The history has the parameters of each step if there are at most this many.
 MOST_TRACKED = 64
 #: One small step may be luck, so this many in a row must be small.
 QUIET_STEPS = 3
 NOT_FINITE = "The gradient was not finite. `x` is the last good point."
+STILL_FALLS = (
+    " But the gradient is still clearly not zero, so `x` is no minimum yet. Take more `steps` or "
+    "larger ones, or start again from `x`."
+)
 FIELDS = ("fun", "fun_stderr", "gradient_norm", "change")
 
 
@@ -52,40 +50,19 @@ class State:
     steps: int = 0
 
 
-def gradient_at(
-    f: Callable[..., object],
-    space: Space,
-    series: Series,
-    x: Floats,
-    seed: int | list[int],
-    **options: Any,
-) -> tuple[Estimate, Floats]:
-    """Return an estimate at the flat parameters x, and its gradient as a flat vector."""
-    checked = Options(rng=np.random.SeedSequence(seed), progress=False, **options)
-    try:
-        estimate = api.estimate(f, space.tree(x), checked, series)
-    except InvalidValueError as error:
-        if x is not space.start:
-            error.add_note(f"The parameters had moved to {space.tree(x)}. Set `bounds` for them.")
-        raise
-    if not isinstance(estimate.value, np.generic):
-        raise InvalidValueError("only a program that returns one number can be minimized")
-    return estimate, space.vector(estimate.derivative, "the gradient")
-
-
 class Descent:
     """A run of `minimize`. A step's seed is the key and its number, so no generator is kept."""
 
-    def __init__(self, estimate_at: Any, space: Space, rule: Optimizer, key: int) -> None:
-        self.estimate_at, self.space, self.rule, self.key = estimate_at, space, rule, key
+    def __init__(self, objective: Objective, rule: Optimizer, key: int) -> None:
+        self.objective, self.rule, self.key = objective, rule, key
+        self.space = space = objective.space
         self.state = State(space.start, space.start, np.zeros((2, space.start.size)))
         self.tracked = space.start.size <= MOST_TRACKED
         self.rows: list[Floats] = []  # for each step, FIELDS and then the tracked parameters
         self.store: Checkpoint | None = None
-        self.saved_at = -math.inf
 
-    def estimate(self, x: Floats, step: int) -> tuple[Estimate, Floats]:
-        return self.estimate_at(x, [self.key, step])
+    def estimate(self, x: Floats, step: int) -> Slope:
+        return self.objective.at(x, [self.key, step])
 
     def resume(self, store: Checkpoint, stored: Stored | None) -> None:
         self.store = store
@@ -96,7 +73,7 @@ class Descent:
         self.state = State(arrays["x"], arrays["last_good"], arrays["optimizer"], len(self.rows))
         # The start alone would miss a new penalty that is zero there.
         points = {0: self.space.start, len(self.rows) - 1: self.state.last_good}
-        values = [self.estimate(x, step)[0].value for step, x in points.items()]
+        values = [self.estimate(x, step).value for step, x in points.items()]
         store.require_same_program(values, [self.rows[step][0] for step in points])
 
     def save(self) -> None:
@@ -109,20 +86,19 @@ class Descent:
                 optimizer=state.optimizer,
                 history=np.array(self.rows[: state.steps]),
             )
-        self.saved_at = time.monotonic()
 
     def step(self, steps: int) -> bool:
         """Take the next of `steps` steps. If it is not finite, change nothing and return False."""
         old = self.state
-        estimate, gradient = self.estimate(old.x, old.steps)
+        slope = self.estimate(old.x, old.steps)
         with np.errstate(all="ignore"):
             x, memory = self.rule._step(
-                self.space, old.x, gradient, old.optimizer, old.steps, old.steps / steps
+                self.space, old.x, slope.gradient, old.optimizer, old.steps, old.steps / steps
             )
-            norm, change = np.linalg.norm(gradient), relative_change(old.x, x)
-        if not all(np.isfinite(part).all() for part in (gradient, estimate.value, x, memory)):
+            norm, change = np.linalg.norm(slope.gradient), relative_change(old.x, x)
+        if not (slope.is_finite and np.isfinite(x).all() and np.isfinite(memory).all()):
             return False
-        fields = [estimate.value, estimate.value_stderr, norm, change]
+        fields = [slope.value, slope.value_stderr, norm, change]
         self.rows.append(np.r_[fields, x if self.tracked else []])
         self.state = State(x, old.x, memory, old.steps + 1)
         return True
@@ -136,13 +112,13 @@ class Descent:
             if not self.step(steps):
                 return False, NOT_FINITE
             bar(self.state.steps)
-            if time.monotonic() >= self.saved_at + SAVE_EVERY:
+            if self.store is not None and self.store.is_due:
                 self.save()
             if callback is not None:
                 entry = self.entry(self.state.steps - 1)
                 entry["x"] = self.space.tree(self.state.x)
-                if _asks_to_stop(callback, entry):
-                    return False, "The callback stopped the run."
+                if asks_to_stop(callback, entry):
+                    return False, STOPPED
         return True, "All the steps were taken."
 
     def entry(self, step: int) -> Any:
@@ -154,10 +130,12 @@ class Descent:
 
     def result(self, success: bool, message: str) -> OptimizeResult:
         best, steps = self.state.x, self.state.steps
-        final, gradient = self.estimate(best, steps)
-        if not np.isfinite(np.r_[final.value, gradient]).all():
+        final = self.estimate(best, steps)
+        if not final.is_finite:
             success, message, best = False, NOT_FINITE, self.state.last_good
-            final, _ = self.estimate(best, max(steps - 1, 0))
+            final = self.estimate(best, max(steps - 1, 0))
+        elif success and self.objective.still_falls(best, final, [self.key, steps]):
+            message += STILL_FALLS
         return _fit(
             x=self.space.tree(best),
             fun=final.value,
@@ -180,6 +158,7 @@ def minimize(
     p0: object,
     *,
     args: tuple[object, ...] = (),
+    loss: Callable[[Any], object] | None = None,
     steps: int = 150,
     samples: int = 1000,
     optimizer: str | Optimizer = "adam",
@@ -192,12 +171,18 @@ def minimize(
     progress: bool | str = "auto",
     **options: object,
 ) -> OptimizeResult:
-    """Minimize the mean of ``f(p, rng, *args)`` over a tree of parameters.
+    """Minimize the mean of ``f(p, rng, *args)``, or a `loss` of that mean, over its parameters.
+
+    To fit data, use `calibrate`: the mean of a run's squared error also counts its variance.
 
     Parameters
     ----------
     f, p0, args, samples, rng, executor, progress, **options
         As for `derivative_estimate`, which each step calls once. Its pilot runs at `p0` alone.
+    loss : callable, optional
+        A deterministic NumPy function from the mean output, which may be any tree, to one number.
+        Its gradient is unbiased if it is quadratic, and otherwise has a bias that falls as
+        1 / `samples`. A step then also takes `samples` plain runs.
     steps : int
         The most steps to take, counting those in a checkpoint.
     optimizer : {"adam", "sgd"}, or `stochad.optimize.Adam` or `SGD`
@@ -216,33 +201,31 @@ def minimize(
     scipy.optimize.OptimizeResult
         With `x`; `fun` and `fun_stderr`, from fresh samples at `x`; `nit`, `success`, `message`;
         `history`, a list with `fun`, `fun_stderr`, `gradient_norm` and `change` for each step
-        (and `x`, for up to 64 parameters); and the method `plot(axes=None)`.
+        (and `x`, for up to 64 parameters); and the method `plot(axes=None)`. The message says if
+        the gradient is still clearly not zero at `x`.
 
     Examples
     --------
-    >>> fit = sa.minimize(lambda rate, rng: (rng.poisson(rate) - 4) ** 2, 1.0, rng=0)
+    >>> fit = sa.minimize(lambda x, rng: rng.poisson(x), 1.0, loss=lambda m: (m - 4) ** 2, rng=0)
     >>> round(fit.x, 1)
-    3.5
+    4.0
     """
     steps, samples = positive_integer(steps, "steps"), positive_integer(samples, "samples")
     space, rule = Space(p0, bounds), as_optimizer(optimizer)
-    if not (callback is None or callable(callback)):
-        raise InvalidTypeError(f"callback must be a function, not {type(callback).__name__}")
+    check_callback(callback)
+    if not (loss is None or callable(loss)):
+        raise InvalidTypeError(f"loss must be a function of the mean, not {type(loss).__name__}")
     if not (isinstance(tol, numbers.Real) and tol >= 0):
         raise InvalidValueError(f"tol must be a number of at least 0, not {tol!r}")
     f, store, stored = keeping_labels(f, trees.flatten(p0)[0]), None, None
     if checkpoint is not None:
-        settings = {"samples": samples, "options": options}
-        store = Checkpoint(checkpoint, "minimize", space, rule, args, rng, **settings)
+        settings = {"optimizer": rule._settings(), "samples": samples, "options": options}
+        settings["loss"] = None if loss is None else "function"
+        store = Checkpoint(checkpoint, "minimize", space, args, rng, **settings)
         stored = store.load()
         f = on_stream(f, store.version)
-    # One `Shared` serves all the steps, so that the args travel once.
-    shared = None if executor is None else Shared(executor, (f, args))
-    series = Series(steps, (space.low, space.high))
-    estimate_at = functools.partial(
-        gradient_at, f, space, series, args=args, samples=samples, executor=shared, **options
-    )
-    descent = Descent(estimate_at, space, rule, seed_key(rng))
+    given = {"args": args, "samples": samples, "executor": executor, **options}
+    descent = Descent(Objective.of(f, space, steps, given, loss), rule, seed_key(rng))
     with gathering():
         if store is not None:
             descent.resume(store, stored)
@@ -252,10 +235,3 @@ def minimize(
         finally:
             descent.save()
         return descent.result(success, message)
-
-
-def _asks_to_stop(callback: Callable[[Any], Any], entry: Any) -> bool:
-    try:
-        return isinstance(answer := callback(entry), (bool, np.bool_)) and bool(answer)
-    except StopIteration:
-        return True

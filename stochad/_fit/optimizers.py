@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import math
 from collections.abc import Callable
@@ -50,23 +51,29 @@ class Space:
             parts = trees.leaves_like(self.structure, given, "a bound")
         try:
             with np.errstate(over="ignore"):
-                return self.join(
+                return trees.joined([
                     np.full(np.shape(leaf), default if x is None else x, np.result_type(leaf))
                     for x, leaf in zip(parts, self.leaves, strict=True)
-                )
+                ])  # fmt: skip
         except (TypeError, ValueError) as error:
             raise InvalidValueError(f"a bound does not fit the shapes of p0: {error}") from None
 
-    @staticmethod
-    def join(parts: Any) -> Floats:
-        return np.concatenate([np.ravel(x) for x in parts], dtype=float)
+    def in_doubles(self) -> Space:
+        """Return the same space with float64 leaves."""
+        wide = copy.copy(self)
+        wide.leaves = [x if type(x) is float else x.astype(float) for x in self.leaves]
+        return wide
+
+    def moved_to(self, x: Floats) -> str:
+        """Return a note for an error that the program raised at x."""
+        return f"The parameters had moved to {self.tree(x)}. Set `bounds` for them."
 
     def vector(self, tree: object, what: str) -> Any:
         parts = [trees.real(x, what) for x in trees.leaves_like(self.structure, tree, what)]
         shapes, expected = (list(map(np.shape, xs)) for xs in (parts, self.leaves))
         if shapes != expected:
             raise InvalidValueError(f"{what} has shapes {shapes} where {expected} are needed")
-        return self.join(parts)
+        return trees.joined(parts)
 
     def tree(self, vector: Any) -> Any:
         ends = np.cumsum([np.size(leaf) for leaf in self.leaves])[:-1]
@@ -82,7 +89,7 @@ class Space:
             typical = math.sqrt(np.mean(np.square(leaf, dtype=float))) if leaf.size else 0
             own = leaf if leaf.size <= FEW else np.zeros(leaf.shape)
             parts.append(np.where(own > 0, own, typical or 1.0))
-        return self.join(parts)
+        return trees.joined(parts)
 
 
 def relative_change(before: Floats, after: Floats) -> float:

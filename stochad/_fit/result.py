@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import OptimizeResult
 
+from stochad import _plots as plots
+
 
 class Fit(OptimizeResult):
     def __repr__(self) -> str:
@@ -15,12 +17,7 @@ class Fit(OptimizeResult):
 
     def plot(self, axes: Any = None) -> Any:
         """Draw the objective at each step, with two standard errors, and return the axes."""
-        if axes is None:
-            try:
-                from matplotlib import pyplot
-            except ImportError as error:
-                raise ImportError("plot() needs matplotlib: `pip install matplotlib`") from error
-            axes = pyplot.subplots(layout="constrained")[1]
+        (axes,) = plots.panels(axes, 1)
         steps, values, errors = (
             np.array([entry[name] for entry in self.history])
             for name in ("nit", "fun", "fun_stderr")

@@ -13,8 +13,7 @@ import numpy as np
 from stochad import _trees as trees
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._estimate.alarms import gathering
-from stochad._estimate.options import Series
-from stochad._fit.minimize import gradient_at
+from stochad._fit.objective import Objective
 from stochad._fit.optimizers import Space
 from stochad._types import Floats
 
@@ -65,9 +64,9 @@ def local_steps(
     f, p0, bounds, shard, rule, options = data
     space, clock = Space(p0, bounds), time.perf_counter()
     x, state = start, np.zeros((2, start.size))
-    series = Series(len(steps), (space.low, space.high))
+    objective = Objective.of(f, space, len(steps), {"args": (shard,), **options})
     for count, step in enumerate(steps):
-        _, gradient = gradient_at(f, space, series, x, [*seed, step], args=(shard,), **options)
+        gradient = objective.at(x, [*seed, step]).gradient
         with np.errstate(all="ignore"):
             x, state = rule._step(space, x, gradient, state, count, step / total)
         if not (np.isfinite(x).all() and np.isfinite(gradient).all()):

@@ -44,10 +44,10 @@ both = pytest.mark.parametrize("run", [fit, rounds])
 # Stops in the middle of the fourth save, with half of the new file written.
 VICTIM = """
 import os, sys
-from stochad._fit import minimize
+from stochad._fit import checkpoint
 from tests.fit import test_checkpoint
 
-minimize.SAVE_EVERY, saves = 0, []
+checkpoint.SAVE_EVERY, saves = 0, []
 
 def fsync(file):
     saves.append(file)

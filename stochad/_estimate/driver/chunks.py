@@ -11,7 +11,7 @@ from stochad._estimate.diagnostics import Notes, joined
 from stochad._estimate.driver.foreign import REPEATED
 from stochad._estimate.driver.workers import always
 from stochad._estimate.engines import ENGINES
-from stochad._estimate.estimators import ESTIMATORS
+from stochad._estimate.estimators import estimator_for
 from stochad._estimate.interfaces import Job, Summary
 from stochad._estimate.plan import Plan, tuned
 from stochad._estimate.planner import Planner
@@ -88,7 +88,7 @@ def _run(
             if job is None or job.plan.engine != plan.engine:
                 meter, runs, metered = Meter(), 0, 0
             job = Job(problem, plan, planner.passes, meter, wanted)
-            estimator = ESTIMATORS[plan.method](job)
+            estimator = estimator_for(job)
             engine, at_once = ENGINES[plan.engine](job, estimator), plan.samples_at_once
             if unbatched and not plan.batched:
                 stop, unbatched = min(stop, start + unbatched), None
@@ -103,7 +103,7 @@ def _run(
         held.append(rows)
         held[0].layout.require(rows.layout)
         start, runs, metered = start + count, runs + 1, metered + count
-        entries = rows.estimates[0].size
+        entries = max(rows.estimates[0].size, rows.values[0].size)
         if rows.controls is not None:
             entries = max(entries, rows.controls[0].size)
         if fresh:
@@ -117,7 +117,7 @@ def _run(
                 planner.adopt(dataclasses.replace(planner.plan, work=work))
         if start == stop or (start - first) * entries >= MOST_HELD // 64:
             values = one_after_another([part.values for part in held])
-            is_plain = plan.method == "difference" and plan.native is None
+            is_plain = plan.stencil is not None and plan.native is None
             if not is_plain and (objection := referee.objection(first, values, plan)):
                 planner.replan(objection)
                 return Restart(planner.plan, planner.notes)

@@ -15,7 +15,7 @@ from stochad._estimate.driver.compiler import Compiler
 from stochad._estimate.driver.pilot import Choice, Scores
 from stochad._estimate.driver.survey import Survey, probing, sized, trial
 from stochad._estimate.native import Native, Variant
-from stochad._estimate.plan import Plan
+from stochad._estimate.plan import Method, Plan
 from stochad._estimate.problem import Problem
 from stochad._estimate.stencil import Stencil
 
@@ -71,8 +71,8 @@ class CompiledPilot:
 
         return min(candidates, key=cost) or own
 
-    def differences(self, native: Native, stencil: Stencil) -> Choice:
-        plan = replace(self._plan(native), stencil=stencil)
+    def on_plain_values(self, native: Native, method: Method, stencil: Stencil | None) -> Choice:
+        plan = replace(self._plan(native), method=method, stencil=stencil)
         return Choice(self._tried(plan, self.size // 8 + 1, self.compiler.problem).plan)
 
     def _plan(self, native: Native) -> Plan:

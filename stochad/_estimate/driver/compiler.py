@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -48,7 +49,8 @@ class Compiler:
     def example(self) -> Example:
         source = PlainSource(self.key ^ APART, 0)
         try:
-            leaves, structure = Referee(self.problem, self.key).run(QuickGenerator(source))
+            unweighed = dataclasses.replace(self.problem, weights=None)
+            leaves, structure = Referee(unweighed, self.key).run(QuickGenerator(source))
         except Exception as error:
             reason = f"raises {type(error).__name__} in a plain run"
             raise PlainRunFails(reason, line_of(error)) from error

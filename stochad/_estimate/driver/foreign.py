@@ -7,25 +7,22 @@ both the estimate and its error bars would be wrong.
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import pickle
 import random
 import threading
 import time
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from stochad._estimate.diagnostics import foreign_randomness
 from stochad._estimate.engines import ENGINES
-from stochad._estimate.estimators.replay import Forced, replay
-from stochad._estimate.interfaces import Job, Runner
-from stochad._estimate.moments import ResidualSummary
+from stochad._estimate.estimators.plain import PlainEstimator
+from stochad._estimate.interfaces import Job
 from stochad._estimate.plan import Plan
 from stochad._estimate.planner import Planner
 from stochad._estimate.problem import Problem
-from stochad._estimate.rows import Layout, Rows, stacked, value_table
+from stochad._estimate.rows import Rows
 from stochad._estimate.surroundings import within_reach
 from stochad._obstacles import Obstacle
 from stochad._random.generator import Generator
@@ -52,22 +49,6 @@ def _state(generator: Any) -> object:
     )
 
 
-@dataclasses.dataclass
-class _Values:
-    """An estimator in no direction. It makes the draws as the plan's own estimator does."""
-
-    plan: Plan
-
-    def sample(self, runner: Runner) -> Rows:
-        run = runner.new_run(keeps_jumps=self.plan.mode == "reverse")
-        output = replay(run, Forced(scores_noise=self.plan.method == "score"))
-        values = value_table(output, runner.count)
-        return Rows(Layout.of(output, runner.batched), values, np.zeros((*values.shape, 0)), None)
-
-    def summarize(self, start: int, rows: Sequence[Rows]) -> ResidualSummary:
-        return ResidualSummary.of(start, stacked(rows))
-
-
 class Watch:
     """Watches the global generators, and the ones within the program's reach."""
 
@@ -88,7 +69,7 @@ class Watch:
 
     def values(self, plan: Plan, count: int) -> Rows | Obstacle:
         job = Job(self.problem, plan, Planner(plan).passes)
-        return ENGINES[plan.engine](job, _Values(plan)).run(self.key, 0, count)
+        return ENGINES[plan.engine](job, PlainEstimator(job)).run(self.key, 0, count)
 
     def preview(self, plan: Plan) -> Rows | None:
         """Make the first repeat ahead of the run, which tells the size of the program's arrays."""

@@ -12,7 +12,7 @@ Progress = Callable[[int], object]
 
 
 @contextlib.contextmanager
-def progress_bar(progress: bool | str, total: int, unit: str) -> Iterator[Progress]:
+def progress_bar(progress: bool | str, total: int | None, unit: str) -> Iterator[Progress]:
     notebook = "ipykernel" in sys.modules
     automatic = progress == "auto"
     watched = notebook or getattr(sys.stderr, "isatty", bool)()

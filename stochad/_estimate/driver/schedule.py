@@ -29,7 +29,7 @@ from stochad._estimate.problem import Problem, Program
 from stochad._estimate.rows import MOST_HELD, Rows, stacked
 from stochad._kernels import native
 from stochad._parallel import available_threads, thread_pool
-from stochad._types import Plain
+from stochad._types import Floats, Plain
 
 #: A long estimate is cut into about this many chunks, within limits on a chunk's size.
 CHUNKS, MOST_BATCHES, FEWEST_UNBATCHED, MOST_UNBATCHED = 256, 16, 8, 1024
@@ -50,7 +50,7 @@ def running_totals(
         plan = dataclasses.replace(plan, controls=found)
     watch = Watch(problem, key)
     # Differences allow randomness from anywhere, and a compiled program has none but its own.
-    watched = plan.method != "difference" and plan.native is None
+    watched = plan.stencil is None and plan.native is None and not plan.piloting
     training = plan.controls.training if plan.controls else 0
     stops = [training, samples] if 0 < training < samples else [samples]
     if not may_stop and _fit_in_one_batch(problem, plan, samples, watch):
@@ -155,9 +155,8 @@ def _chunks(
     if shared is not None and not shared.broken:
         # The parameters travel as a tree: a worker may not know their dataclasses yet.
         point = problem.structure.unflatten(problem.leaves)
-        task = functools.partial(
-            _on_worker, point, problem.direction, problem.limit, problem.control, plan, key
-        )
+        rest = problem.direction, problem.limit, problem.control, problem.weights
+        task = functools.partial(_on_worker, point, rest, plan, key)
         sent, spans = itertools.tee(spans)
         try:
             with contextlib.closing(shared.in_order(task, sent)) as chunks:
@@ -175,16 +174,15 @@ def _chunks(
 
 def _on_worker(
     point: object,
-    direction: list[Plain] | None,
-    limit: int,
-    control: bool,
+    rest: tuple[list[Plain] | None, int, bool, Floats | None],
     plan: Plan,
     key: int,
     data: tuple[Program, Sequence[object]],
     wanted: Callable[[], bool],
     span: Span,
 ) -> Chunk | Restart:
-    problem = Problem(data[0], tuple(data[1]), *trees.flatten(point), direction, limit, control)
+    leaves, structure = trees.flatten(point)
+    problem = Problem(data[0], tuple(data[1]), leaves, structure, *rest)
     return _with_code(run_chunk(problem, plan, key, span, wanted), None)
 
 

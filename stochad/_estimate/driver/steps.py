@@ -42,7 +42,10 @@ def stencil_for(
     """Return the steps, which the user may have given the `sizes` of."""
     count = 1 if sizes else min(max(int(SHARE * samples), FEWEST), MOST)
     with global_generators_kept():
-        runs = CompiledRuns(problem, native, key ^ APART) if native else _runs(problem, key ^ APART)
+        if native:
+            runs: PlainRuns = CompiledRuns(problem, native, key ^ APART)
+        else:
+            runs = PlainRuns(problem, bare_stencil(problem, key ^ APART), key ^ APART)
         values = [runs.output(i) for i in range(count)]
         point, steps = side_by_side(problem.leaves, 1)[0], []
         for k, direction in enumerate(problem.directions()):
@@ -62,7 +65,7 @@ def stencil_for(
     return dataclasses.replace(runs.stencil, steps=tuple(steps))
 
 
-def _runs(problem: Problem, key: int) -> PlainRuns:
+def bare_stencil(problem: Problem, key: int) -> Stencil:
     """Find what the program needs of its generators."""
 
     def states() -> tuple[object, bytes]:
@@ -76,7 +79,7 @@ def _runs(problem: Problem, key: int) -> PlainRuns:
             PlainRuns(problem, stencil := Stencil(native=True), key).output(0)
         except Exception:
             raise error from None
-    return PlainRuns(problem, dataclasses.replace(stencil, reseeds=states() != before), key)
+    return dataclasses.replace(stencil, reseeds=states() != before)
 
 
 def _room(

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from concurrent.futures import CancelledError
 
 import numpy as np
 
+from stochad import _trees as trees
 from stochad._compile.ir import Uncompilable
 from stochad._estimate.controls.basis import Sightings
 from stochad._estimate.controls.settings import NO_CONTROLS
 from stochad._estimate.controls.summaries import control_table
 from stochad._estimate.interfaces import Estimator, Job
 from stochad._estimate.referee import Referee
-from stochad._estimate.rows import Rows, side_by_side
+from stochad._estimate.rows import Layout, Rows, side_by_side, weighed
 from stochad._estimate.run import PYTHON_ERRORS, PlainSource, QuickGenerator
 from stochad._estimate.stencil import DOUBLING, Step
 from stochad._kernels.native import Runner
@@ -35,8 +37,14 @@ class CompiledEngine:
             job.plan.controls or NO_CONTROLS,
         )
         self.point = side_by_side(job.problem.leaves, 1)[0]
-        self.directions = np.stack([*map(job.problem.flat, job.problem.directions())], axis=1)
         self.runner: Runner | None = None
+        self.layout = self.native.layout
+        if (weights := job.problem.weights) is not None:
+            self.layout = Layout(trees.flatten(0.0)[1], (weights.shape[1:],), (weights.dtype,))
+
+    @functools.cached_property
+    def directions(self) -> Floats:
+        return np.stack([*map(self.job.problem.flat, self.job.problem.directions())], axis=1)
 
     def run(self, key: int, start: int, count: int) -> Rows | Obstacle:
         try:
@@ -91,10 +99,11 @@ class CompiledEngine:
             key, start, count, native.outputs, self.point, seeds, 1, columns, replays
         )
         self._report(key, fault)
-        values, tangents, scores = runner.values, runner.tangents, runner.scores
+        values, tangents = (weighed(self.job.problem, x) for x in (runner.values, runner.tangents))
+        scores = runner.scores
         if not all(np.isfinite(x).all() for x in (values, tangents, scores)):
             SampleFaults("the program", reason=NOT_FINITE).throw()
-        rows = Rows(native.layout, values, tangents[..., :columns], None)
+        rows = Rows(self.layout, values, tangents[..., :columns], None)
         if native.variant == "triple":
             return rows
         totals, drifts = runner.totals[..., None], runner.drifts[..., :columns]
@@ -119,7 +128,7 @@ class CompiledEngine:
                 key, rows.start, len(rows), self.native.outputs, point, None, rows.step
             )
             self._report(key, fault, moved=point is not self.point)
-            return runner.values
+            return weighed(self.job.problem, runner.values)
 
         @np.errstate(all="ignore")
         def slopes(direction: Floats, step: Step, some: slice) -> Floats | float:
@@ -127,11 +136,13 @@ class CompiledEngine:
             changes = ((outputs(self.point + h * direction, rows), w) for h, w in weights if h)
             return sum(weight * (moved - values[some]) for moved, weight in changes)
 
-        assert self.job.plan.stencil is not None
         values = outputs(self.point, range(start, start + count))
+        if self.job.plan.method == "plain":
+            return Rows.plain(self.layout, values)
+        assert self.job.plan.stencil is not None
         single, double = np.zeros((2, *values.shape, self.directions.shape[1]))
         doubled = slice(-start % DOUBLING, None, DOUBLING)
         for k, step in enumerate(self.job.plan.stencil.steps):
             single[..., k] = slopes(self.directions[:, k], step, slice(None))
             double[doubled, :, k] = slopes(self.directions[:, k], step.doubled, doubled)
-        return Rows(self.native.layout, values, single, double)
+        return Rows(self.layout, values, single, double)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from stochad._estimate.estimators.difference import DifferenceEstimator
+from stochad._estimate.estimators.plain import PlainEstimator
 from stochad._estimate.estimators.score import ScoreEstimator
 from stochad._estimate.estimators.smoothed import SmoothedEstimator
 from stochad._estimate.estimators.triple import TripleEstimator
@@ -14,3 +15,7 @@ ESTIMATORS: dict[str, Callable[[Job], Estimator]] = {
     "smoothed": SmoothedEstimator,
     "difference": DifferenceEstimator,
 }
+
+
+def estimator_for(job: Job) -> Estimator:
+    return PlainEstimator(job) if job.plan.method == "plain" else ESTIMATORS[job.plan.method](job)

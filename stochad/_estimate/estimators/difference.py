@@ -13,7 +13,7 @@ from stochad._estimate.interfaces import Job, Runner
 from stochad._estimate.moments import Moments, ResidualSummary
 from stochad._estimate.native import Native
 from stochad._estimate.problem import Problem, output_leaves
-from stochad._estimate.rows import Layout, Rows, side_by_side, stacked
+from stochad._estimate.rows import Layout, Rows, side_by_side, stacked, weighed
 from stochad._estimate.run import DRAW_WORK, PlainSource, QuickGenerator
 from stochad._estimate.stencil import DOUBLING, Stencil, Step
 from stochad._estimate.tails import Doubts
@@ -85,7 +85,7 @@ class CompiledRuns(PlainRuns):
         point = self.point + offset * self.problem.flat(direction) if offset else self.point
         if self.runner.take(self.key, sample, 1, self.outputs, point):
             return super().output(sample, direction, offset)
-        return self.runner.values[0]
+        return weighed(self.problem, self.runner.values)[0]
 
 
 @contextlib.contextmanager

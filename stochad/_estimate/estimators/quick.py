@@ -104,7 +104,7 @@ class Samples:
         self.book = Book(trace, ledger, tape, sites, plan.absorbs, plan.narrows, plan.spared)
         trace.book = self.book
         trace.rule = QuickScores()
-        self.program, self.args = problem.program, problem.args
+        self.program, self.args = problem.function, problem.args
         self.unflatten, self.lone = problem.structure.unflatten, problem.structure.is_leaf()
         self.rng = QuickGenerator(QuickSource(runner.key, trace, self.stream), self.book)
         self.inputs, start = [], 1

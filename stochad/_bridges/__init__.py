@@ -1,0 +1,1 @@
+"""What the layers for PyTorch and JAX share. Nothing here imports either."""

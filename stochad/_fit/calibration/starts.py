@@ -1,0 +1,51 @@
+"""Other starting points, for when the approach from `p0` ends far from the data."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import numpy as np
+
+from stochad._fit.calibration.model import Box, Model
+from stochad._random.generator import Generator
+from stochad._types import Floats
+
+#: They lie within this factor of `p0`.
+FACTOR = 3
+#: The points that are looked at, for each parameter and in all; and the samples at each.
+EACH, MOST, SAMPLES = 12, 96, 16
+#: Where a run halfway out takes this many times the work, one all the way out may never end.
+COSTLY = 5
+
+
+class Starts:
+    def __init__(self, model: Model, key: int) -> None:
+        self.model, self.seed = model, [key, 0, 0, 1]
+
+    def distance(self, table: Floats | None) -> float:
+        """Measure a misfit by the data alone, so that a noisy point has no advantage."""
+        if table is None:
+            return math.inf
+        data = self.model.data
+        small = np.hypot(0.1 * data.scale, data.sigma)
+        ours, theirs = (np.arcsinh(x / small) for x in (table.mean(axis=0), data.values))
+        return float(np.mean((ours - theirs) ** 2))
+
+    @functools.cached_property
+    def ranked(self) -> list[Floats]:
+        """The points of a Latin hypercube at which the program runs, the best first."""
+        model, space = self.model, self.model.space
+        box = Box(space, space.low, space.high)
+        centre = box.scaled(space.start)
+        count = min(EACH * len(centre), MOST)
+        ranks = np.argsort(Generator(self.seed).random((count, len(centre))), axis=0)
+        moves = np.clip(math.log(FACTOR) * (2 * ranks / (count - 1) - 1), *box.room(centre))
+        model.tried(space.start, self.seed, 2)
+        usual, found = model.work, []
+        for move in moves:
+            x = box.point(centre + move / 2)
+            if (table := model.tried(x, self.seed, 2)) is not None and model.work <= COSTLY * usual:
+                table = model.tried(x := box.point(centre + move), self.seed, SAMPLES)
+            found.append((self.distance(table), x))
+        return [x for distance, x in sorted(found, key=lambda pair: pair[0]) if distance < math.inf]

@@ -1,0 +1,148 @@
+"""What a calibration's last step comes to: which errors hold, and what is said of the others."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from stochad._errors import PrecisionWarning
+from stochad._estimate.simulator import Runs
+from stochad._fit.calibration.errors import End, Errors
+from stochad._fit.calibration.model import Model
+from stochad._fit.calibration.result import BANDS, Calibration, Details, shaped_like
+from stochad._fit.calibration.search import Step
+from stochad._names import names_of
+from stochad._random.generator import Generator
+from stochad._types import Bools, Floats
+
+#: An error of this many times a parameter's value, and its first guess, says nothing about it.
+HOPELESS = 3
+#: Unexplained noise is a misfit if it adds this share to a parameter's variance, or to the data's.
+MATERIAL = 0.3
+#: The most names in one sentence.
+MOST_NAMED = 12
+FIXED, UNDETERMINED, BOUNDED, UNKNOWN = "fixed", "not determined", "on a bound", "unknown"
+
+
+class Verdict:
+    """Begins as that on a failure, in which no parameter has an error."""
+
+    def __init__(self, model: Model, p0: object, x: Floats, runs: Runs, message: str) -> None:
+        self.model, self.p0, self.x, self.runs = model, p0, x, runs
+        self.names, self.sentences, self.success = names_of(p0, "p"), [message], False
+        self.warnings: list[str] = []
+        self.low, self.high = model.space.low, model.space.high
+        self.covariance, self.freedom = np.full((len(x), len(x)), np.nan), np.full(len(x), np.inf)
+        self.remarks = np.full(len(x), UNKNOWN, object)
+
+    def accept(self, step: Step, end: End) -> None:
+        """Work out the errors of a calibration that has converged."""
+        errors, free = Errors(step, end), step.box.free
+        self.success, self.low, self.high = True, step.box.low, step.box.high
+        unchecked, agree = "", True
+        if self.model.simulator.options.method != "difference":
+            unchecked, agree = errors.check()
+        self.covariance, self.remarks[:] = errors.covariance, np.where(free, "", FIXED)
+        variances, lost = np.diag(self.covariance).copy(), np.zeros(len(free), bool)
+        start = np.abs(self.model.space.start)
+        lost[free] = step.slopes.undetermined
+        lost |= (start > 0) & (np.sqrt(variances) > HOPELESS * np.maximum(start, np.abs(self.x)))
+        bounded = free & ((self.x == self.low) | (self.x == self.high))
+        self._without_error(bounded, BOUNDED, np.nan, self._on_bounds(bounded))
+        self._without_error(lost, UNDETERMINED, np.inf, (
+            f"The data can't determine {self._listed(lost)}: other values fit as well. Observe "
+            "more, or fix a parameter by giving it equal bounds."
+        ))  # fmt: skip
+        self._judge_misfit(step, errors, variances)
+        if not agree and (self.remarks == "").any():
+            self._warn(
+                "The errors can't be trusted: the mean's derivative differs much from its slope "
+                "over an interval, so the mean is far from linear there, or it has steps."
+            )
+        if unchecked:
+            self.sentences.append(
+                f"The errors rest on secants that no derivative confirms. {unchecked}"
+            )
+
+    def _judge_misfit(self, step: Step, errors: Errors, variances: Floats) -> None:
+        data, freedom = self.model.data, len(step.mean) - len(step.slopes.noise)
+        known = self.remarks == ""
+        shares = np.diag(errors.carried(errors.unexplained))[known] / variances[known]
+        self.freedom[known] = max(freedom, 1) / np.maximum(shares**2, 1e-12)  # Satterthwaite's
+        explained = step.table.var(axis=0) / data.replicates + data.sigma**2
+        unexplained = step.noise.unexplained * data.scale**2
+        if not (step.is_random or data.sigma.any()):
+            if freedom > 0:
+                self.sentences.append("With no noise and no `sigma`, the residuals set the errors.")
+            else:
+                why = "With no noise, no `sigma` and no data to spare, there are no errors."
+                self._without_error(known, UNKNOWN, np.nan, why)
+        elif max(
+            shares.max(initial=0), np.mean(unexplained / (unexplained + explained + 1e-300))
+        ) > (MATERIAL / (1 + MATERIAL)):
+            self._warn(
+                "The data lie further from the fitted mean than the model's noise and `sigma` "
+                f"explain, by about {np.sqrt(unexplained.mean()):.2g} each. The errors are widened "
+                "for that, but may still be too small: the model may be wrong, or this a local "
+                "minimum. Look at `.plot()`."
+            )
+
+    def _on_bounds(self, bounded: Bools) -> str:
+        space = self.model.space
+        own = bounded & (self.x != space.low) & (self.x != space.high)
+        return (
+            f"{self._listed(bounded)} ended on a bound, where an error bar would be false."
+            + f" For {self._listed(own)}, that is where the program stops running."
+            * bool(own.any())
+        )
+
+    def _without_error(self, which: Bools, remark: str, variance: float, sentence: str) -> None:
+        if which.any():
+            self.covariance[which] = self.covariance[:, which] = np.nan
+            self.covariance[which, which], self.remarks[which] = variance, remark
+            self.sentences.append(sentence)
+
+    def _listed(self, which: Bools) -> str:
+        names: Sequence[str] = [self.names[i] for i in np.flatnonzero(which)]
+        if len(names) > MOST_NAMED:
+            names = [*names[:MOST_NAMED], f"{len(names) - MOST_NAMED} more"]
+        return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+    def _warn(self, sentence: str) -> None:
+        self.sentences.append(sentence)
+        self.warnings.append(sentence)
+
+    def result(self, steps: int) -> Calibration:
+        for sentence in self.warnings:
+            warnings.warn(sentence, PrecisionWarning, stacklevel=3)
+        data, mean = self.model.data, self.runs.mean
+        return Calibration(
+            x=shaped_like(self.p0, self.x),
+            stderr=shaped_like(self.p0, np.sqrt(np.diag(self.covariance))),
+            covariance=self.covariance,
+            names=self.names,
+            fitted=shaped_like(data.tree, mean),
+            fun=self.model.squares(mean),
+            nit=steps,
+            success=self.success,
+            message=" ".join(self.sentences),
+            _details=Details(
+                self.low, self.high, self.freedom, list(self.remarks), data.tree, self._bands()
+            ),
+        )
+
+    @np.errstate(all="ignore")
+    def _bands(self) -> Floats:
+        """Return the quantiles of the data that the fitted model would give."""
+        data, (_, mean, table, _) = self.model.data, self.runs
+        table = mean + (table - mean) / np.sqrt(data.replicates)
+        if data.sigma.any():
+            sigma = np.full(len(mean), np.median(data.sigma))
+            sigma[data.seen] = data.sigma
+            rows = max(len(table), 1000)
+            table = np.resize(table, (rows, len(mean))) + sigma * Generator(0).normal(
+                size=(rows, 1)
+            )
+        return np.quantile(table, BANDS, axis=0)
