@@ -156,7 +156,7 @@ class _Call:
             given = _doubles(arrays), self._args(data), self._key(seeds), _doubles(cotangents)
             return self.layer.backward(*given)
 
-        results = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in inputs[0]]
+        results = [jax.ShapeDtypeStruct(np.shape(x), jnp.result_type(x)) for x in inputs[0]]
         return self._called(on_host, results, *inputs, cotangents), None, None
 
     def _called(

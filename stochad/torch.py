@@ -126,6 +126,10 @@ class _Mean(torch.autograd.Function):
     def backward(ctx: Any, *cotangents: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         return None, *_Gradient.apply(ctx.call, *ctx.saved_tensors, *cotangents)
 
+    @staticmethod
+    def vmap(*_: object) -> NoReturn:
+        raise UnsupportedOperationError("`torch.vmap` can't map `expectation`. Use batch=True.")
+
 
 class _Gradient(torch.autograd.Function):
     """A node of its own, so that a second derivative meets an error, and not a constant."""

@@ -28,7 +28,9 @@ BUDGET, FEWEST, MOST = 1e9, 1024, 1 << 20
 #: The most outputs that are held at once, and the most samples at the end.
 MOST_HELD, MOST_KEPT = 1 << 22, 8192
 #: The most approaches from other points. One must come this much nearer the data to count.
-MOST_RESTARTS, NEARER = 3, 0.7
+MOST_RESTARTS, NEARER = 6, 0.7
+#: None begins after this many steps.
+LATE = 40
 
 
 class Course:
@@ -84,7 +86,7 @@ class Course:
     ) -> Verdict:
         starts = Starts(self.model, self.key)
         while True:
-            shared = self._most // (2 * len(self.state.axes))
+            shared = self._most // (4 * len(self.state.axes) + 8)
             most = self.samples // 4 if self.samples else max(shared, ENOUGH)
             step = Step(self.model, self.state, self.key, min(most, self._held // 4))
             if step.is_settled and step.is_sharp:
@@ -107,10 +109,9 @@ class Course:
         """Return what follows an approach: another, or the next level from the best so far."""
         assert isinstance(step.weights, Ratios)
         distance = starts.distance(step.table)
-        confirms = NEARER * state.distance <= distance <= state.distance / NEARER
         if is_better := distance < NEARER * state.distance:
             state = replace(state, best=state.x, distance=distance)
-        ends = (is_better and step.weights.is_noise) or (confirms and step.weights.is_near)
+        ends = (is_better and step.weights.is_noise) or state.steps > LATE
         if ends or state.restarts >= min(MOST_RESTARTS, len(starts.ranked)):
             return state if is_better else state.moved_to(state.best)
         state = state.moved_to(starts.ranked[state.restarts])
@@ -118,8 +119,10 @@ class Course:
 
     def _converged(self, p0: object, step: Step) -> Verdict:
         if not step.slopes.resolved.any():
-            why = "The observed outputs don't respond to the parameters here, so the data can't "
-            return self._failed(p0, why + "determine any of them. Try another p0.", step.runs)
+            why = "It did not converge: the observed outputs don't respond here. Try another p0."
+            verdict = self._failed(p0, why, step.runs)
+            verdict.cannot_determine(step.box.free)
+            return verdict
         end = polished(step, self._most, self.samples is not None, min(self._held, MOST_KEPT))
         if not end.settled:
             why = "It did not converge: on more samples, the last steps did not settle."

@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from stochad._errors import BiasWarning
+from stochad._errors import BiasWarning, UnsupportedOperationError
 from stochad._estimate.simulator import Runs
 from stochad._fit.calibration.model import OUT_OF_DOMAIN
 from stochad._fit.calibration.search import Step
-from stochad._fit.calibration.weights import Noise
+from stochad._fit.calibration.weights import ROUNDING, Noise
 from stochad._types import Floats
 
 #: The Monte Carlo error that is aimed at: as a share of a standard error, and of the parameter.
 OF_THE_ERROR, OF_THE_VALUE = 0.03, 0.003
-#: The longest of the last steps, in u; and how many there may be.
-RADIUS, MOST_STEPS = 0.3, 12
+#: How far the last steps may go in all, in u; and how many there may be.
+REACH, MOST_STEPS = 0.4, 12
 #: The derivative's samples along each axis, and the most axes, of which the weakest come first.
 CHECKING, MOST_CHECKED = 1000, 8
 #: Derivative and secant differ if they are this many standard errors apart.
 APART = 3
+#: A derivative can correct a secant if its standard error is at most this share of that.
+PRECISE = 0.08
 #: If that changes an error by more than this factor, the mean is far from linear.
 DISAGREEING = 1.5
+UNCONFIRMED = "The errors rest on secants that the derivative could not confirm. "
+DIFFERENT = UNCONFIRMED + "It differs much from them, so the mean has steps or sharp bends."
 
 
 class End(NamedTuple):
@@ -36,7 +39,10 @@ class End(NamedTuple):
 
 def polished(step: Step, most: int, exactly: bool, kept: int) -> End:
     """Solve for the point with the slopes and weights held fixed, on samples of their own."""
-    model, box, u, x = step.model, step.box, step.u, step.state.x
+    model, u, x = step.model, step.u, step.state.x
+    box = dataclasses.replace(
+        step.box, low=step.box.point(u - REACH), high=step.box.point(u + REACH)
+    )
     final = 2 if not step.is_random else most if exactly else min(_needed(step), most)
     samples, expected = min(len(step.table) * 4, final), 4 * step.tolerance
     end = End(x, step.runs, len(step.table), False)
@@ -46,7 +52,7 @@ def polished(step: Step, most: int, exactly: bool, kept: int) -> End:
         except OUT_OF_DOMAIN as error:
             model.failure = error
             return end
-        move = step.toward(step.weights.misfit(runs.mean[model.data.seen]), RADIUS, box, u)
+        move = step.toward(step.weights.misfit(runs.mean[model.data.seen]), REACH, box, u)
         noise = 16 * step.run_variance / samples + 1e-8
         end = End(x, runs, samples, step.length(move) <= expected + noise)
         u, x = u + move, box.point(u + move)
@@ -79,12 +85,14 @@ class Errors:
         #: The outputs' weights in each equation that the estimate solves.
         self.equations = step.weights.transposed(step.slopes.basis)
         #: A column for each axis: how the parameters move.
-        self.steps = step.box.stretch(step.u) @ step.slopes.steps
+        self.steps = np.zeros((len(self.end.x), len(self.equations)))
+        self.steps[step.box.free] = step.box.stretch(step.u)[:, None] * step.slopes.steps
         table = self.end.runs.table[:, data.seen]
         sums = (table - table.mean(axis=0)) @ self.equations.T
-        runs = sums.T @ sums / (len(table) - 1)
-        self.sampling = runs / self.end.samples
-        self.explained = runs / data.replicates + self._of(data.sigma**2) + self.sampling
+        #: The equations' covariance: in one run; from all that the model and `sigma` say; the rest.
+        self.runs = sums.T @ sums / (len(table) - 1)
+        share = 1 / data.replicates + 1 / self.end.samples
+        self.explained = share * self.runs + self._of(data.sigma**2 + (ROUNDING * data.values) ** 2)
         self.unexplained = self._of(step.noise.unexplained * data.scale**2)
         #: JᵀWJ. Noise in the secants inflates it, by what their groups' scatter shows.
         self.curvature = np.diag(1 - step.slopes.noise)
@@ -101,38 +109,49 @@ class Errors:
     def covariance(self) -> Floats:
         return self.carried(self.explained + self.unexplained)
 
-    def check(self) -> tuple[str, bool]:
-        """Correct the secants by the unbiased derivative, where that clearly differs.
+    def check(self) -> str:
+        """Hold the secants against the unbiased derivative, and correct them if it is precise.
 
-        Return why there is no such derivative, if so; and whether the two agree, more or less.
+        Return what there is to say, if there is no such derivative, or it differs too much.
         """
-        step, model, before = self.step, self.step.model, np.diag(self.covariance)
+        corrected, before = self.curvature.copy(), np.diag(self.covariance)
+        weakest = np.argsort(-np.linalg.norm(self.step.slopes.steps, axis=0))
+        for k in weakest[:MOST_CHECKED].tolist():
+            if isinstance(found := self._derivative(k), str):
+                return UNCONFIRMED + found
+            gaps, errors = found[0] - self.curvature[:, k], found[1]
+            with np.errstate(all="ignore"):
+                clear = gaps * np.fmax(1 - (APART * errors / gaps) ** 2, 0)
+            if errors.max() > PRECISE:  # To mend only some entries could do more harm than good.
+                return DIFFERENT * bool(abs(clear[k]) > DISAGREEING - 1)
+            corrected[:, k] += clear
+        secants, self.curvature = self.curvature, corrected
+        ratios = np.diag(self.covariance)[before > 0] / before[before > 0]
+        if np.all((ratios < DISAGREEING**2) & (ratios > DISAGREEING**-2)):
+            return ""
+        self.curvature = secants  # Over the width of an interval, they are the better guide.
+        return DIFFERENT
+
+    def _derivative(self, k: int) -> tuple[Floats, Floats] | str:
+        """Return the equations' derivatives along an axis and their errors, or else why not."""
+        model, seed = self.step.model, [*self.step.seed, 1, k + 1]
         weights = np.zeros((len(model.data.seen), len(self.equations)))
         weights[model.data.seen] = self.equations.T
-        secants, corrected, p = self.curvature, self.curvature.copy(), model.space.tree(self.end.x)
-        samples = min(CHECKING, self.end.samples)
-        for k in np.argsort(-np.linalg.norm(step.slopes.steps, axis=0))[:MOST_CHECKED].tolist():
-            seed, direction = [*step.seed, 1, k + 1], model.space.tree(self.steps[:, k])
-            try:
-                with np.errstate(all="ignore"):
-                    total = model.simulator.along(p, seed, samples, weights, direction)
-            except Exception as error:  # The plain runs did without it.
-                if model.simulator.options.must_compile:
-                    raise
-                return f"{type(error).__name__}: {error}", True
-            if biases := [note.text for note in total.notes if note.warning is BiasWarning]:
-                return biases[0], True
-            if any(note.warning for note in total.notes):  # It is too noisy to tell.
-                continue
-            mean, spread = (x[:, 0] for x in total.summary.derivative())
-            if not np.isfinite(gap := mean - secants[:, k]).all():
-                return "It is not finite here.", True
+        p, direction = model.space.tree(self.end.x), model.space.tree(self.steps[:, k])
+        try:
             with np.errstate(all="ignore"):
-                corrected[:, k] += gap * np.fmax(1 - (APART * spread / gap) ** 2, 0)
-        self.curvature = corrected
-        after = np.diag(self.covariance)
-        ratios = after[before > 0] / before[before > 0]
-        agree = np.all(np.abs(np.log(np.maximum(ratios, 1e-9))) < 2 * math.log(DISAGREEING))
-        if not agree:  # Over the width of an interval, the secants are the better guide.
-            self.curvature = secants
-        return "", bool(agree)
+                total = model.simulator.along(
+                    p, seed, min(CHECKING, self.end.samples), weights, direction
+                )
+        except Exception as error:  # The plain runs did without it.
+            if model.simulator.options.must_compile and isinstance(
+                error, UnsupportedOperationError
+            ):
+                raise
+            return f"{type(error).__name__}: {error}"
+        if biases := [note.text for note in total.notes if note.warning is BiasWarning]:
+            return biases[0]
+        mean, errors = (x[:, 0] for x in total.summary.derivative())
+        if not np.isfinite(mean).all():
+            return "It is not finite here."
+        return mean, errors + (np.inf if any(note.warning for note in total.notes) else 0)

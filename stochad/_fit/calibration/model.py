@@ -14,8 +14,10 @@ from stochad._fit.optimizers import Space
 from stochad._names import names_of
 from stochad._types import Bools, Floats
 
-#: A parameter moves by factors while it is above this share of its size at the start.
+#: At first, a parameter moves by factors while it is above this share of its guess.
 LINEAR = 1 / 30
+#: Where a rate's domain ends, and a probability's.
+EDGES = (0.0, 1.0)
 #: What a program raises outside its domain.
 OUT_OF_DOMAIN = (ValueError, ArithmeticError, LookupError, AssertionError)
 
@@ -30,14 +32,16 @@ class Box:
     space: Space
     low: Floats
     high: Floats
+    unit: Floats
+
+    @staticmethod
+    def first(space: Space) -> Box:
+        units = np.where(space.start == 0, 1, LINEAR) * space.sizes()
+        return Box(space, space.low, space.high, units[space.low < space.high])
 
     @property
     def free(self) -> Bools:
         return self.space.low < self.space.high
-
-    @property
-    def unit(self) -> Floats:
-        return LINEAR * self.space.sizes()[self.free]
 
     def scaled(self, x: Floats) -> Floats:
         return np.arcsinh(x[self.free] / self.unit)
@@ -54,8 +58,8 @@ class Box:
         return self.scaled(self.low) - u, self.scaled(self.high) - u
 
     def stretch(self, u: Floats) -> Floats:
-        """Return dx/du, as a matrix of all parameters x the free ones."""
-        return np.eye(len(self.free))[:, self.free] * (self.unit * np.cosh(u))
+        """Return dx/du of each free parameter."""
+        return self.unit * np.cosh(u)
 
 
 @dataclasses.dataclass

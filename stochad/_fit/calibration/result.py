@@ -15,6 +15,7 @@ from stochad import _trees as trees
 from stochad._core import has_labels
 from stochad._estimate.display import rounded
 from stochad._estimate.result import half_width
+from stochad._fit.calibration.profiles import Profile, interval_ends
 from stochad._names import Curve, curves_of
 from stochad._ops.labels import with_labels
 from stochad._types import Floats
@@ -33,6 +34,7 @@ class Details(NamedTuple):
     high: Floats
     freedom: Floats  # of each standard error
     remarks: list[str]  # why a parameter has none, or nothing
+    profiles: list[Profile]
     observed: Any
     bands: Floats
 
@@ -60,8 +62,9 @@ class Calibration(OptimizeResult):
 
     def _ends(self, confidence: float) -> Floats:
         x, details = trees.joined(self.x), self._details
-        width = half_width(details.freedom, confidence) * trees.joined(self.stderr)
-        return np.clip([x - width, x + width], details.low, details.high)
+        distances = half_width(details.freedom, confidence)
+        ends = interval_ends(x, trees.joined(self.stderr), distances, details.profiles)
+        return np.clip(ends, details.low, details.high)
 
     def _rows(self) -> list[tuple[str, ...]]:
         columns = trees.joined(self.x), trees.joined(self.stderr), *self._ends(0.95)

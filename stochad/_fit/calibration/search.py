@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import lsq_linear
 
-from stochad._fit.calibration.model import Box, Model
+from stochad._fit.calibration.model import EDGES, Box, Model
 from stochad._fit.calibration.secants import FIRST, Secants, Slopes
 from stochad._fit.calibration.weights import Noise, Ratios, Weights
 from stochad._fit.optimizers import Space
@@ -18,18 +18,18 @@ from stochad._types import Floats
 
 #: The samples of a secant: at first, and at least for the last step. The centre has four times it.
 FEWEST, ENOUGH = 64, 256
-#: The share of the slopes' squares that may be noise at the end.
+#: At the end, the share of the slopes' squares that may be noise; and of the estimate's variance.
 NOISE = 0.04
+#: An error of this many times a parameter's value, and its first guess, says nothing about it.
+HOPELESS = 3
 #: The longest step in u: at first, and ever.
 RADIUS, WIDEST = 1.0, 1.5
 #: The approach ends when a step would take less than this share off its misfit, or after so many.
-LEVELLED, MOST_APPROACHING = 0.1, 20
+LEVELLED, MOST_APPROACHING = 0.05, 12
 #: The weights move with the parameters, which can go in circles. After so many steps they stay.
 REWEIGHED = 5
 #: A step of fewer standard errors than this is none.
 NEGLIGIBLE = 0.01
-#: Where a rate's domain ends, and a probability's.
-EDGES = (0.0, 1.0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +39,7 @@ class State:
     x: Floats
     low: Floats  # the bounds, and any edges of the program's domain that were met
     high: Floats
+    unit: Floats
     axes: Floats  # of the next secants
     best: Floats  # where the best approach so far ended, at this `distance`
     #: The last step's point, and its first samples. A checkpoint knows the program by them.
@@ -59,9 +60,9 @@ class State:
 
     @staticmethod
     def first(space: Space, work: float) -> State:
-        x, axes = space.start, FIRST * np.eye(len(space.start[space.low < space.high]))
-        none = np.zeros(0)
-        return State(x, space.low, space.high, axes, x, x, none, none, none, work)
+        x, unit, none = space.start, Box.first(space).unit, np.zeros(0)
+        axes = FIRST * np.eye(len(unit))
+        return State(x, space.low, space.high, unit, axes, x, x, none, none, none, work)
 
     def moved_to(self, x: Floats) -> State:
         return replace(self, x=x, axes=FIRST * np.eye(len(self.axes)))
@@ -72,7 +73,7 @@ def bounded_step(
 ) -> Floats:
     """Minimize |residual - jacobian @ step| within the room, damped until no part is too long."""
     count, size = jacobian.shape[1], np.linalg.norm(residual)
-    if not size:
+    if not (size and jacobian.any()):
         return np.zeros(count)
     jacobian, target = jacobian / size, np.r_[residual / size, np.zeros(count)]
 
@@ -80,7 +81,7 @@ def bounded_step(
         rows = np.vstack([jacobian, math.exp(log) * np.eye(count)])
         return np.clip(lsq_linear(rows, target, room, "bvls", 1e-14).x, *room)
 
-    least, most = math.log(1e-9 * np.linalg.norm(jacobian)), math.log(1 / radius)
+    least, most = math.log(1e-9 * np.linalg.norm(jacobian)), -math.log(min(radius, 1e12))
     if np.abs(step := damped(least)).max() <= radius:
         return step
     while most - least > 0.05:
@@ -95,7 +96,7 @@ class Step:
     def __init__(self, model: Model, state: State, key: int, most: int) -> None:
         """A secant has at `most` so many samples."""
         self.model, self.state, self.seed = model, state, [key, state.steps]
-        self.box = Box(model.space, state.low, state.high)
+        self.box = Box(model.space, state.low, state.high, state.unit)
         self.u = self.box.scaled(state.x)
         self.is_random = self._is_random()
         self.most = most if self.is_random else 2
@@ -104,21 +105,22 @@ class Step:
         self.table, self.mean = self.runs.table[:, model.data.seen], self.runs.mean[model.data.seen]
         centre = self.table[: self.samples]
         self.secants = Secants.at(model, self.box, self.u, state.axes, self.seed, centre)
-        self.weights: Weights = Ratios(self.table, model.data)
-        self.slopes = Slopes(self.secants, self.weights, self.mean)
-        if state.level:
+        self.weights: Weights
+        if not state.level:
+            self.weights = Ratios(self.table, model.data)
+        elif state.steps < state.since + REWEIGHED:
             self.weights = self.noise
-            if state.steps >= state.since + REWEIGHED:
-                self.weights = Noise(model.data, state.variances, state.factors, state.unexplained)
-            self.slopes = Slopes(self.secants, self.weights, self.mean)
+        else:
+            self.weights = Noise(model.data, state.variances, state.factors, state.unexplained)
+        self.slopes = Slopes(self.secants, self.weights, self.mean)
         self.residual = self.weights.misfit(self.mean)
         self.whitened = self.weights.whiten(self.table - self.mean)
 
     @functools.cached_property
     def noise(self) -> Noise:
         """The data's, as these runs show it."""
-        mixes = self.slopes.mixes[:, self.slopes.resolved]
-        return Noise.of(self.table, self.model.data, mixes.T @ self.secants.changes.mean(axis=0))
+        noise = Noise.of(self.table, self.model.data)
+        return noise.with_unexplained(self.table, Slopes(self.secants, noise, self.mean).changes)
 
     def _is_random(self) -> bool:
         if self.model.simulator.example(self.model.space.tree(self.state.x))[1]:
@@ -137,30 +139,51 @@ class Step:
         """What one run's noise would add to the `length` of a step."""
         return float(np.sum((self.whitened @ self.slopes.basis.T) ** 2) / len(self.table))
 
+    @functools.cached_property
+    def whole(self) -> Floats:
+        """The step that the slopes ask for, however long."""
+        return self.toward(self.residual, math.inf, self.box, self.u)
+
+    @functools.cached_property
+    def jitter(self) -> float:
+        """The `length` by which noise in the slopes and the weights moves the solution."""
+        slopes, count = self.slopes, len(self.table)
+        left = self.residual - slopes.jacobian @ self.whole @ slopes.basis
+        by_slopes = left @ left * slopes.noise.sum() / len(left)
+        # Each run's part in the covariance ties what is left to the equations.
+        parts = (self.whitened @ slopes.basis.T) * (self.whitened @ left)[:, None]
+        share = 1 / self.model.data.replicates + 1 / count
+        return float(
+            by_slopes + bool(self.state.level) * parts.var(axis=0).sum() * share**2 / count
+        )
+
     @property
     def tolerance(self) -> float:
-        """The `length` that the noise of the mean, the slopes and the weights can give a step."""
-        count, squares = len(self.table), self.residual @ self.residual
-        by_slopes = self.slopes.noise.sum() / len(self.residual)
-        by_weights = len(self.slopes.noise) / count * self.is_random
-        return 4 * (self.run_variance / count + squares * (by_slopes + by_weights)) + NEGLIGIBLE**2
+        """The `length` that noise alone can give a step."""
+        return 4 * (self.run_variance / len(self.table) + self.jitter) + NEGLIGIBLE**2
 
     @functools.cached_property
     def is_settled(self) -> bool:
-        length = self.length(self.toward(self.residual, RADIUS, self.box, self.u))
-        if isinstance(self.weights, Ratios):
-            is_level = length < LEVELLED * (self.residual @ self.residual)
-            is_late = self.state.steps >= self.state.since + MOST_APPROACHING
-            if is_level or is_late or self.weights.is_noise:
-                return True
-        return length <= self.tolerance
+        length, taken = self.length(self.whole), self.state.steps - self.state.since
+        if not self.state.level:
+            least = max(LEVELLED * float(self.residual @ self.residual), self.tolerance)
+            is_seen = taken > 0 or self.slopes.resolved.all()  # The first axes may be too short.
+            return bool(taken >= MOST_APPROACHING or (is_seen and length <= least))
+        # Where the mean levels off, a gain of under a standard error may lie infinitely far away.
+        near = self.length(self.toward(self.residual, RADIUS, self.box, self.u))
+        return near <= self.tolerance and length <= self.tolerance + 1
 
     @property
     def is_sharp(self) -> bool:
         """Whether more samples are not needed, or not to be had."""
-        is_clear = self.slopes.noise.max(initial=0) <= NOISE
-        is_whole = len(self.slopes.noise) >= min(len(self.u), len(self.residual))
-        is_enough = self.samples == self.most or (self.samples >= ENOUGH and is_clear and is_whole)
+        slopes, free = self.slopes, self.box.free
+        sizes = np.maximum(np.abs(self.state.x), self.model.space.sizes())[free]
+        errors = np.abs(self.box.stretch(self.u)[:, None] * slopes.least_steps)
+        wanting = (errors < HOPELESS * sizes[:, None]).all(axis=0)
+        wanting[slopes.resolved] &= slopes.noise > NOISE
+        wanting[: max(len(self.u) - len(self.residual), 0)] = False  # Too few data leave these.
+        is_steady = self.jitter <= NOISE * len(slopes.noise) and not wanting.any()
+        is_enough = self.samples == self.most or (self.samples >= ENOUGH and is_steady)
         return self.state.level > 1 and is_enough
 
     def next_state(self) -> State | None:
@@ -175,9 +198,21 @@ class Step:
         moved = self._descend(state) if state.level or not self.is_settled else None
         if moved is None and self.is_sharp:
             return None
-        if moved is None or self.is_settled:
-            return replace(moved or state, level=state.level + 1, radius=RADIUS, since=state.steps)
-        return moved
+        is_blind = not state.level and not self.whole.any()
+        state = self._with_units(moved or state)
+        if self.is_settled or (moved is None and not is_blind):
+            return replace(state, level=state.level + 1, radius=RADIUS, since=state.steps)
+        return state
+
+    def _with_units(self, state: State) -> State:
+        """Widen the linear range of a parameter near zero, to the size of its step or its error."""
+        box, x = self.box, state.x[self.box.free]
+        errors = np.linalg.norm(self.slopes.steps, axis=1) * bool(self.state.level)
+        wanted = box.stretch(self.u) * np.maximum(np.abs(self.whole), errors)
+        is_near = np.abs(x) < 2 * box.unit
+        unit = np.where(is_near, np.clip(wanted, box.unit, 10 * box.unit), box.unit)
+        shrunk = np.hypot(x, box.unit) / np.hypot(x, unit)
+        return replace(state, unit=unit, axes=state.axes * shrunk[:, None])
 
     def _descend(self, state: State) -> State | None:
         box, radius = self.box, state.radius
@@ -231,5 +266,5 @@ class Step:
                 past[i] = edge + (2 * side - 1) * 1e-6 * sizes[i]
                 if self.model.tried(past, self.seed, self.samples) is None:
                     bounds[side] = np.where(np.arange(len(x)) == i, edge, bounds[side])
-                    return Box(box.space, *bounds)
+                    return replace(box, low=bounds[0], high=bounds[1])
         return None

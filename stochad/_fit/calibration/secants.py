@@ -22,9 +22,11 @@ from stochad._types import Bools, Floats
 #: The samples are put in this many groups, whose scatter shows the noise.
 GROUPS = 16
 #: The half length of an axis: at first, at most, and at least. The most it may be of the shortest.
-FIRST, LONGEST, SHORTEST, STRETCH = 0.05, 0.1, 1e-5, 1e3
+FIRST, LONGEST, SHORTEST, STRETCH = 0.05, 0.2, 1e-5, 1e3
 #: An axis moves the outputs by this many of one run's standard deviations.
 REACH = 2
+#: An axis is too long if its ends' second difference is this share of the outputs.
+BENT = 0.5
 #: A secant's own error from curvature, as a share of itself; and that of the largest, in any other.
 CURVED, LEAKED = 0.03, 3e-4
 
@@ -41,23 +43,35 @@ class Secants:
         """`centre` has the runs at u. It stands in for an end outside the program's domain."""
         spans, changes = [], []
         for axis in axes.T:
-            for shrunk in 4.0 ** -np.arange(8):
-                moves = [np.clip(side * shrunk * axis, *box.room(u)) for side in (1, -1)]
-                ends = [model.tried(box.point(u + move), seed, len(centre)) for move in moves]
-                span = sum(
-                    s * m for s, m, e in zip((1, -1), moves, ends, strict=True) if e is not None
-                )
-                if np.any(span):
-                    break
-            else:
-                assert model.failure is not None
-                model.failure.add_note("calibrate had moved the parameters slightly, both ways.")
-                raise model.failure
-            ahead, behind = (centre if end is None else end for end in ends)
-            groups = np.array_split(ahead - behind, min(GROUPS, len(centre)))
+            span, differences = _secant(model, box, u, axis, seed, centre)
+            groups = np.array_split(differences, min(GROUPS, len(centre)))
             changes.append([group.mean(axis=0) for group in groups])
             spans.append(span)
         return Secants(np.array(spans).T, np.swapaxes(changes, 0, 1))
+
+
+def _secant(
+    model: Model, box: Box, u: Floats, axis: Floats, seed: Sequence[int], centre: Floats
+) -> tuple[Floats, Floats]:
+    """Return an axis from end to end, and each sample's change. Shorten it until it is of use."""
+    found = None
+    sizes = np.hypot(model.data.scale, np.sqrt(np.mean(centre**2, axis=0)))
+    for shrunk in 4.0 ** -np.arange(8):
+        ends, span = [centre, centre], np.zeros(len(u))
+        for i, side in enumerate((1, -1)):
+            move = np.clip(side * shrunk * axis, *box.room(u))
+            if (table := model.tried(box.point(u + move), seed, len(centre))) is not None:
+                ends[i], span = table, span + side * move
+        if span.any():
+            found = span, ends[0] - ends[1]
+            bends = (ends[0] + ends[1] - 2 * centre).mean(axis=0) / sizes
+            if np.mean(bends**2) < BENT**2:
+                break
+    if found is None:
+        assert model.failure is not None
+        model.failure.add_note("calibrate had moved the parameters slightly, both ways.")
+        raise model.failure
+    return found
 
 
 class Slopes:
@@ -70,14 +84,18 @@ class Slopes:
         squares, rounding = np.sum(signal**2, axis=1), np.sum(weights.whiten(1e-12 * mean) ** 2)
         errors = CURVED**2 * squares + LEAKED**2 * squares.max() + rounding + 1e-200
         errors += 1e-12 * np.diag(scatter)
-        ratios, self.mixes = eigh(signal @ signal.T, scatter + np.diag(errors))
+        ratios, mixes = eigh(signal @ signal.T, scatter + np.diag(errors))
         #: Whether the outputs move along each direction by clearly more than the errors do.
-        self.resolved: Bools = ratios > max(1 + 15 / math.sqrt(outputs), 4)
+        self.resolved: Bools = ratios > (least := max(1 + 15 / math.sqrt(outputs), 4))
         #: A column for each direction, in u. Along it, the secants' errors are of size 1.
-        self.directions = secants.spans @ self.mixes
-        own, sizes = self.mixes[:, self.resolved], np.sqrt(ratios[self.resolved])
+        self.directions = secants.spans @ mixes
+        #: The least step along each that can change the whitened outputs by 1.
+        self.least_steps = self.directions / np.sqrt(np.maximum(ratios, least))
+        own, sizes = mixes[:, self.resolved], np.sqrt(ratios[self.resolved])
         #: A step along each resolved one changes the whitened outputs by a row of `basis`.
         self.steps, self.basis = secants.spans @ own / sizes, own.T @ signal / sizes[:, None]
+        #: The outputs' changes along them, before whitening.
+        self.changes = own.T @ secants.changes.mean(axis=0)
         #: The share of each of those changes' squares that is noise.
         self.noise = np.sum(own * (scatter @ own), axis=0) / sizes**2
         #: The Jacobian, from u to the coordinates in `basis`.

@@ -12,9 +12,9 @@ from stochad._random.generator import Generator
 from stochad._types import Floats
 
 #: They lie within this factor of `p0`.
-FACTOR = 3
+FACTOR = 5
 #: The points that are looked at, for each parameter and in all; and the samples at each.
-EACH, MOST, SAMPLES = 12, 96, 16
+EACH, MOST, SAMPLES = 24, 128, 8
 #: Where a run halfway out takes this many times the work, one all the way out may never end.
 COSTLY = 5
 
@@ -36,7 +36,7 @@ class Starts:
     def ranked(self) -> list[Floats]:
         """The points of a Latin hypercube at which the program runs, the best first."""
         model, space = self.model, self.model.space
-        box = Box(space, space.low, space.high)
+        box = Box.first(space)
         centre = box.scaled(space.start)
         count = min(EACH * len(centre), MOST)
         ranks = np.argsort(Generator(self.seed).random((count, len(centre))), axis=0)

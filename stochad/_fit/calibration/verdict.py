@@ -11,18 +11,24 @@ from stochad._errors import PrecisionWarning
 from stochad._estimate.simulator import Runs
 from stochad._fit.calibration.errors import End, Errors
 from stochad._fit.calibration.model import Model
+from stochad._fit.calibration.profiles import Profile, Profiler, interval_ends
 from stochad._fit.calibration.result import BANDS, Calibration, Details, shaped_like
-from stochad._fit.calibration.search import Step
+from stochad._fit.calibration.search import HOPELESS, Step
 from stochad._names import names_of
 from stochad._random.generator import Generator
 from stochad._types import Bools, Floats
 
-#: An error of this many times a parameter's value, and its first guess, says nothing about it.
-HOPELESS = 3
 #: Unexplained noise is a misfit if it adds this share to a parameter's variance, or to the data's.
 MATERIAL = 0.3
 #: The most names in one sentence.
 MOST_NAMED = 12
+#: An interval of two deviations is skewed if it reaches beyond this many standard errors.
+SKEWED = 4
+SKEWED_ONES = "The model is far from linear in {}: go by the intervals, not by `stderr`."
+UNDETERMINED_ONES = (
+    "The data can't determine {}: other values fit as well. Observe more, or fix a parameter by "
+    "giving it equal bounds."
+)
 FIXED, UNDETERMINED, BOUNDED, UNKNOWN = "fixed", "not determined", "on a bound", "unknown"
 
 
@@ -32,6 +38,7 @@ class Verdict:
     def __init__(self, model: Model, p0: object, x: Floats, runs: Runs, message: str) -> None:
         self.model, self.p0, self.x, self.runs = model, p0, x, runs
         self.names, self.sentences, self.success = names_of(p0, "p"), [message], False
+        self.profiles: list[Profile] = []
         self.warnings: list[str] = []
         self.low, self.high = model.space.low, model.space.high
         self.covariance, self.freedom = np.full((len(x), len(x)), np.nan), np.full(len(x), np.inf)
@@ -41,9 +48,7 @@ class Verdict:
         """Work out the errors of a calibration that has converged."""
         errors, free = Errors(step, end), step.box.free
         self.success, self.low, self.high = True, step.box.low, step.box.high
-        unchecked, agree = "", True
-        if self.model.simulator.options.method != "difference":
-            unchecked, agree = errors.check()
+        doubt = "" if self.model.simulator.options.method == "difference" else errors.check()
         self.covariance, self.remarks[:] = errors.covariance, np.where(free, "", FIXED)
         variances, lost = np.diag(self.covariance).copy(), np.zeros(len(free), bool)
         start = np.abs(self.model.space.start)
@@ -51,25 +56,26 @@ class Verdict:
         lost |= (start > 0) & (np.sqrt(variances) > HOPELESS * np.maximum(start, np.abs(self.x)))
         bounded = free & ((self.x == self.low) | (self.x == self.high))
         self._without_error(bounded, BOUNDED, np.nan, self._on_bounds(bounded))
-        self._without_error(lost, UNDETERMINED, np.inf, (
-            f"The data can't determine {self._listed(lost)}: other values fit as well. Observe "
-            "more, or fix a parameter by giving it equal bounds."
-        ))  # fmt: skip
+        self.cannot_determine(lost)
         self._judge_misfit(step, errors, variances)
-        if not agree and (self.remarks == "").any():
-            self._warn(
-                "The errors can't be trusted: the mean's derivative differs much from its slope "
-                "over an interval, so the mean is far from linear there, or it has steps."
-            )
-        if unchecked:
-            self.sentences.append(
-                f"The errors rest on secants that no derivative confirms. {unchecked}"
-            )
+        if not (known := self.remarks == "").any():
+            return
+        self.profiles = Profiler(errors).profiles(known, lost | bounded)
+        ends = interval_ends(self.x, np.sqrt(variances), np.full(len(free), 2), self.profiles)
+        if (
+            skewed := known & (np.abs(ends - self.x).max(axis=0) > SKEWED * np.sqrt(variances))
+        ).any():
+            self.sentences.append(SKEWED_ONES.format(self._listed(skewed)))
+        self.sentences += [doubt] * bool(doubt)
+
+    def cannot_determine(self, which: Bools) -> None:
+        sentence = UNDETERMINED_ONES.format(self._listed(which))
+        self._without_error(which, UNDETERMINED, np.inf, sentence)
 
     def _judge_misfit(self, step: Step, errors: Errors, variances: Floats) -> None:
         data, freedom = self.model.data, len(step.mean) - len(step.slopes.noise)
         known = self.remarks == ""
-        shares = np.diag(errors.carried(errors.unexplained))[known] / variances[known]
+        shares = np.diag(errors.carried(errors.unexplained))[known] / (variances[known] + 1e-300)
         self.freedom[known] = max(freedom, 1) / np.maximum(shares**2, 1e-12)  # Satterthwaite's
         explained = step.table.var(axis=0) / data.replicates + data.sigma**2
         unexplained = step.noise.unexplained * data.scale**2
@@ -129,7 +135,13 @@ class Verdict:
             success=self.success,
             message=" ".join(self.sentences),
             _details=Details(
-                self.low, self.high, self.freedom, list(self.remarks), data.tree, self._bands()
+                self.low,
+                self.high,
+                self.freedom,
+                list(self.remarks),
+                self.profiles,
+                data.tree,
+                self._bands(),
             ),
         )
 

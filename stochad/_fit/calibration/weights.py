@@ -15,17 +15,20 @@ from stochad._fit.calibration.data import Data
 from stochad._types import Floats
 
 #: Below this share of its array's scale, an output is compared by difference, and not by ratio.
-SMALL = 0.02
+SMALL = 0.05
+#: So is one within this many Monte Carlo errors of zero.
+BLUR = 4
 #: A model is near the data if their typical log ratio is below this.
-NEAR = 0.6
+NEAR = 0.35
 #: The least share by which the outputs' covariance is shrunk toward a diagonal.
-SHRINKAGE = 0.02
+SHRINKAGE = 0.1
 #: The most principal components of that covariance that are kept.
 MOST_FACTORS = 100
 #: A right model is taken for a wrong one with about this chance.
 FALSE_ALARM = 1e-4
-#: The least noise that data are given, as a share of their scale.
-ROUNDING = 1e-9
+#: The noise that an output without any is weighed by, as a share of its scale: if all are so, and
+#: beside noisy ones, which it must not drown.
+ROUNDING, EXACT = 1e-9, 1e-4
 
 
 class Weights(Protocol):
@@ -43,14 +46,14 @@ class Ratios:
 
     def __init__(self, table: Floats, data: Data) -> None:
         self.data, mean = data, table.mean(axis=0)
-        noise = table.var(axis=0) * (1 / data.replicates + 1 / len(table)) + data.sigma**2
-        self.small = np.sqrt((SMALL * data.scale) ** 2 + noise)
+        variances = table.var(axis=0)
+        sampling = BLUR**2 * variances / len(table)
+        self.small = np.sqrt((SMALL * data.scale) ** 2 + data.sigma**2 + sampling)
         self.size, self.unit = np.hypot(mean, self.small), 1.0
-        squares = np.mean(self.misfit(mean) ** 2)
-        #: Whether the model is near the data; and whether its noise also explains the rest.
-        self.is_near = squares <= NEAR**2
-        self.is_noise = self.is_near and squares <= 2 * np.mean(noise / self.size**2) + SMALL**2
-        self.unit = max(math.sqrt(squares), ROUNDING)
+        self.unit = max(math.sqrt(np.mean(self.misfit(mean) ** 2)), ROUNDING)
+        noise = variances / data.replicates + self.small**2
+        #: Whether the misfit is no more than noise, and that is small beside the data.
+        self.is_noise = np.mean((data.values - mean) ** 2 / noise) <= 2 and self.unit <= NEAR
 
     def whiten(self, x: Floats) -> Floats:
         return x / (self.size * self.unit)
@@ -71,7 +74,7 @@ class Noise:
     unexplained: float = 0.0
 
     def __post_init__(self) -> None:
-        self.root = np.sqrt(self.variances + (self.unexplained + ROUNDING**2) * self.data.scale**2)
+        self.root = np.sqrt(self.variances + self.unexplained * self.data.scale**2)
         self.axes, sizes, _ = np.linalg.svd(self.factors / self.root[:, None], full_matrices=False)
         self.cuts = 1 - 1 / np.hypot(1, sizes)
 
@@ -89,8 +92,8 @@ class Noise:
         return x - (x @ self.axes * self.cuts) @ self.axes.T
 
     @staticmethod
-    def of(table: Floats, data: Data, slopes: Floats) -> Noise:
-        """Estimate it from some runs. `slopes` has a row for each way that the mean can move."""
+    def of(table: Floats, data: Data) -> Noise:
+        """Estimate it from some runs."""
         count, outputs = table.shape
         deviations = table - table.mean(axis=0)
         spread = np.where(np.ptp(table, axis=0) > 0, deviations.std(axis=0), 0)
@@ -102,14 +105,15 @@ class Noise:
         own = shrunk * leaps + (1 - shrunk) * np.maximum(1 - np.sum(factors**2, axis=1), 0)
         spread = spread * math.sqrt(1 / data.replicates + 1 / count)
         factors = factors * (spread * math.sqrt(1 - shrunk))[:, None]
-        noise = Noise(data, own * spread**2 + data.sigma**2, factors)
-        return noise._with_unexplained(table, slopes)
+        variances = own * spread**2 + data.sigma**2
+        least = (EXACT if variances.any() else ROUNDING) * data.scale
+        return Noise(data, np.where(variances > 0, variances, least**2), factors)
 
-    def _with_unexplained(self, table: Floats, slopes: Floats) -> Noise:
+    def with_unexplained(self, table: Floats, slopes: Floats) -> Noise:
         """If no step can bring the misfit down to what noise explains, add the noise that does.
 
         That is the estimator of Paule and Mandel. For a program without noise, it gives the usual
-        errors of least squares.
+        errors of least squares. `slopes` has a row for each way that the mean can move.
         """
         mean, freedom = table.mean(axis=0), table.shape[1] - len(slopes)
 
@@ -133,7 +137,7 @@ class Noise:
             return math.log(max(left(wider, residual) / target, 1e-300))
 
         most = math.log(2 * np.sum((residual / self.data.scale) ** 2) / target)
-        if excess(least := 2 * math.log(ROUNDING)) <= 0:
+        if excess(least := 4 * math.log(ROUNDING)) <= 0:
             return self
         log = brentq(excess, least, most, xtol=1e-3)
         return dataclasses.replace(self, unexplained=math.exp(log))
