@@ -8,7 +8,7 @@ copy_to = rm -rf $1 && mkdir -p $1 && tar -c --exclude='*.so' --exclude=__pycach
 	stochad tests bench docs examples conftest.py setup.py pyproject.toml Makefile mkdocs.yml \
 	README.md LICENSE | tar -x -C $1
 
-.PHONY: docs release-check oldest newest demo test soak asan lint bench clean
+.PHONY: docs figures release-check oldest newest demo test soak asan lint bench clean
 
 demo: .venv/.built
 	$(BIN)/python examples/influenza.py
@@ -16,8 +16,8 @@ demo: .venv/.built
 test: .venv/.built .venv/.extra-test
 	$(PYTEST)
 
-# Thousands of fresh programs, and a study of the intervals' coverage. Not part of CI.
-# For sizes, or the seed of an earlier run: make soak SOAK='--seed 7 --programs 500 --compiled 500 --seeds 100'
+# Thousands of fresh programs, and studies of estimates' and calibrations' intervals. Not part of CI.
+# For sizes, or the seed of an earlier run: make soak SOAK='--seed 7 --programs 500 --compiled 500 --seeds 100 --fits 50'
 soak: .venv/.built .venv/.extra-test
 	OMP_NUM_THREADS=1 $(BIN)/python -m tests.soak $(SOAK)
 
@@ -48,6 +48,11 @@ bench: .venv/.built
 
 docs: .venv/.extra-docs
 	$(BIN)/mkdocs build --strict --site-dir out/site
+
+# Draws the manual's figures again. Needs PyTorch.
+figures: .venv/.built .venv/.extra-test .venv/.extra-interop
+	$(BIN)/python -m tests.manual docs/calibration.md
+	$(BIN)/python examples/torch_rates.py docs/images/training.png
 
 release-check:
 	PYTHON=$(PYTHON) .ci/release-check

@@ -10,6 +10,8 @@ nav:
   - Home: index.md
   - Guide:
       - Writing a simulator: simulators.md
+      - Calibration and sensitivities: calibration.md
+      - PyTorch and JAX: layers.md
       - Other libraries: libraries.md
       - The compiler: compiler.md
       - When to trust a result: trust.md

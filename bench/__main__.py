@@ -9,6 +9,7 @@ NAMES = [
     "simulators",
     "compiler",
     "adapted",
+    "calibration",
     "scaling",
     "threads",
     "primitives",

@@ -1,30 +1,25 @@
-"""Runs the manual's code. Blocks fenced as `python` run, in order; those fenced as `py` don't."""
+"""The manual's code runs, and its lists are whole."""
 
 import re
-import sys
-import types
-from pathlib import Path
 
 import pytest
 
 import stochad as sa
+from tests.manual import ROOT, run
 
-ROOT = Path(__file__).parent.parent
 DOCS = sorted((ROOT / "docs").glob("*.md"))
-BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *DOCS], ids=lambda page: page.name)
 def test_the_code_runs(page, tmp_path, monkeypatch):
-    # A real module, since dataclasses and pickle look up what a page defines.
-    module = types.ModuleType(f"manual_{page.stem}")
-    monkeypatch.setitem(sys.modules, module.__name__, module)
-    monkeypatch.setenv("MPLBACKEND", "Agg")
+    if page.name == "layers.md":
+        pytest.importorskip("torch")
+        pytest.importorskip("jax")
     monkeypatch.chdir(tmp_path)
-    text = page.read_text(encoding="utf-8")
-    for block in BLOCK.finditer(text):
-        padding = "\n" * text.count("\n", 0, block.start(1))  # Tracebacks name the page's lines.
-        exec(compile(padding + block[1], str(page), "exec"), vars(module))
+    run(page)
+    shown = re.findall(r"\]\(images/(.*?)\)", page.read_text(encoding="utf-8"))
+    assert all((ROOT / "docs/images" / name).exists() for name in shown)
+    assert {path.name for path in tmp_path.glob("*.png")} <= set(shown)
 
 
 @pytest.mark.parametrize(

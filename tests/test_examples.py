@@ -7,10 +7,13 @@ from examples import influenza, ode
 from tests.exact import assert_unbiased
 
 
-def test_the_influenza_fit_finds_the_optimum_of_a_grid_search(tmp_path):
-    rates, final = influenza.main(tmp_path / "fit.png")
-    assert rates == pytest.approx([1.96, 0.49], rel=0.02)
-    assert final.value == pytest.approx(1850, rel=0.05)
+def test_the_influenza_intervals_hold_the_optimum_of_a_grid_search(tmp_path, capsys):
+    fit = influenza.main(tmp_path / "fit.png")
+    (low, high), (_, least, most) = fit.interval(), influenza.reproduction_number(fit)
+    assert 1.5 < low["beta"] < 1.96 < high["beta"] < 3
+    assert 0.35 < low["gamma"] < 0.49 < high["gamma"] < 0.75
+    assert 2.5 < least < 1.96 / 0.49 < most < 6
+    assert f"interval of {least:.1f} to {most:.1f}" in capsys.readouterr().out
     assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
 
 

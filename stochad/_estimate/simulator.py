@@ -34,6 +34,8 @@ class Runs(NamedTuple):
     mean: Floats
     table: Floats  # a row for each of the first samples
     work: float  # of one sample, in about nanoseconds
+    #: Whether they ran one at a time. The work then counts only draws, and may be far too low.
+    in_python: bool
 
 
 class Simulator:
@@ -68,7 +70,7 @@ class Simulator:
         assert isinstance(total.summary, Outputs)
         mean = total.summary.values.a
         table = np.concatenate([np.zeros((0, len(mean))), *total.summary.tables])
-        return Runs(total.layout, mean, table, total.plan.work)
+        return Runs(total.layout, mean, table, total.plan.work, not total.plan.batched)
 
     def example(self, p: object) -> tuple[object, bool]:
         """Return what one plain run gives, or None if it raises; and whether it may be random."""

@@ -20,7 +20,7 @@ from stochad._types import Floats
 CLEAR = 4
 #: A minimum is near if it lies within this share of each parameter's size.
 NEAR = 0.03
-#: The most directions that are tried, and the estimates that must agree under a `loss`.
+#: The most directions that are tried, and the estimates that must agree if errors can't say.
 MOST_DIRECTIONS, AGREEING = 3, 6
 
 
@@ -91,6 +91,8 @@ class Objective:
         space = self.space
         sizes = np.maximum(np.abs(x), 0.1 * space.sizes())
         gradient, direction, before = slope.gradient, np.zeros(len(x)), np.inf
+        # One sample has no standard error, and none has the noise of a loss's weights.
+        repeats = 1 if self.loss is None and np.isfinite(slope.stderr).all() else AGREEING
         for turn in range(min(len(x), MOST_DIRECTIONS)):
             blocked = np.where(gradient > 0, x <= space.low, x >= space.high)
             downhill = np.where(blocked, 0, -gradient * sizes**2)
@@ -99,12 +101,11 @@ class Objective:
             direction = downhill + direction * (squares := float(-gradient @ downhill)) / before
             far = x + direction * NEAR / np.abs(direction / sizes).max()
             move = np.clip(far, space.low, space.high) - x
-            for repeat in range(1 if self.loss is None else AGREEING):
+            for repeat in range(repeats):
                 try:
                     there = self.at(x + move, [*seed, 2 + turn, 1 + repeat])
                 except (ValueError, ArithmeticError):  # It falls up to the domain's edge.
                     return True
-                # The standard errors leave out the noise of a loss's weights.
                 if not _is_downhill(there.gradient, there.stderr, move):
                     break
             else:
@@ -118,7 +119,6 @@ class Objective:
 
 
 def _is_downhill(gradient: Floats, stderr: Floats, direction: Floats) -> bool:
-    """The errors may be correlated, so they are added. One sample has none to judge by."""
-    return bool(
-        -gradient @ direction > CLEAR / np.sqrt(len(direction)) * stderr @ np.abs(direction)
-    )
+    """The errors may be correlated, so they are added by size."""
+    error = np.nan_to_num(stderr) @ np.abs(direction) / np.sqrt(len(direction))
+    return bool(-gradient @ direction > CLEAR * error)

@@ -7,7 +7,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-from tests.soak import bias, compiled, coverage
+from tests.soak import bias, calibration, compiled, coverage
 
 
 def main():
@@ -17,6 +17,7 @@ def main():
     parser.add_argument("--compiled", type=int, default=2000, help="how many more to compile")
     parser.add_argument("--first", type=int, default=0, help="the first program's number")
     parser.add_argument("--seeds", type=int, default=400, help="the intervals for each case")
+    parser.add_argument("--fits", type=int, default=300, help="the data sets for each calibration")
     parser.add_argument("--cases", default="", help="only the cases whose names hold this text")
     parser.add_argument("--workers", type=int, default=2)
     args = parser.parse_args()
@@ -29,6 +30,8 @@ def main():
             failures += bias.study(args.seed, numbers, pool.map, compiled.check)
         if args.seeds:
             failures += coverage.study(args.seed, args.seeds, args.cases, pool.map)
+        if args.fits:
+            failures += calibration.study(args.seed, args.fits, args.cases, pool.map)
     print(f"\n{failures} failures in {time.monotonic() - start:.0f} s, with --seed {args.seed}")
     return int(failures > 0)
 

@@ -4,10 +4,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.programs import Program
-from tests.soak import bias, coverage
+from tests.soak import bias, calibration, coverage
 from tests.soak.cases import CASES, COMMON, RARE
 
 
@@ -49,3 +50,13 @@ def test_intervals_that_miss_are_a_fault(kind):
     assert (right.fault(kind), wrong.fault(kind)) == (None, "too narrow")
     warned = wrong._replace(covered_or_warned=wrong.covered * 0 + 1, warned=1.0)
     assert warned.fault(kind) == ("false alarms" if kind == COMMON else None)
+
+
+def test_calibrations_that_miss_are_a_fault(monkeypatch, capsys):
+    shares = [[0.94, 0.96], [0.88, 0.91], [0.85, 0.97], [0.99, 0.99]]
+    faults = [calibration.fault(np.array(x), 300) for x in shares]
+    assert faults == [None, "too narrow", "too narrow", "too wide"]
+    assert calibration.holds("three summary statistics", 0, 0).all()
+    monkeypatch.setattr(calibration, "holds", lambda name, seed, number: [number > 1])
+    assert calibration.study(0, 10, "queue", map) == 1
+    assert "80.0%  FAILED" in capsys.readouterr().out

@@ -15,7 +15,7 @@ from stochad._estimate.simulator import Runs
 from stochad._fit.calibration.errors import polished
 from stochad._fit.calibration.model import OUT_OF_DOMAIN, Model
 from stochad._fit.calibration.result import shaped_like
-from stochad._fit.calibration.search import ENOUGH, State, Step
+from stochad._fit.calibration.search import State, Step
 from stochad._fit.calibration.starts import Starts
 from stochad._fit.calibration.verdict import Verdict
 from stochad._fit.calibration.weights import Ratios
@@ -87,7 +87,7 @@ class Course:
         starts = Starts(self.model, self.key)
         while True:
             shared = self._most // (4 * len(self.state.axes) + 8)
-            most = self.samples // 4 if self.samples else max(shared, ENOUGH)
+            most = self.samples // 4 if self.samples else max(shared, FEWEST // 4)
             step = Step(self.model, self.state, self.key, min(most, self._held // 4))
             if step.is_settled and step.is_sharp:
                 return self._converged(p0, step)

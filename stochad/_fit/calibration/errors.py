@@ -18,8 +18,8 @@ from stochad._types import Floats
 OF_THE_ERROR, OF_THE_VALUE = 0.03, 0.003
 #: How far the last steps may go in all, in u; and how many there may be.
 REACH, MOST_STEPS = 0.4, 12
-#: The derivative's samples along each axis, and the most axes, of which the weakest come first.
-CHECKING, MOST_CHECKED = 1000, 8
+#: The most axes along which the derivative is taken. The weakest come first.
+MOST_CHECKED = 8
 #: Derivative and secant differ if they are this many standard errors apart.
 APART = 3
 #: A derivative can correct a secant if its standard error is at most this share of that.
@@ -140,9 +140,7 @@ class Errors:
         p, direction = model.space.tree(self.end.x), model.space.tree(self.steps[:, k])
         try:
             with np.errstate(all="ignore"):
-                total = model.simulator.along(
-                    p, seed, min(CHECKING, self.end.samples), weights, direction
-                )
+                total = model.simulator.along(p, seed, self.step.enough, weights, direction)
         except Exception as error:  # The plain runs did without it.
             if model.simulator.options.must_compile and isinstance(
                 error, UnsupportedOperationError

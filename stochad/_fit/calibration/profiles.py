@@ -30,8 +30,11 @@ LONGEST, UNLIMITED = 0.7, 3.5
 MOST_POINTS, COSTLY = 24, 10
 #: After so many points at which the program fails, its domain is taken to end.
 MOST_FAILURES = 4
-#: The samples for a distance, and for the secants that correct a point.
-SAMPLES, FEWER = 256, 64
+#: The most by which the noise counts as greater than at the estimate. Far away it is mostly that
+#: of a few wild runs, by which nothing could be rejected.
+NOISIER = 3
+#: The samples for a distance: at least, and if they are cheap. A secant takes a quarter of them.
+FEWEST, MOST = 256, 2048
 
 
 class Profile(NamedTuple):
@@ -99,19 +102,15 @@ class Profiler:
         self.model, self.box, self.seed = step.model, step.box, [*step.seed, 2, 1]
         self.u, self.covariance = step.box.scaled(errors.end.x), errors.covariance
         # An interval narrows as the replicates grow, and the runs' noise must keep up.
-        wanted = SAMPLES * step.model.data.replicates
-        self.samples = int(min(wanted, step.most))
+        wanted = FEWEST if step.runs.in_python else np.clip(step.most // 16, FEWEST, MOST)
+        self.samples = int(min(wanted * step.model.data.replicates, step.most))
         self.table = self.model.tried(errors.end.x, self.seed, self.samples)
         self.work = self.model.work
 
-    def profiles(self, known: Bools, traced: Bools) -> list[Profile]:
-        """Return both sides' for each that is `traced`, or is `known` and not linear."""
-        if self.table is None:
-            return []
+    def profiles(self, which: Bools) -> list[Profile]:
+        """Return both sides' for these parameters."""
         free = np.flatnonzero(self.box.free).tolist()
-        chosen = [
-            k for k, i in enumerate(free) if traced[i] or (known[i] and not self._is_linear(i))
-        ]
+        chosen = [k for k, i in enumerate(free) if which[i] and self.table is not None]
         found = (self._profile(k, free[k], side) for k in chosen for side in (-1, 1))
         return [profile for profile in found if len(profile.distances) > 1]
 
@@ -123,18 +122,19 @@ class Profiler:
         here, there = (np.atleast_2d(np.cov(errors.equations @ x.T)) for x in (self.table, table))
         floor = 1e-9 * np.eye(len(here))
         # The runs' noise changes with the parameters. Common numbers show by how much.
-        change = _power(there + floor, 0.5) @ _power(here + floor, -0.5)
+        root, inverse = _power(here + floor, 0.5), _power(here + floor, -0.5)
+        change = root @ _power(inverse @ (there + floor) @ inverse, 0.5, NOISIER**2) @ inverse
         runs = change @ (errors.runs + floor) @ change.T
         noise = errors.explained + errors.unexplained + (runs - errors.runs) / data.replicates
         weights = Projection(_power(noise, -0.5) @ errors.equations, self.table.mean(axis=0))
         return Point(u, table, weights, weights.misfit(table.mean(axis=0)))
 
-    def _is_linear(self, i: int) -> bool:
+    def is_linear(self, i: int) -> bool:
+        """Say whether a parameter's symmetric interval ends at the right distance."""
         error, x = math.sqrt(self.covariance[i, i]), self.errors.end.x
         move = 2 * self.covariance[:, i] / (error or 1)
-        if np.abs(self.box.scaled(x + move) - self.u).max() < SMALL:
+        if np.abs(self.box.scaled(x + move) - self.u).max() < SMALL or self.table is None:
             return True
-        assert self.table is not None
         for end in (x - move, x + move):
             inside = np.all((self.box.low <= end) & (end <= self.box.high))
             if not inside or (point := self._at(self.box.scaled(end))) is None:
@@ -168,6 +168,8 @@ class Profiler:
                     break
                 continue
             point, axes = self._corrected(point, k, axes)
+            if 2 * STRIDE < point.distance < 4 * STRIDE:  # The usual intervals end here.
+                point, axes = self._corrected(point, k, axes)
             rise, moved = point.distance - distances[-1], abs(u[k] - path[-1][k])
             if rise > 3 * STRIDE and length > 1e-3:  # It may have left the valley.
                 length /= 2
@@ -196,7 +198,7 @@ class Profiler:
         others = np.arange(len(self.u)) != k
         if not others.any():
             return point, axes
-        centre = point.table[: max(self.samples * FEWER // SAMPLES, 2)]
+        centre = point.table[: max(self.samples // 4, 2)]
         try:
             secants = Secants.at(self.model, self.box, point.u, axes, self.seed, centre)
         except OUT_OF_DOMAIN:
@@ -221,6 +223,6 @@ class Profiler:
         return point, slopes.next_axes(float(spread))
 
 
-def _power(matrix: Floats, exponent: float) -> Floats:
+def _power(matrix: Floats, exponent: float, most: float = math.inf) -> Floats:
     sizes, axes = np.linalg.eigh(matrix)
-    return axes * np.maximum(sizes, 1e-14 * sizes.max() + 1e-100) ** exponent @ axes.T
+    return axes * np.clip(sizes, 1e-14 * sizes.max() + 1e-100, most) ** exponent @ axes.T

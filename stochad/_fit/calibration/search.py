@@ -16,7 +16,7 @@ from stochad._fit.calibration.weights import Noise, Ratios, Weights
 from stochad._fit.optimizers import Space
 from stochad._types import Floats
 
-#: The samples of a secant: at first, and at least for the last step. The centre has four times it.
+#: The samples of a secant: at first, and at least at the end. The centre has four times as many.
 FEWEST, ENOUGH = 64, 256
 #: At the end, the share of the slopes' squares that may be noise; and of the estimate's variance.
 NOISE = 0.04
@@ -122,6 +122,11 @@ class Step:
         noise = Noise.of(self.table, self.model.data)
         return noise.with_unexplained(self.table, Slopes(self.secants, noise, self.mean).changes)
 
+    @property
+    def enough(self) -> int:
+        """The samples for a task that needs only rough figures. Cheap ones get more."""
+        return min(ENOUGH * (1 if self.runs.in_python else 4), self.most)
+
     def _is_random(self) -> bool:
         if self.model.simulator.example(self.model.space.tree(self.state.x))[1]:
             return True
@@ -183,7 +188,7 @@ class Step:
         wanting[slopes.resolved] &= slopes.noise > NOISE
         wanting[: max(len(self.u) - len(self.residual), 0)] = False  # Too few data leave these.
         is_steady = self.jitter <= NOISE * len(slopes.noise) and not wanting.any()
-        is_enough = self.samples == self.most or (self.samples >= ENOUGH and is_steady)
+        is_enough = self.samples == self.most or (self.samples >= self.enough and is_steady)
         return self.state.level > 1 and is_enough
 
     def next_state(self) -> State | None:
@@ -209,7 +214,9 @@ class Step:
         box, x = self.box, state.x[self.box.free]
         errors = np.linalg.norm(self.slopes.steps, axis=1) * bool(self.state.level)
         wanted = box.stretch(self.u) * np.maximum(np.abs(self.whole), errors)
-        is_near = np.abs(x) < 2 * box.unit
+        is_feeble = self.slopes.feeble & (np.abs(x) < 2 * self.model.space.sizes()[box.free])
+        wanted[is_feeble] = np.inf  # as when its guess was a thousand times too small
+        is_near = is_feeble | (np.abs(x) < 2 * box.unit)
         unit = np.where(is_near, np.clip(wanted, box.unit, 10 * box.unit), box.unit)
         shrunk = np.hypot(x, box.unit) / np.hypot(x, unit)
         return replace(state, unit=unit, axes=state.axes * shrunk[:, None])

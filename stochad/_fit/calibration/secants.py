@@ -29,6 +29,7 @@ REACH = 2
 BENT = 0.5
 #: A secant's own error from curvature, as a share of itself; and that of the largest, in any other.
 CURVED, LEAKED = 0.03, 3e-4
+FEEBLE = 10 * LEAKED
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,6 +92,12 @@ class Slopes:
         self.directions = secants.spans @ mixes
         #: The least step along each that can change the whitened outputs by 1.
         self.least_steps = self.directions / np.sqrt(np.maximum(ratios, least))
+        alone = LONGEST * np.linalg.pinv(secants.spans).T
+        effects, blur = np.sum((alone @ signal) ** 2, axis=1), np.diag(alone @ scatter @ alone.T)
+        #: Whether a parameter has a clear effect, but one that the longest axis makes little of.
+        self.feeble: Bools = (least * blur + rounding < effects) & (
+            effects < FEEBLE**2 * squares.max()
+        )
         own, sizes = mixes[:, self.resolved], np.sqrt(ratios[self.resolved])
         #: A step along each resolved one changes the whitened outputs by a row of `basis`.
         self.steps, self.basis = secants.spans @ own / sizes, own.T @ signal / sizes[:, None]

@@ -51,16 +51,18 @@ class Verdict:
         doubt = "" if self.model.simulator.options.method == "difference" else errors.check()
         self.covariance, self.remarks[:] = errors.covariance, np.where(free, "", FIXED)
         variances, lost = np.diag(self.covariance).copy(), np.zeros(len(free), bool)
-        start = np.abs(self.model.space.start)
+        start = self.model.space.sizes()
         lost[free] = step.slopes.undetermined
-        lost |= (start > 0) & (np.sqrt(variances) > HOPELESS * np.maximum(start, np.abs(self.x)))
         bounded = free & ((self.x == self.low) | (self.x == self.high))
+        profiler, bent = Profiler(errors), free & ~lost & ~bounded
+        bent[bent] = [not profiler.is_linear(i) for i in np.flatnonzero(bent).tolist()]
+        lost |= bent & (np.sqrt(variances) > HOPELESS * np.maximum(start, np.abs(self.x)))
         self._without_error(bounded, BOUNDED, np.nan, self._on_bounds(bounded))
         self.cannot_determine(lost)
         self._judge_misfit(step, errors, variances)
         if not (known := self.remarks == "").any():
             return
-        self.profiles = Profiler(errors).profiles(known, lost | bounded)
+        self.profiles = profiler.profiles(bent | lost | bounded)
         ends = interval_ends(self.x, np.sqrt(variances), np.full(len(free), 2), self.profiles)
         if (
             skewed := known & (np.abs(ends - self.x).max(axis=0) > SKEWED * np.sqrt(variances))
@@ -148,7 +150,7 @@ class Verdict:
     @np.errstate(all="ignore")
     def _bands(self) -> Floats:
         """Return the quantiles of the data that the fitted model would give."""
-        data, (_, mean, table, _) = self.model.data, self.runs
+        data, mean, table = self.model.data, self.runs.mean, self.runs.table
         table = mean + (table - mean) / np.sqrt(data.replicates)
         if data.sigma.any():
             sigma = np.full(len(mean), np.median(data.sigma))
