@@ -152,6 +152,10 @@ class ForwardIsCheaper(Obstacle):
     """A reverse run found many outputs, or nothing but scalars."""
 
 
+class Endless(Obstacle):
+    """A plain run has taken far more work than its plan foresaw."""
+
+
 class Abandoned(BaseException):
     """Carries an obstacle out of the user's program. `except Exception` must not catch it."""
 

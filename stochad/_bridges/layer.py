@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -67,12 +68,14 @@ class Layer:
         )
         return Simulator(self.f, options, Series(rows, steady=True), Series(rows, steady=True))
 
-    def witness(self, point: object, args: Sequence[object]) -> Layout:
+    def witness(self, point: object, args: Sequence[object], most_work: float = math.inf) -> Layout:
         """Note what a few runs give, since the passes come later. Return their layout."""
         simulator = self._simulator(args, compile=False, vectorize=False, executor=None)
 
         def runs() -> Runs:
-            return simulator.runs(point, WITNESS_SEED, WITNESSES, refereed=False)
+            return simulator.runs(
+                point, WITNESS_SEED, WITNESSES, refereed=False, most_work=most_work
+            )
 
         self._witness = runs, runs()
         return self._witness[1].layout
@@ -135,7 +138,7 @@ class Layer:
 
 def _unjoined(rows: Any, shapes: Sequence[Shape]) -> list[Floats]:
     """Turn rows of flat numbers into leaves of these shapes."""
-    sizes = [int(np.prod(shape)) // len(rows) for shape in shapes]
+    sizes = [math.prod(shape) // len(rows) for shape in shapes]
     blocks = np.split(np.asarray(rows), np.cumsum(sizes)[:-1], axis=1)
     return [block.reshape(shape) for block, shape in zip(blocks, shapes, strict=True)]
 

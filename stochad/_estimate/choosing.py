@@ -24,15 +24,13 @@ from stochad._estimate.estimators.difference import global_generators_kept
 from stochad._estimate.options import Options, Series
 from stochad._estimate.plan import Plan
 from stochad._estimate.problem import Problem
-from stochad._estimate.run import CALL_WORK, DRAW_WORK
+from stochad._estimate.run import BATCH_WORK, BATCHED_WORK, CALL_WORK, DRAW_WORK
 from stochad._estimate.surroundings import has_loops
 from stochad._obstacles import NotCompiled
 from stochad._parallel import available_threads
 
 #: Compiling pays if the interpreter has this much work in all, and this much in each estimate.
 BUILD_WORK, CAPTURE_WORK = 1e8, 2e7
-#: In a batch, the work of a draw and of the steps up to the next: for all, and for each sample.
-BATCH_WORK, BATCHED_WORK = 30_000, 25
 #: Compiled controls know more of the state. Triples that lead by less than this may yet lose.
 MOST_OVERTAKEN = 12
 #: With fewer samples than this, the plain run that counts the draws would be a cost in itself.

@@ -156,6 +156,8 @@ def refusal(obstacle: obstacles.Obstacle) -> StochadError:
             )
         case obstacles.ScoreUndefined():
             return obstacle.error
+        case obstacles.Endless():
+            return InvalidValueError("a run took so long that it was taken never to end")
     return UnsupportedOperationError(f"no way of running this program gets past {obstacle}")
 
 

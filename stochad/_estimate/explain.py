@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from stochad._compile.ir import Uncompilable
@@ -18,8 +18,7 @@ from stochad._estimate.options import Options, Series
 from stochad._estimate.plan import Plan
 from stochad._estimate.problem import Problem, Program
 from stochad._estimate.referee import Referee
-from stochad._estimate.run import PlainSource
-from stochad._estimate.watched import WatchedGenerator
+from stochad._estimate.run import PlainSource, QuickGenerator
 from stochad._obstacles import NotCompiled
 from stochad._random.source import seed_key
 
@@ -160,13 +159,34 @@ def _reason(plan: Plan, options: Options, hindered: bool) -> str:
     )
 
 
+class _Counting(QuickGenerator):
+    """Counts the calls of its methods, by the user's line."""
+
+    def __init__(self, source: PlainSource, calls: collections.Counter[tuple[str, str]]) -> None:
+        super().__init__(source)
+        self._calls, self._inside = calls, False
+
+    def __getattribute__(self, name: str) -> Any:
+        found = super().__getattribute__(name)
+        if name.startswith("_") or not callable(found) or self._inside:
+            return found
+        return _Counting._counted(self, name, found)
+
+    def _counted(self, name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any, **keywords: Any) -> Any:
+            self._calls[user_line(), name] += 1
+            self._inside = True
+            try:
+                return method(*args, **keywords)
+            finally:
+                self._inside = False
+
+        return call
+
+
 def _sites(problem: Problem, key: int) -> tuple[DrawSite, ...]:
     calls, referee = collections.Counter[tuple[str, str]](), Referee(problem, key)
-
-    def count(method: str) -> None:
-        calls[user_line(), method] += 1
-
     for sample in range(TRIED):
         if referee.plain(sample) is not None:
-            referee.run(WatchedGenerator(PlainSource(key, sample), count))
+            referee.run(_Counting(PlainSource(key, sample), calls))
     return tuple(DrawSite(*site, count / TRIED) for site, count in calls.items())

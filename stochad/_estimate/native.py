@@ -38,7 +38,7 @@ class Native:
         tree = layout.structure.unflatten([0.0] * len(layout.shapes))
         return _received, (self.kernel, self.variant, tree, layout.shapes, layout.dtypes)
 
-    def runner(self, watch: Callable[[], object] = lambda: None) -> Runner:
+    def runner(self, watch: Callable[[float], object] = lambda work: None) -> Runner:
         """Build the code, unless this process or its cache has it. Raise `Uncompilable`."""
         kernel = self.kernel
         sites = [(site.features, site.parts, site.moves) for site in kernel.sites]

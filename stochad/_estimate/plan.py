@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
@@ -58,6 +59,8 @@ class Plan:
     quick: bool = True
     #: The first samples whose plain outputs are kept as they are.
     kept: int = 0
+    #: The work of one of those at which it is taken never to end.
+    most_work: float = math.inf
     #: Of central differences: the step in each direction. With one, the program is never traced.
     stencil: Stencil | None = None
     #: The code that the compiled engine runs.
@@ -177,6 +180,7 @@ def interpreted(plan: Plan) -> Plan:
         trial_size=plan.trial_size,
         piloted=plan.method == "score" and "method" not in plan.fixed,
         kept=plan.kept,
+        most_work=plan.most_work,
         stencil=plan.stencil,
     )
 

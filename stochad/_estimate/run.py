@@ -54,6 +54,8 @@ PYTHON_ERRORS = (AttributeError, TypeError, ZeroDivisionError, OverflowError)
 WATCHED = 8
 #: The work of a call, and of a scalar draw together with the program's own steps up to the next.
 CALL_WORK, DRAW_WORK = 30_000, 700
+#: The same for a draw in a batch: for all its samples, and for each.
+BATCH_WORK, BATCHED_WORK = 30_000, 25
 
 
 def _twin(source: Copied) -> Copied:
@@ -99,11 +101,14 @@ class QuickGenerator(QuickDraws, Generator):
 class PlainSource(CountedSource):
     """The stream of one sample, for a run on plain values. `nudge` multiplies its uniforms."""
 
+    scalars: Stream
+
     def __init__(self, key: int, sample: int, nudge: float = 1) -> None:
         self.scalars, self.nudge = Stream(key, sample, nudge), nudge
         super().__init__(key, active_trace(), sample)
 
     def enter(self, numbers: Reals) -> Reals:
+        self.scalars.require_an_end()
         return numbers[0] * self.nudge if numbers.dtype.kind == "f" else numbers[0]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -57,12 +58,18 @@ class Simulator:
         *,
         kept: int = 0,
         refereed: bool = True,
+        most_work: float = math.inf,
     ) -> Runs:
-        """Run the program. Samples of one seed draw the same uniforms at any point."""
+        """Run the program. Samples of one seed draw the same uniforms at any point.
+
+        One that takes far more than `most_work` raises.
+        """
         options, key = self.options, seed_key(seed)
         problem, first = options.problem(self.f, p), self.plain.choice is None
         plan = Chooser(problem, key, options, self.plain).plain().plan
-        plan = dataclasses.replace(plan, kept=kept, piloting=not refereed, work=0)
+        plan = dataclasses.replace(
+            plan, kept=kept, piloting=not refereed, work=0, most_work=most_work
+        )
         shared = options.executor if isinstance(options.executor, Shared) else None
         total = Sampling(problem, key, samples, shared, None, lambda done: None).take(plan, ())
         if first:

@@ -145,7 +145,7 @@ cdef int poll(run_t* run) noexcept with gil:
     run.fuel = FUEL
     try:
         PyErr_CheckSignals()
-        runner.watch()
+        runner.watch(runner.work)
     except BaseException as error:
         runner.error = error
     return runner.error is not None
@@ -161,7 +161,7 @@ cdef inline double* doubles(array) noexcept:
 
 @cython.final
 cdef class Runner:
-    """The samples of one thread. `watch` is called now and then, and may raise to stop them.
+    """The samples of one thread. `watch` gets the work now and then, and may raise to stop them.
 
     A tangent has `width` doubles. `sites` gives each site's features, parts and whether it moves.
     """

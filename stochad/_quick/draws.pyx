@@ -6,7 +6,9 @@ They give the numbers of the general path, which gets every other draw, and ever
 cimport cython
 cimport numpy as cnp
 from cpython.contextvars cimport get_value
-from libc.math cimport NAN, ceil, exp, expm1, fabs, floor, isfinite, lgamma, log, log1p, pow
+from libc.math cimport (
+    INFINITY, NAN, ceil, exp, expm1, fabs, floor, isfinite, lgamma, log, log1p, pow,
+)
 from libc.stdint cimport int64_t, uint64_t
 from scipy.special.cython_special cimport betaincinv, gammaincinv, ndtri, psi
 
@@ -27,6 +29,7 @@ import numpy as np
 from stochad._errors import ACTIVE_TRACE
 from stochad._kernels import sampling
 from stochad._modes.seeds import SEED_RANGE
+from stochad._obstacles import Endless
 from stochad._random.versions import stream_version
 
 cnp.import_array()
@@ -56,18 +59,24 @@ cdef Slope ZERO = Slope(0, 0)
 
 @cython.final
 cdef class Stream:
-    """Counts one sample's draws. `nudge` multiplies its uniforms."""
+    """Counts one sample's draws. `nudge` multiplies its uniforms. Past `most` it gives up."""
 
     def __cinit__(self, uint64_t key=0, uint64_t sample=0, double nudge=1):
         self.begin(key, sample)
-        self.nudge = nudge
+        self.nudge, self.most = nudge, INFINITY
 
     cpdef begin(self, uint64_t key, uint64_t sample):
         self.key, self.draws = hash_at(key, sample), 0
 
+    cpdef require_an_end(self):
+        if self.draws > self.most:
+            Endless().throw()
 
-cdef inline double next_uniform(Stream stream) noexcept:
+
+cdef inline double next_uniform(Stream stream) except -1:
     stream.draws += 1
+    if stream.draws > stream.most:
+        stream.require_an_end()
     return uniform_at(stream.key, stream.draws - 1) * stream.nudge
 
 
@@ -77,6 +86,7 @@ cdef Operand next_uniforms(Stream stream, tuple shape):
     if u.size:
         fill_uniforms(&stream.key, stream.draws, u.size, 0, u.size, u.values)
     stream.draws += 1
+    stream.require_an_end()
     for i in range(u.size if stream.nudge != 1 else 0):
         u.values[i] *= stream.nudge
     return u

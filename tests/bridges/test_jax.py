@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import stochad as sa
-from stochad._bridges import guessing
 from tests.bridges.test_both import square
 
 jax = pytest.importorskip("jax")
@@ -80,8 +79,7 @@ def climb(p, rng):
         (climb, 1.0, 300),
     ],
 )
-def test_the_shapes_come_from_a_point_where_the_program_runs(program, point, expected, monkeypatch):
-    monkeypatch.setattr(guessing, "MOST_DRAWS", 5000)
+def test_the_shapes_come_from_a_point_where_the_program_runs(program, point, expected):
     assert jax.jit(lambda p: expectation(program, p, samples=4))(jnp.array(point)) == expected
 
 

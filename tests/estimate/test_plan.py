@@ -42,6 +42,7 @@ TABLE = [
     ({}, o.NeedsPlainValue(), {"engine": "single"}, KEEP),
     (fixed("engine"), o.NeedsPlainValue(), None, REFUSE),
     ({}, o.ReplaysDiverge(), {}, KEEP),
+    ({}, o.Endless(), None, REFUSE),
     ({}, o.DoubtfulSlope(reason="a tie"), {}, KEEP),
     ({}, o.RareOutcomes(one_in=1e4), {}, KEEP),
     ({}, o.ForeignNoise(), {}, KEEP),

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import stochad as sa
+from stochad._estimate.engines import batched
+from stochad._estimate.estimators import plain
 from stochad._estimate.options import Options, Series
 from stochad._estimate.simulator import Simulator
 from tests.exact import assert_unbiased
@@ -18,7 +20,7 @@ def program(p, rng):
 
 
 def simulator(f=program, **options):
-    return Simulator(f, Options(**options), Series(), Series())
+    return Simulator(f, Options(**options), Series(steady=True), Series())
 
 
 def test_every_engine_gives_the_same_outputs():
@@ -61,3 +63,19 @@ def test_weights_give_the_derivative_of_a_sum(options):
 def test_weights_need_outputs_of_one_size():
     with pytest.raises(sa.InvalidValueError, match="same shapes"):
         simulator().gradient(P, [1], np.ones(3))
+
+
+@pytest.mark.parametrize("options", ENGINES, ids=str)
+@pytest.mark.parametrize("draw", ["random", "rayleigh"])
+def test_a_run_that_never_ends_is_given_up(options, draw, monkeypatch):
+    def wait(p, rng):
+        total = 0.0
+        while p < 0:
+            total += rng.random() if draw == "random" else rng.rayleigh()
+        return total
+
+    monkeypatch.setattr(plain, "FEWEST_ENDLESS", 1000)
+    monkeypatch.setattr(batched, "FEWEST_ENDLESS", 1000)
+    (runner := simulator(wait, **options)).runs(1.0, [1], 16)
+    with pytest.raises(sa.InvalidValueError, match="never to end"):
+        runner.runs(-1.0, [1], 16, most_work=1)

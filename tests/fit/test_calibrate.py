@@ -204,6 +204,18 @@ def test_any_other_edge_is_a_failure_that_says_why():
     assert "binomial" in fit.message and "bounds" in fit.message
 
 
+@pytest.mark.parametrize("compiled", [True, False])
+def test_a_point_at_which_the_program_never_ends_is_given_up(compiled):
+    def climb(p, rng):  # Its mean is 20 / (2p - 1), and the first step goes below a half.
+        height = steps = 0
+        while height < 20:
+            height, steps = height + (1 if rng.random() < p else -1), steps + 1
+        return steps
+
+    fit = sa.calibrate(climb, 0.8, 200, replicates=100, samples=1024, compile=compiled, rng=0)
+    assert (fit.success, fit.x) == (True, pytest.approx(0.55, abs=0.004))
+
+
 def test_equal_bounds_fix_a_parameter():
     bounds = ([0, 2], [None, 2])
     fit = sa.calibrate(lambda p, rng: rng.poisson(p[0] * p[1]), [9, 2], 64, bounds=bounds, rng=0)

@@ -81,11 +81,11 @@ def clean():
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_the_data_gives_one_result(form, clean):
     shape, observed = FORMS[form]
-    before = pickle.dumps(observed)
+    before = repr(observed)
     if shape not in (by_key, Pair, Record, by_day):  # These return one array, which has one scale.
         clean = fitted(by_column, by_column(A, B), method="difference")
     assert fitted(shape, observed, method="difference") == pytest.approx(clean, rel=1e-6)
-    assert pickle.dumps(observed) == before
+    assert repr(observed) == before
 
 
 def test_a_gap_is_as_if_the_program_did_not_return_it(clean):

@@ -12,10 +12,10 @@ from stochad._estimate.engines.single import Sample
 from stochad._estimate.interfaces import Estimator, Job
 from stochad._estimate.plan import Plan
 from stochad._estimate.rows import Rows
-from stochad._estimate.run import Run, RunSource, prepared
+from stochad._estimate.run import BATCHED_WORK, Run, RunSource, prepared
 from stochad._modes.batch import BatchTrace
 from stochad._modes.triple import TripleTrace
-from stochad._obstacles import Abandoned, BatchTooLarge, NeedsPlainValue, Obstacle
+from stochad._obstacles import Abandoned, BatchTooLarge, Endless, NeedsPlainValue, Obstacle
 from stochad._ops.base import Array, Shape
 from stochad._random.generator import Generator
 from stochad._random.scalar import ScalarPolicy
@@ -27,6 +27,8 @@ BATCH_ELEMENTS = 1 << 17
 MOST_IN_BATCH = 1 << 15
 #: The elements of all a batch's arrays together, when a run keeps something of each.
 KEPT_ELEMENTS = 1 << 23
+#: No batch with fewer draws than this is taken to be endless.
+FEWEST_ENDLESS = 5000
 
 
 @dataclasses.dataclass(slots=True)
@@ -74,11 +76,14 @@ class SampleTrace(BatchTrace):
 
 
 class BatchSource(RunSource):
-    def __init__(self, key: int, samples: SampleTrace, start: int) -> None:
+    def __init__(self, key: int, samples: SampleTrace, start: int, most_draws: float) -> None:
         super().__init__(key, samples.triples, start)
         self.samples, self.home, self.count = samples, samples, samples.size
+        self.most_draws = most_draws
 
     def take(self, shape: Shape, *, ranked: bool = False) -> Array:
+        if self.draws > self.most_draws:
+            Endless().throw()
         if self.triples.alive:
             self.samples.expect(math.prod(shape))
         return RunSource.take(self, shape, ranked=ranked)
@@ -107,7 +112,8 @@ class Batch:
             job.problem, job.plan, job.passes, self.key, self.start, keeps_jumps, TripleTrace()
         )
         samples = SampleTrace(trace, self.count, job.plan, footprint)
-        rng = Generator._from_source(BatchSource(self.key, samples, self.start))
+        most = max(job.plan.most_work / BATCHED_WORK, FEWEST_ENDLESS)
+        rng = Generator._from_source(BatchSource(self.key, samples, self.start, most))
         return Run(job.problem, trace, rng, job.meter, samples)
 
     def alone(self, index: int) -> Sample:

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
+import math
+from collections.abc import Callable
 from concurrent.futures import CancelledError
 
 import numpy as np
@@ -20,12 +23,26 @@ from stochad._estimate.run import PYTHON_ERRORS, PlainSource, QuickGenerator
 from stochad._estimate.stencil import DOUBLING, Step
 from stochad._kernels.native import Runner
 from stochad._modes.rare import RareDraws
-from stochad._obstacles import Abandoned, NotCompiled, Obstacle, SampleFaults
+from stochad._obstacles import Abandoned, Endless, NotCompiled, Obstacle, SampleFaults
 from stochad._types import Floats
 
 #: The work of summarizing one number of a sample's row.
 SUMMARY_WORK = 8
+#: No samples with less work than this in all are taken to be endless.
+LEAST_ENDLESS = 3e8
 NOT_FINITE = "has a value or a derivative that is not finite"
+
+
+@dataclasses.dataclass
+class _Watch:
+    wanted: Callable[[], bool]
+    most_work: float = math.inf
+
+    def __call__(self, work: float) -> None:
+        if not self.wanted():
+            raise CancelledError
+        if work > self.most_work:
+            Endless().throw()
 
 
 class CompiledEngine:
@@ -38,6 +55,7 @@ class CompiledEngine:
         )
         self.point = side_by_side(job.problem.leaves, 1)[0]
         self.runner: Runner | None = None
+        self.watch = _Watch(job.wanted)
         self.layout = self.native.layout
         if (weights := job.problem.weights) is not None:
             self.layout = Layout(trees.flatten(0.0)[1], (weights.shape[1:],), (weights.dtype,))
@@ -50,6 +68,7 @@ class CompiledEngine:
         try:
             runner = self.runner = self.runner or self._new_runner()
             before = runner.work
+            self.watch.most_work = before + max(count * self.job.plan.most_work, LEAST_ENDLESS)
             if self.native.variant == "difference":
                 rows = self._differences(runner, key, start, count)
             else:
@@ -62,13 +81,7 @@ class CompiledEngine:
         return rows
 
     def _new_runner(self) -> Runner:
-        wanted, controls = self.job.wanted, self.controls
-
-        def watch() -> None:
-            if not wanted():
-                raise CancelledError
-
-        runner = self.native.runner(watch)
+        runner, controls = self.native.runner(self.watch), self.controls
         if controls.most_logged:
             runner.survey()
         channels = [(i, k) for i, parts in enumerate(controls.basis.parts) for k in range(parts)]

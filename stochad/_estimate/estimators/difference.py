@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import math
 import random
 from collections.abc import Iterator, Sequence
 
@@ -29,7 +30,7 @@ class PlainRuns:
     def __init__(self, problem: Problem, stencil: Stencil, key: int) -> None:
         self.problem, self.stencil, self.key = problem, stencil, key
         self.layout: Layout | None = None
-        self.work = 0
+        self.work, self.most_draws = 0, math.inf
 
     def output(self, sample: int, direction: Tangents = (), offset: float = 0) -> Floats:
         problem, source = self.problem, PlainSource(self.key, sample)
@@ -38,7 +39,7 @@ class PlainRuns:
             if t is not None:
                 moved = point[i] + offset * t
                 point[i] = float(moved) if type(point[i]) is float else moved
-        seed = source.scalars.key
+        seed, source.scalars.most = source.scalars.key, self.most_draws
         if self.stencil.reseeds:
             random.seed(seed)
             np.random.seed(divmod(seed, 1 << 32))

@@ -13,11 +13,14 @@ from stochad._estimate.estimators.replay import Forced
 from stochad._estimate.interfaces import Job, Runner
 from stochad._estimate.moments import Moments
 from stochad._estimate.rows import Layout, Rows, stacked, value_table
-from stochad._estimate.run import PYTHON_ERRORS
+from stochad._estimate.run import DRAW_WORK, PYTHON_ERRORS
 from stochad._estimate.stencil import Stencil
 from stochad._estimate.tails import Doubts
 from stochad._obstacles import NeedsPlainValue, QuickRunFails
 from stochad._types import Floats
+
+#: No run with fewer draws than this is taken to be endless.
+FEWEST_ENDLESS = 300_000
 
 
 @dataclasses.dataclass
@@ -75,6 +78,7 @@ class PlainEstimator:
 
     def _in_python(self, runner: Runner) -> Rows:
         runs = PlainRuns(self.job.problem, self.job.plan.stencil or Stencil(), runner.key)
+        runs.most_draws = max(self.job.plan.most_work / DRAW_WORK, FEWEST_ENDLESS)
         with global_generators_kept(runs.stencil.reseeds):
             values = np.stack([runs.output(runner.start + i) for i in range(runner.count)])
         self.job.meter.bulk += runs.work

@@ -27,8 +27,8 @@ from stochad._kernels.blas import one_thread
 BUDGET, FEWEST, MOST = 1e9, 1024, 1 << 20
 #: The most outputs that are held at once, and the most samples at the end.
 MOST_HELD, MOST_KEPT = 1 << 22, 8192
-#: The most approaches from other points. One must come this much nearer the data to count.
-MOST_RESTARTS, NEARER = 6, 0.7
+#: An approach from another point must come this much nearer the data to count.
+NEARER = 0.7
 #: None begins after this many steps.
 LATE = 40
 
@@ -74,21 +74,15 @@ class Course:
         try:
             with one_thread:  # BLAS's rounding may depend on its threads.
                 return self._run(p0, steps, callback, bar)
-        except OUT_OF_DOMAIN as error:
-            if self.state.steps:
-                error.add_note(self.model.space.moved_to(self.state.x))
-            raise
         finally:
             self._save()
 
     def _run(
         self, p0: object, steps: int, callback: Callable[[Any], Any] | None, bar: Progress
     ) -> Verdict:
-        starts = Starts(self.model, self.key)
+        starts = Starts(self.model, self.key, self.first.work)
         while True:
-            shared = self._most // (4 * len(self.state.axes) + 8)
-            most = self.samples // 4 if self.samples else max(shared, FEWEST // 4)
-            step = Step(self.model, self.state, self.key, min(most, self._held // 4))
+            step = self._step()
             if step.is_settled and step.is_sharp:
                 return self._converged(p0, step)
             if self.state.steps >= steps:
@@ -105,6 +99,17 @@ class Course:
                 runs = self.model.runs(self.state.x, step.seed, len(step.table))
                 return self._failed(p0, STOPPED, runs)
 
+    def _step(self) -> Step:
+        shared = self._most // (4 * len(self.state.axes) + 8)
+        most = self.samples // 4 if self.samples else max(shared, FEWEST // 4)
+        self.model.usual_work, self.model.failure = self.state.work, None
+        try:
+            return Step(self.model, self.state, self.key, min(most, self._held // 4))
+        except OUT_OF_DOMAIN as error:
+            if self.state.steps:
+                error.add_note(self.model.space.moved_to(self.state.x))
+            raise
+
     def _restarted(self, state: State, step: Step, starts: Starts) -> State:
         """Return what follows an approach: another, or the next level from the best so far."""
         assert isinstance(step.weights, Ratios)
@@ -112,13 +117,14 @@ class Course:
         if is_better := distance < NEARER * state.distance:
             state = replace(state, best=state.x, distance=distance)
         ends = (is_better and step.weights.is_noise) or state.steps > LATE
-        if ends or state.restarts >= min(MOST_RESTARTS, len(starts.ranked)):
+        if ends or (start := starts.after(state.restarts)) is None:
             return state if is_better else state.moved_to(state.best)
-        state = state.moved_to(starts.ranked[state.restarts])
-        return replace(state, level=0, restarts=state.restarts + 1)
+        return replace(state.moved_to(start), level=0, restarts=state.restarts + 1)
 
     def _converged(self, p0: object, step: Step) -> Verdict:
         if not step.slopes.resolved.any():
+            if self.model.failure is not None:
+                return self._stuck(p0, step)
             why = "It did not converge: the observed outputs don't respond here. Try another p0."
             verdict = self._failed(p0, why, step.runs)
             verdict.cannot_determine(step.box.free)
@@ -134,7 +140,7 @@ class Course:
         return verdict
 
     def _stuck(self, p0: object, step: Step) -> Verdict:
-        why = "It did not converge: no step lowers the misfit, though the slopes say one should."
+        why = "It did not converge: no step lowers the misfit."
         if (error := self.model.failure) is not None:
             why += f" At a point that was tried, the program raised {error!r}. Set `bounds`."
         return self._failed(p0, why, step.runs)

@@ -53,10 +53,11 @@ def polished(step: Step, most: int, exactly: bool, kept: int) -> End:
             model.failure = error
             return end
         move = step.toward(step.weights.misfit(runs.mean[model.data.seen]), REACH, box, u)
-        noise = 16 * step.run_variance / samples + 1e-8
+        # The last mean, of a quarter of these samples, has left four times their error.
+        noise = 2.5**2 * (1 + 4) * step.run_variance / samples + 1e-8
         end = End(x, runs, samples, step.length(move) <= expected + noise)
         u, x = u + move, box.point(u + move)
-        if samples == final and step.length(move) <= 5 * noise:
+        if samples == final and step.length(move) <= noise:
             return End(x, runs, samples, True)
         samples = final if 8 * samples > final else 4 * samples
     return end

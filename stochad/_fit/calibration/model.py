@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,6 +19,8 @@ from stochad._types import Bools, Floats
 LINEAR = 1 / 30
 #: Where a rate's domain ends, and a probability's.
 EDGES = (0.0, 1.0)
+#: Runs that take this many times the usual work are outside the domain: they may never end.
+ENDLESS = 300
 #: What a program raises outside its domain.
 OUT_OF_DOMAIN = (ValueError, ArithmeticError, LookupError, AssertionError)
 
@@ -71,14 +74,20 @@ class Model:
     failure: Exception | None = None
     #: That of a sample in the latest runs.
     work: float = 0
+    #: That of a sample where the last step began.
+    usual_work: float = math.inf
 
     def runs(
         self, x: Floats, seed: Sequence[int], samples: int, kept: int = 0, refereed: bool = True
     ) -> Runs:
         """Run the program, and keep the outputs of all samples, or of so many."""
         p, seen = self.space.tree(x), self.data.seen
+        # A point that a trial let pass must not fail later for a slightly longer run.
+        most = self.usual_work * (ENDLESS**2 if refereed else ENDLESS)
         with np.errstate(all="ignore"):
-            runs = self.simulator.runs(p, seed, samples, kept=kept or samples, refereed=refereed)
+            runs = self.simulator.runs(
+                p, seed, samples, kept=kept or samples, refereed=refereed, most_work=most
+            )
         self.work = runs.work
         if len(runs.mean) != len(seen):
             raise InvalidValueError(

@@ -23,9 +23,11 @@ from stochad._types import Bools, Floats
 #: It is taken to be so for errors this small, in u.
 LINEAR, SMALL = 0.3, 0.01
 #: A profile goes out to this distance, by about so much at a time.
-FURTHEST, STRIDE = 2.6, 0.8
+FURTHEST, STRIDE = 2.3, 0.85
+#: A correction that would take less than this off the distance is not made.
+SLIGHT = 0.04
 #: In u: the longest step, and the reach beyond which a parameter counts as unlimited.
-LONGEST, UNLIMITED = 0.7, 3.5
+LONGEST, UNLIMITED = 0.8, 3.0
 #: The most points of a profile, and the factor on a run's work at which it is given up.
 MOST_POINTS, COSTLY = 24, 10
 #: After so many points at which the program fails, its domain is taken to end.
@@ -140,9 +142,7 @@ class Profiler:
             if not inside or (point := self._at(self.box.scaled(end))) is None:
                 return False
             changes = point.weights.whiten(point.table - self.table)
-            noise = (
-                np.std(changes @ point.residual) / math.sqrt(self.samples) / (point.distance or 1)
-            )
+            noise = np.std(changes @ point.residual) / (point.distance or 1) / self.samples**0.5
             if abs(point.distance - 2) > LINEAR + 3 * noise:
                 return False
         return True
@@ -167,8 +167,9 @@ class Profiler:
                 if failures == MOST_FAILURES:
                     break
                 continue
-            point, axes = self._corrected(point, k, axes)
-            if 2 * STRIDE < point.distance < 4 * STRIDE:  # The usual intervals end here.
+            before, (point, axes) = point.distance, self._corrected(point, k, axes)
+            # The usual intervals end here, so it is worth a second try after a large correction.
+            if 2 * STRIDE < point.distance < min(before - LINEAR, FURTHEST):
                 point, axes = self._corrected(point, k, axes)
             rise, moved = point.distance - distances[-1], abs(u[k] - path[-1][k])
             if rise > 3 * STRIDE and length > 1e-3:  # It may have left the valley.
@@ -211,11 +212,10 @@ class Profiler:
             move[others] = bounded_step(
                 jacobian, point.residual, (low[others], high[others]), radius
             )
-            if point.distance - np.linalg.norm(point.residual - jacobian @ move[others]) < 0.03:
+            if point.distance - np.linalg.norm(point.residual - jacobian @ move[others]) < SLIGHT:
                 break
-            if (
-                nearer := self._at(point.u + move)
-            ) is not None and nearer.distance < point.distance:
+            nearer = self._at(point.u + move)
+            if nearer is not None and nearer.distance < point.distance:
                 point = nearer
             else:
                 radius = np.abs(move).max() / 3

@@ -84,7 +84,7 @@ def bounded_step(
     least, most = math.log(1e-9 * np.linalg.norm(jacobian)), -math.log(min(radius, 1e12))
     if np.abs(step := damped(least)).max() <= radius:
         return step
-    while most - least > 0.05:
+    while most - least > 0.1:
         middle = (least + most) / 2
         least, most = (least, middle) if np.abs(damped(middle)).max() <= radius else (middle, most)
     return damped(most)

@@ -25,10 +25,12 @@ GROUPS = 16
 FIRST, LONGEST, SHORTEST, STRETCH = 0.05, 0.2, 1e-5, 1e3
 #: An axis moves the outputs by this many of one run's standard deviations.
 REACH = 2
-#: An axis is too long if its ends' second difference is this share of the outputs.
-BENT = 0.5
+#: An axis is far too long if its second difference is this share of the outputs; and the next one
+#: is shortened until that is this share of its first difference.
+BROKEN, BENT = 0.5, 0.2
 #: A secant's own error from curvature, as a share of itself; and that of the largest, in any other.
 CURVED, LEAKED = 0.03, 3e-4
+#: A parameter's effect is feeble if it is this share of the largest.
 FEEBLE = 10 * LEAKED
 
 
@@ -36,37 +38,38 @@ FEEBLE = 10 * LEAKED
 class Secants:
     spans: Floats  # a column for each axis: from one end to the other
     changes: Floats  # groups x axes x outputs
+    bends: Floats  # the same for the second differences; 0 where the ends are not symmetric
 
     @staticmethod
     def at(
         model: Model, box: Box, u: Floats, axes: Floats, seed: Sequence[int], centre: Floats
     ) -> Secants:
         """`centre` has the runs at u. It stands in for an end outside the program's domain."""
-        spans, changes = [], []
-        for axis in axes.T:
-            span, differences = _secant(model, box, u, axis, seed, centre)
-            groups = np.array_split(differences, min(GROUPS, len(centre)))
-            changes.append([group.mean(axis=0) for group in groups])
-            spans.append(span)
-        return Secants(np.array(spans).T, np.swapaxes(changes, 0, 1))
+        spans, changes, bends = zip(
+            *(_secant(model, box, u, x, seed, centre) for x in axes.T), strict=True
+        )
+        return Secants(np.array(spans).T, np.swapaxes(changes, 0, 1), np.swapaxes(bends, 0, 1))
 
 
 def _secant(
     model: Model, box: Box, u: Floats, axis: Floats, seed: Sequence[int], centre: Floats
-) -> tuple[Floats, Floats]:
-    """Return an axis from end to end, and each sample's change. Shorten it until it is of use."""
+) -> tuple[Floats, Floats, Floats]:
+    """Return an axis from end to end, and its two differences. Shorten it until it is of use."""
     found = None
     sizes = np.hypot(model.data.scale, np.sqrt(np.mean(centre**2, axis=0)))
-    for shrunk in 4.0 ** -np.arange(8):
-        ends, span = [centre, centre], np.zeros(len(u))
+    for shrunk in range(8):
+        ends, moves, fails = [centre, centre], np.zeros((2, len(u))), False
         for i, side in enumerate((1, -1)):
-            move = np.clip(side * shrunk * axis, *box.room(u))
-            if (table := model.tried(box.point(u + move), seed, len(centre))) is not None:
-                ends[i], span = table, span + side * move
-        if span.any():
-            found = span, ends[0] - ends[1]
-            bends = (ends[0] + ends[1] - 2 * centre).mean(axis=0) / sizes
-            if np.mean(bends**2) < BENT**2:
+            move = np.clip(side * axis / 4**shrunk, *box.room(u))
+            if (table := model.tried(box.point(u + move), seed, len(centre))) is None:
+                fails = True
+            else:
+                ends[i], moves[i] = table, move
+        if moves.any():
+            bends = ends[0] + ends[1] - 2 * centre
+            is_symmetric = not moves.sum(axis=0).any()
+            found = moves[0] - moves[1], _grouped(ends[0] - ends[1]), is_symmetric * _grouped(bends)
+            if np.mean((bends.mean(axis=0) / sizes) ** 2) < BROKEN**2 and (shrunk or not fails):
                 break
     if found is None:
         assert model.failure is not None
@@ -75,11 +78,15 @@ def _secant(
     return found
 
 
+def _grouped(table: Floats) -> Floats:
+    return np.array([x.mean(axis=0) for x in np.array_split(table, min(GROUPS, len(table)))])
+
+
 class Slopes:
     """The secants, whitened, along the directions that set their signal apart from their noise."""
 
     def __init__(self, secants: Secants, weights: Weights, mean: Floats) -> None:
-        changes = weights.whiten(secants.changes)
+        self.secants, self.weights, changes = secants, weights, weights.whiten(secants.changes)
         signal, (groups, _, outputs) = changes.mean(axis=0), changes.shape
         scatter = np.einsum("gam,gbm->ab", *[changes - signal] * 2) / (groups * (groups - 1))
         squares, rounding = np.sum(signal**2, axis=1), np.sum(weights.whiten(1e-12 * mean) ** 2)
@@ -95,9 +102,8 @@ class Slopes:
         alone = LONGEST * np.linalg.pinv(secants.spans).T
         effects, blur = np.sum((alone @ signal) ** 2, axis=1), np.diag(alone @ scatter @ alone.T)
         #: Whether a parameter has a clear effect, but one that the longest axis makes little of.
-        self.feeble: Bools = (least * blur + rounding < effects) & (
-            effects < FEEBLE**2 * squares.max()
-        )
+        self.feeble: Bools = effects < FEEBLE**2 * squares.max()
+        self.feeble &= effects > least * blur + rounding
         own, sizes = mixes[:, self.resolved], np.sqrt(ratios[self.resolved])
         #: A step along each resolved one changes the whitened outputs by a row of `basis`.
         self.steps, self.basis = secants.spans @ own / sizes, own.T @ signal / sizes[:, None]
@@ -121,4 +127,16 @@ class Slopes:
         if not sizes[0]:
             return LONGEST * rows.T
         change = max(REACH * spread, SHORTEST * sizes[0])
-        return rows.T * np.minimum(change / np.maximum(sizes, sizes[0] / STRETCH), LONGEST)
+        axes = rows.T * np.minimum(change / np.maximum(sizes, sizes[0] / STRETCH), LONGEST)
+        bends = self._own_bends()[:, None] * np.linalg.pinv(self.secants.spans / 2) @ axes
+        return axes / np.maximum(np.abs(bends).max(axis=0) / BENT, 1)
+
+    def _own_bends(self) -> Floats:
+        """Return each axis' second difference over its first, as far as that is clear.
+
+        A weak axis also bends toward the steep ones, which a central secant does not feel.
+        """
+        inverse = np.linalg.pinv(self.secants.spans) @ self.steps @ self.basis
+        shares = np.einsum("gam,am->ga", self.weights.whiten(self.secants.bends), inverse)
+        errors = shares.std(axis=0) / math.sqrt(len(shares) - 1)
+        return np.maximum(np.abs(shares.mean(axis=0)) - 2 * errors, 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 
@@ -15,13 +16,17 @@ from stochad._types import Floats
 FACTOR = 5
 #: The points that are looked at, for each parameter and in all; and the samples at each.
 EACH, MOST, SAMPLES = 24, 128, 8
+#: The most that are used, and the samples that must run at one.
+MOST_USED, SURE = 6, 512
 #: Where a run halfway out takes this many times the work, one all the way out may never end.
 COSTLY = 5
 
 
 class Starts:
-    def __init__(self, model: Model, key: int) -> None:
-        self.model, self.seed = model, [key, 0, 0, 1]
+    def __init__(self, model: Model, key: int, work: float) -> None:
+        """`work` is that of a sample at `p0`."""
+        self.model = dataclasses.replace(model, usual_work=work)
+        self.seed = [key, 0, 0, 1]
 
     def distance(self, table: Floats | None) -> float:
         """Measure a misfit by the data alone, so that a noisy point has no advantage."""
@@ -32,8 +37,15 @@ class Starts:
         ours, theirs = (np.arcsinh(x / small) for x in (table.mean(axis=0), data.values))
         return float(np.mean((ours - theirs) ** 2))
 
+    def after(self, used: int) -> Floats | None:
+        """Return the next best point, if it is worth trying and the program surely runs there."""
+        for x in self._ranked[used : min(used + 1, MOST_USED)]:
+            if self.model.tried(x, self.seed, SURE) is not None:
+                return x
+        return None
+
     @functools.cached_property
-    def ranked(self) -> list[Floats]:
+    def _ranked(self) -> list[Floats]:
         """The points of a Latin hypercube at which the program runs, the best first."""
         model, space = self.model, self.model.space
         box = Box.first(space)
@@ -41,8 +53,7 @@ class Starts:
         count = min(EACH * len(centre), MOST)
         ranks = np.argsort(Generator(self.seed).random((count, len(centre))), axis=0)
         moves = np.clip(math.log(FACTOR) * (2 * ranks / (count - 1) - 1), *box.room(centre))
-        model.tried(space.start, self.seed, 2)
-        usual, found = model.work, []
+        usual, found = model.usual_work, []
         for move in moves:
             x = box.point(centre + move / 2)
             if (table := model.tried(x, self.seed, 2)) is not None and model.work <= COSTLY * usual:

@@ -18,16 +18,16 @@ from stochad._names import names_of
 from stochad._random.generator import Generator
 from stochad._types import Bools, Floats
 
-#: Unexplained noise is a misfit if it adds this share to a parameter's variance, or to the data's.
-MATERIAL = 0.3
+#: Unexplained noise is a misfit if it is this share of a parameter's variance, or of the data's.
+MATERIAL = 0.25
 #: The most names in one sentence.
 MOST_NAMED = 12
 #: An interval of two deviations is skewed if it reaches beyond this many standard errors.
 SKEWED = 4
 SKEWED_ONES = "The model is far from linear in {}: go by the intervals, not by `stderr`."
 UNDETERMINED_ONES = (
-    "The data can't determine {}: other values fit as well. Observe more, or fix a parameter by "
-    "giving it equal bounds."
+    "The data can't determine {}: as far as the samples show, other values fit as well. Observe "
+    "more, or fix a parameter by giving it equal bounds."
 )
 FIXED, UNDETERMINED, BOUNDED, UNKNOWN = "fixed", "not determined", "on a bound", "unknown"
 
@@ -63,10 +63,9 @@ class Verdict:
         if not (known := self.remarks == "").any():
             return
         self.profiles = profiler.profiles(bent | lost | bounded)
-        ends = interval_ends(self.x, np.sqrt(variances), np.full(len(free), 2), self.profiles)
-        if (
-            skewed := known & (np.abs(ends - self.x).max(axis=0) > SKEWED * np.sqrt(variances))
-        ).any():
+        stderr = np.sqrt(variances)
+        ends = interval_ends(self.x, stderr, np.full(len(free), 2), self.profiles)
+        if (skewed := known & (np.abs(ends - self.x).max(axis=0) > SKEWED * stderr)).any():
             self.sentences.append(SKEWED_ONES.format(self._listed(skewed)))
         self.sentences += [doubt] * bool(doubt)
 
@@ -79,17 +78,15 @@ class Verdict:
         known = self.remarks == ""
         shares = np.diag(errors.carried(errors.unexplained))[known] / (variances[known] + 1e-300)
         self.freedom[known] = max(freedom, 1) / np.maximum(shares**2, 1e-12)  # Satterthwaite's
-        explained = step.table.var(axis=0) / data.replicates + data.sigma**2
         unexplained = step.noise.unexplained * data.scale**2
+        total = unexplained + step.table.var(axis=0) / data.replicates + data.sigma**2 + 1e-300
         if not (step.is_random or data.sigma.any()):
             if freedom > 0:
                 self.sentences.append("With no noise and no `sigma`, the residuals set the errors.")
             else:
                 why = "With no noise, no `sigma` and no data to spare, there are no errors."
                 self._without_error(known, UNKNOWN, np.nan, why)
-        elif max(
-            shares.max(initial=0), np.mean(unexplained / (unexplained + explained + 1e-300))
-        ) > (MATERIAL / (1 + MATERIAL)):
+        elif max(shares.max(initial=0), np.mean(unexplained / total)) > MATERIAL:
             self._warn(
                 "The data lie further from the fitted mean than the model's noise and `sigma` "
                 f"explain, by about {np.sqrt(unexplained.mean()):.2g} each. The errors are widened "
@@ -100,11 +97,10 @@ class Verdict:
     def _on_bounds(self, bounded: Bools) -> str:
         space = self.model.space
         own = bounded & (self.x != space.low) & (self.x != space.high)
-        return (
-            f"{self._listed(bounded)} ended on a bound, where an error bar would be false."
-            + f" For {self._listed(own)}, that is where the program stops running."
-            * bool(own.any())
-        )
+        sentence = f"{self._listed(bounded)} ended on a bound, where an error bar would be false."
+        if own.any():
+            sentence += f" For {self._listed(own)}, that is where the program stops running."
+        return sentence
 
     def _without_error(self, which: Bools, remark: str, variance: float, sentence: str) -> None:
         if which.any():
@@ -155,8 +151,6 @@ class Verdict:
         if data.sigma.any():
             sigma = np.full(len(mean), np.median(data.sigma))
             sigma[data.seen] = data.sigma
-            rows = max(len(table), 1000)
-            table = np.resize(table, (rows, len(mean))) + sigma * Generator(0).normal(
-                size=(rows, 1)
-            )
+            noise = Generator(0).normal(size=(max(len(table), 1000), 1))
+            table = np.resize(table, (len(noise), len(mean))) + sigma * noise
         return np.quantile(table, BANDS, axis=0)
