@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import optree
 
 from stochad._core import Traced, dtype_of, operand
 from stochad._errors import InvalidTypeError, InvalidValueError
-from stochad._ops.base import FLOAT64, Array, cast
+from stochad._ops.base import FLOAT64, Array, Shape, cast
 from stochad._types import Floats
 
 _NAMESPACE = "stochad"
@@ -61,6 +62,12 @@ def map_leaves(function: Callable[[Any], Any], tree: object) -> Any:
 def joined(tree: object) -> Floats:
     """Return all the numbers of a plain tree, in the order of its leaves."""
     return np.concatenate([np.ravel(x) for x in flatten(tree)[0]], dtype=float)
+
+
+def split(flat: Floats, shapes: Sequence[Shape]) -> list[Floats]:
+    """Cut a last axis into leaves of these shapes, as `joined` put them together."""
+    parts = np.split(flat, np.cumsum([math.prod(shape) for shape in shapes])[:-1], axis=-1)
+    return [x.reshape(x.shape[:-1] + shape) for x, shape in zip(parts, shapes, strict=True)]
 
 
 def leaves_like(structure: Structure, tree: Any, what: str) -> list[Any]:

@@ -13,8 +13,13 @@ import numpy as np
 
 from stochad import _trees as trees
 from stochad._bridges.guessing import guessed_layout
-from stochad._bridges.layer import DIFFERENTIATED_ARGS, SECOND_DERIVATIVE, Layer, replaced
-from stochad._errors import DerivativeLostError, InvalidValueError, UnsupportedOperationError
+from stochad._bridges.layer import COMPLEX, DIFFERENTIATED_ARGS, SECOND_DERIVATIVE, Layer, replaced
+from stochad._errors import (
+    DerivativeLostError,
+    InvalidTypeError,
+    InvalidValueError,
+    UnsupportedOperationError,
+)
 from stochad._estimate.rows import Layout
 from stochad._random.source import Seed, seed_key
 from stochad._types import Floats, Reals
@@ -92,7 +97,8 @@ def expectation(
 def _floating(x: Any) -> jax.Array:
     if not isinstance(x, jax.Array):
         return jnp.asarray(trees.parameter(x))
-    trees.real(np.zeros((), x.dtype if jnp.iscomplexobj(x) else float), "the parameter")
+    if jnp.iscomplexobj(x):
+        raise InvalidTypeError(COMPLEX)
     return x if jnp.issubdtype(x.dtype, jnp.floating) else x * 1.0
 
 
@@ -148,7 +154,7 @@ class _Call:
             return means
 
         dtype = jnp.result_type(*arrays)
-        results = [jax.ShapeDtypeStruct(x, dtype) for x in self.layer.leaf_shapes(layout)]
+        results = [jax.ShapeDtypeStruct(self.layer.rows + x, dtype) for x in layout.shapes]
         return self._called(on_host, results, arrays, data, seeds)
 
     def backward(self, inputs: Sequence[_Arrays], cotangents: _Arrays) -> tuple[Any, ...]:

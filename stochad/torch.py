@@ -7,11 +7,12 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+import numpy as np
 import torch
 
 from stochad import _trees as trees
-from stochad._bridges.layer import DIFFERENTIATED_ARGS, SECOND_DERIVATIVE, Layer, replaced
-from stochad._errors import DerivativeLostError, UnsupportedOperationError
+from stochad._bridges.layer import COMPLEX, DIFFERENTIATED_ARGS, SECOND_DERIVATIVE, Layer, replaced
+from stochad._errors import DerivativeLostError, InvalidTypeError, UnsupportedOperationError
 from stochad._random.source import Seed, seed_key
 from stochad._types import Floats, Reals
 
@@ -76,12 +77,11 @@ def expectation(
 
 
 def _tensor(x: Any) -> torch.Tensor:
-    if isinstance(x, torch.Tensor) and not x.is_complex():
-        return x
-    plain = x.detach().cpu().numpy() if isinstance(x, torch.Tensor) else x
-    return torch.tensor(trees.joined(leaf := trees.parameter(plain))).reshape(
-        getattr(leaf, "shape", ())
-    )
+    if not isinstance(x, torch.Tensor):
+        return torch.from_numpy(np.array(trees.parameter(x), float))
+    if x.is_complex():
+        raise InvalidTypeError(COMPLEX)
+    return x
 
 
 def _constant(x: torch.Tensor) -> Reals:
@@ -136,7 +136,7 @@ class _Gradient(torch.autograd.Function):
 
     @staticmethod
     def forward(call: _Call, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        count, arrays = len(call.layer.shapes), _doubles(tensors)
+        count, arrays = len(call.layer.row_shapes), _doubles(tensors)
         found = call.layer.backward(arrays[:count], call.args, call.key, arrays[count:])
         return tuple(map(torch.Tensor.new_tensor, tensors, found))
 

@@ -101,6 +101,7 @@ def parallel_work():
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.filterwarnings("ignore:.*JAX is multithreaded")  # if an earlier test used it
 def test_a_forked_child_does_not_hang():
     expected = parallel_work()
     with multiprocessing.get_context("fork").Pool(1) as pool:

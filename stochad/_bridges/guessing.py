@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from stochad import _trees as trees
 from stochad._bridges.layer import Layer
 from stochad._errors import InvalidValueError
 from stochad._estimate.rows import Layout
@@ -36,9 +37,8 @@ def guessed_layout(layer: Layer, args: Sequence[object]) -> Layout:
 
 
 def _leaves(layer: Layer, guess: tuple[float, float] | None) -> list[Floats | float]:
-    shapes = [shape[len(layer.rows) :] for shape in layer.shapes]
-    numbers = iter(np.linspace(*guess or (0.3, 0.6), sum(map(math.prod, shapes))).tolist())
-    leaves = [np.fromiter(numbers, float, math.prod(x)).reshape(x) for x in shapes]
+    count = sum(map(math.prod, layer.row_shapes))
+    leaves = trees.split(np.linspace(*guess or (0.3, 0.6), count), layer.row_shapes)
     return [
         float(x) if not x.ndim else x if guess else x / x.sum(axis=-1, keepdims=True)
         for x in leaves

@@ -23,6 +23,7 @@ from stochad._types import Floats
 
 #: The seed and the number of the runs by which a program is known again.
 WITNESS_SEED, WITNESSES = (0,), 3
+COMPLEX = "p holds complex numbers. Give their real and imaginary parts as separate leaves."
 SECOND_DERIVATIVE = (
     "the gradient of `expectation` is an estimate, which can't be differentiated again. Take first "
     "derivatives only, or differences of them with one `rng`."
@@ -45,7 +46,7 @@ class Layer:
         options: dict[str, Any],
     ) -> None:
         choose(batch, "batch", True, False)
-        self.f, self.structure, self.shapes, self.batch = f, structure, shapes, batch
+        self.f, self.structure, self.batch = f, structure, batch
         self.options = Options.passed_to("expectation()", options, "direction")
         lengths = {shape[:1] for shape in shapes}
         if batch and (len(lengths) != 1 or lengths & {(), (0,)}):
@@ -55,6 +56,7 @@ class Layer:
             )
         #: The leading axes of each leaf of the parameters and of the result.
         self.rows: Shape = lengths.pop() if batch else ()
+        self.row_shapes = [shape[len(self.rows) :] for shape in shapes]
         self._witness: tuple[Callable[[], Runs], Runs] | None = None
 
     def points(self, leaves: Sequence[Floats]) -> list[object]:
@@ -105,10 +107,7 @@ class Layer:
         for runs in found:
             found[0].layout.require(runs.layout)
         layout = found[0].layout
-        return _unjoined([runs.mean for runs in found], self.leaf_shapes(layout)), layout
-
-    def leaf_shapes(self, layout: Layout) -> list[Shape]:
-        return [(*self.rows, *shape) for shape in layout.shapes]
+        return self._leaves(np.array([runs.mean for runs in found]), layout.shapes), layout
 
     def backward(
         self,
@@ -133,14 +132,10 @@ class Layer:
                 elif own.any():
                     estimate = simulator.gradient(point, [key, 2, row], own)
                     gradients[row] = trees.joined(estimate.derivative)
-        return _unjoined(gradients, self.shapes)
+        return self._leaves(gradients, self.row_shapes)
 
-
-def _unjoined(rows: Any, shapes: Sequence[Shape]) -> list[Floats]:
-    """Turn rows of flat numbers into leaves of these shapes."""
-    sizes = [math.prod(shape) // len(rows) for shape in shapes]
-    blocks = np.split(np.asarray(rows), np.cumsum(sizes)[:-1], axis=1)
-    return [block.reshape(shape) for block, shape in zip(blocks, shapes, strict=True)]
+    def _leaves(self, table: Floats, shapes: Sequence[Shape]) -> list[Floats]:
+        return trees.split(table if self.batch else table[0], shapes)
 
 
 def replaced(

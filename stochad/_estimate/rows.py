@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +11,7 @@ from stochad._errors import InvalidValueError
 from stochad._estimate.controls.basis import Log, Sightings
 from stochad._estimate.problem import PAD, Output, Problem
 from stochad._ops.base import Shape
-from stochad._trees import Structure
+from stochad._trees import Structure, split
 from stochad._types import Floats, Plain
 
 #: The most per-sample derivatives that are held at once.
@@ -34,10 +33,7 @@ class Layout:
 
     def tree(self, flat: Floats) -> object:
         """Return one sample's outputs, which stand side by side, in their structure."""
-        parts = zip(
-            np.split(flat, np.cumsum([*map(math.prod, self.shapes)])), self.shapes, strict=False
-        )
-        return self.structure.unflatten(x.reshape(shape)[()] for x, shape in parts)
+        return self.structure.unflatten(x[()] for x in split(flat, self.shapes))
 
     def require(self, other: Layout) -> None:
         if self.shapes != other.shapes or self.structure != other.structure:

@@ -104,7 +104,7 @@ class Objective:
             for repeat in range(repeats):
                 try:
                     there = self.at(x + move, [*seed, 2 + turn, 1 + repeat])
-                except (ValueError, ArithmeticError):  # It falls up to the domain's edge.
+                except Exception:  # It falls up to the edge of the program's domain.
                     return True
                 if not _is_downhill(there.gradient, there.stderr, move):
                     break

@@ -76,10 +76,10 @@ class Space:
         return trees.joined(parts)
 
     def tree(self, vector: Any) -> Any:
-        ends = np.cumsum([np.size(leaf) for leaf in self.leaves])[:-1]
+        parts = trees.split(vector, [*map(np.shape, self.leaves)])
         return self.structure.unflatten(
-            float(x[0]) if type(leaf) is float else x.reshape(leaf.shape).astype(leaf.dtype)[()]
-            for x, leaf in zip(np.split(vector, ends), self.leaves, strict=True)
+            float(x) if type(leaf) is float else x.astype(leaf.dtype)[()]
+            for x, leaf in zip(parts, self.leaves, strict=True)
         )
 
     def sizes(self) -> Floats:

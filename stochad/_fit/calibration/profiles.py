@@ -104,8 +104,8 @@ class Profiler:
         self.model, self.box, self.seed = step.model, step.box, [*step.seed, 2, 1]
         self.u, self.covariance = step.box.scaled(errors.end.x), errors.covariance
         # An interval narrows as the replicates grow, and the runs' noise must keep up.
-        wanted = FEWEST if step.runs.in_python else np.clip(step.most // 16, FEWEST, MOST)
-        self.samples = int(min(wanted * step.model.data.replicates, step.most))
+        cheap = 0 if step.runs.in_python else min(step.most // 16, MOST)
+        self.samples = int(min(max(FEWEST * step.model.data.replicates, cheap), step.most))
         self.table = self.model.tried(errors.end.x, self.seed, self.samples)
         self.work = self.model.work
 

@@ -45,13 +45,12 @@ def shaped_like(tree: object, vector: Floats) -> Any:
 
     def leaf(like: Any, x: Floats) -> Any:
         if isinstance(like, (int, float)) and not isinstance(like, np.generic):
-            return float(x[0])
+            return float(x)
         dtype = np.asarray(like).dtype
-        x = x.reshape(np.shape(like)).astype(dtype if dtype.kind == "f" else float)
+        x = x.astype(dtype if dtype.kind == "f" else float)
         return with_labels(x, like.axes) if has_labels(like) else x[()]
 
-    ends = np.cumsum([np.size(x) for x in leaves])[:-1]
-    return structure.unflatten(map(leaf, leaves, np.split(vector, ends)))
+    return structure.unflatten(map(leaf, leaves, trees.split(vector, [*map(np.shape, leaves)])))
 
 
 class Calibration(OptimizeResult):
