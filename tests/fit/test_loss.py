@@ -95,7 +95,12 @@ def noisy(rate, rng):
         (counts, 1.0, {"steps": 5, "loss": squared}, True),
         (counts, 4.0, {"steps": 1, "loss": squared, "samples": 50, "optimizer": SGD(1e-9)}, False),
         (bowl, 1.0, {"samples": 2}, False),
-        (lambda p, rng: [-p][int(p > 1.01)], 1.0, {"steps": 1, "optimizer": SGD(1e-9)}, True),
+        (
+            lambda p, rng: -rng.binomial(9, p / 1.01),
+            1.0,
+            {"steps": 1, "optimizer": SGD(1e-9)},
+            True,
+        ),
         (bowl, 1.0, {"samples": 1, "steps": 2}, True),
         (bowl, 1.0, {"samples": 2, "optimizer": SGD(1e-9), "tol": 1e-6}, True),
         (valley, np.array([1, 1.01]), {"samples": 2, "steps": 1, "optimizer": SGD(1e-9)}, True),
