@@ -146,7 +146,7 @@ def _estimate(problem: Problem, total: Chunk, method: str, point: object) -> Est
 
     def by_output(table: Floats) -> Iterator[Floats]:
         for rows, shape in zip(np.split(table, ends), layout.shapes, strict=True):
-            yield rows.reshape(*shape, *table.shape[1:]) if table.ndim > 1 else rows.reshape(shape)
+            yield rows.reshape(*shape, table.shape[1])
 
     def derivative_tree(table: Floats) -> object:
         return layout.structure.unflatten(
@@ -159,7 +159,7 @@ def _estimate(problem: Problem, total: Chunk, method: str, point: object) -> Est
     def value_tree(table: Floats) -> object:
         return layout.structure.unflatten(
             x.astype(dtype if dtype.kind == "f" else np.float64)[()]
-            for x, dtype in zip(by_output(table), layout.dtypes, strict=True)
+            for x, dtype in zip(trees.split(table, layout.shapes), layout.dtypes, strict=True)
         )
 
     mean, error = total.summary.derivative()

@@ -13,7 +13,7 @@ import numpy as np
 from stochad import _trees as trees
 from stochad._core import Traced
 from stochad._errors import InvalidTypeError, InvalidValueError
-from stochad._types import Floats
+from stochad._types import Bools, Floats
 
 SCHEDULES: dict[str, Callable[[float], float]] = {
     "constant": lambda done: 1.0,
@@ -57,6 +57,11 @@ class Space:
                 ])  # fmt: skip
         except (TypeError, ValueError) as error:
             raise InvalidValueError(f"a bound does not fit the shapes of p0: {error}") from None
+
+    @property
+    def free(self) -> Bools:
+        """Whether the bounds leave each parameter room to move."""
+        return self.low < self.high
 
     def in_doubles(self) -> Space:
         """Return the same space with float64 leaves."""

@@ -99,7 +99,7 @@ def calibrate(
         raise InvalidValueError(f"samples must be at least {FEWEST_SAMPLES}, or be left out")
     if not (isinstance(replicates, numbers.Real) and replicates >= 1):
         raise InvalidValueError(f"replicates must be a number of at least 1, not {replicates!r}")
-    if not (free := int((space.low < space.high).sum())):
+    if not (free := int(space.free.sum())):
         raise InvalidValueError("the bounds fix every parameter, so there is nothing to calibrate")
     check_callback(callback)
     given = {"args": args, "executor": executor, "progress": progress, **options}

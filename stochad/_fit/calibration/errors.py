@@ -49,8 +49,7 @@ def polished(step: Step, most: int, exactly: bool, kept: int) -> End:
     for count in range(MOST_STEPS):
         try:
             runs = model.runs(x, [*step.seed, count + 1], samples, kept)
-        except OUT_OF_DOMAIN as error:
-            model.failure = error
+        except OUT_OF_DOMAIN:
             return end
         move = step.toward(step.weights.misfit(runs.mean[model.data.seen]), REACH, box, u)
         # The last mean, of a quarter of these samples, has left four times their error.

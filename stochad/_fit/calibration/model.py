@@ -40,11 +40,11 @@ class Box:
     @staticmethod
     def first(space: Space) -> Box:
         units = np.where(space.start == 0, 1, LINEAR) * space.sizes()
-        return Box(space, space.low, space.high, units[space.low < space.high])
+        return Box(space, space.low, space.high, units[space.free])
 
     @property
     def free(self) -> Bools:
-        return self.space.low < self.space.high
+        return self.space.free
 
     def scaled(self, x: Floats) -> Floats:
         return np.arcsinh(x[self.free] / self.unit)

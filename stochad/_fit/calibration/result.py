@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import html
-import itertools
 import textwrap
 from typing import Any, NamedTuple
 
@@ -109,7 +108,7 @@ class Calibration(OptimizeResult):
         texts = [f"Strong correlations:\n{found}"] * bool(found) + [self.message]
         paragraphs = ("<p>" + html.escape(text).replace("\n", "<br>") + "</p>" for text in texts)
         table = f"<table><thead>{row(HEADER, 'th')}</thead><tbody>{body}</tbody></table>"
-        return "".join(itertools.chain([table], paragraphs))
+        return table + "".join(paragraphs)
 
     def plot(self, axes: Any = None) -> Any:
         """Draw the data over the fitted mean, and the bands in which the model would put them.

@@ -39,10 +39,10 @@ class Starts:
 
     def after(self, used: int) -> Floats | None:
         """Return the next best point, if it is worth trying and the program surely runs there."""
-        for x in self._ranked[used : min(used + 1, MOST_USED)]:
-            if self.model.tried(x, self.seed, SURE) is not None:
-                return x
-        return None
+        if used >= min(MOST_USED, len(self._ranked)):
+            return None
+        x = self._ranked[used]
+        return None if self.model.tried(x, self.seed, SURE) is None else x
 
     @functools.cached_property
     def _ranked(self) -> list[Floats]:
