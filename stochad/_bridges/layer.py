@@ -92,7 +92,8 @@ class Layer:
                 "the program gives other values than when `expectation` was called, so its "
                 "gradient would be another program's. Something that it reads has changed since, "
                 "such as a loop's variable in a closure, or an array that was overwritten. Pass "
-                "such values in `args`, and leave them unchanged until the backward pass."
+                "such values in `args`, and leave them unchanged until the backward pass. If it "
+                "draws from elsewhere than `rng`, use `stochad.adapt` or method='difference'."
             )
 
     def forward(

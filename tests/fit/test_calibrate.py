@@ -1,5 +1,6 @@
 """`calibrate` against exact answers, and what it says where there are none."""
 
+import collections
 import math
 import random
 
@@ -304,6 +305,18 @@ def test_every_executor_gives_the_same_bits(executor):
             sa.calibrate(counts, 100.0, 200, executor=x, **options) for x in (None, executor)
         )
     assert (here.x, here.stderr, here.nit) == (spread.x, spread.stderr, spread.nit)
+
+
+def test_no_point_gets_more_than_the_samples():
+    calls = collections.Counter()
+
+    def program(rate, rng):
+        calls[rate] += 1
+        return rng.poisson(rate, 2)
+
+    with pytest.warns(sa.PrecisionWarning):  # No rate fits both, so the search starts again.
+        sa.calibrate(program, 3.0, [0, 60], samples=16, rng=0, method="difference")
+    assert max(calls.values()) < 256  # A point may serve a few steps.
 
 
 def test_progress(capsys):

@@ -117,7 +117,7 @@ class Course:
         if is_better := distance < NEARER * state.distance:
             state = replace(state, best=state.x, distance=distance)
         ends = (is_better and step.weights.is_noise) or state.steps > LATE
-        if ends or (start := starts.after(state.restarts)) is None:
+        if ends or (start := starts.after(state.restarts, self._most)) is None:
             return state if is_better else state.moved_to(state.best)
         return replace(state.moved_to(start), level=0, restarts=state.restarts + 1)
 

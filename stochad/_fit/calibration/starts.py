@@ -37,12 +37,12 @@ class Starts:
         ours, theirs = (np.arcsinh(x / small) for x in (table.mean(axis=0), data.values))
         return float(np.mean((ours - theirs) ** 2))
 
-    def after(self, used: int) -> Floats | None:
+    def after(self, used: int, most: int) -> Floats | None:
         """Return the next best point, if it is worth trying and the program surely runs there."""
         if used >= min(MOST_USED, len(self._ranked)):
             return None
         x = self._ranked[used]
-        return None if self.model.tried(x, self.seed, SURE) is None else x
+        return None if self.model.tried(x, self.seed, min(SURE, most)) is None else x
 
     @functools.cached_property
     def _ranked(self) -> list[Floats]:
