@@ -22,10 +22,11 @@ soak: .venv/.built .venv/.extra-test
 	OMP_NUM_THREADS=1 $(BIN)/python -m tests.soak $(SOAK)
 
 # The kernels' tests under AddressSanitizer, on a copy of the package; and the compiler's, whose
-# generated C is also under UBSan. Needs GCC on Linux. Python does not free everything at exit, so
+# generated C and CUDA are also under UBSan. Needs GCC on Linux. Python does not free everything at exit, so
 # leaks are not reported. --capture=sys lets a report through. The flags are part of CC so that the
 # probe for OpenMP links with them too. The C compiler itself is spared the preloaded sanitizer.
-ASAN_TESTS ?= tests/kernels $(addprefix tests/compile/test_,capture.py derivatives.py fallbacks.py)
+ASAN_TESTS ?= tests/kernels $(addprefix tests/compile/test_,capture.py derivatives.py fallbacks.py) \
+	$(addprefix tests/gpu/test_,agreement.py errors.py launches.py special.py)
 UBSAN := -fsanitize=undefined,float-cast-overflow -fno-sanitize-recover=all
 asan: .venv/.built .venv/.extra-test
 	$(BIN)/python -m pip install --quiet 'setuptools>=77' Cython
@@ -34,6 +35,7 @@ asan: .venv/.built .venv/.extra-test
 	../../$(BIN)/python setup.py --quiet build_ext --inplace
 	cd build/asan && ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
 	CC='env -u LD_PRELOAD $(CC) -fsanitize=address $(UBSAN)' \
+	CXX='env -u LD_PRELOAD $(CXX) -fsanitize=address $(UBSAN)' \
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
 	../../$(BIN)/python -m pytest -q -n 2 --capture=sys $(ASAN_TESTS)
 

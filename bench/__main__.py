@@ -8,6 +8,7 @@ NAMES = [
     "workloads",
     "simulators",
     "compiler",
+    "gpu",
     "adapted",
     "calibration",
     "scaling",

@@ -72,7 +72,9 @@ class Layer:
 
     def witness(self, point: object, args: Sequence[object], most_work: float = math.inf) -> Layout:
         """Note what a few runs give, since the passes come later. Return their layout."""
-        simulator = self._simulator(args, compile=False, vectorize=False, executor=None)
+        simulator = self._simulator(
+            args, compile=False, device="cpu", vectorize=False, executor=None
+        )
 
         def runs() -> Runs:
             return simulator.runs(

@@ -22,9 +22,9 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 
+from stochad._compile.dialects import HEADERS
 from stochad._compile.ir import Uncompilable
 
-HEADERS = Path(__file__).parents[1] / "_kernels"
 #: As in setup.py, nothing here changes a result: no fused multiply-add, and no -ffast-math.
 FLAGS = (
     *("-O3", "-shared", "-fPIC", "-w", "-march=native", "-fopenmp-simd", "-fwrapv"),

@@ -1,4 +1,4 @@
-"""Writes a program as the C function for one sample. `_kernels/native.h` says what that is given.
+"""Writes a program as the function for one sample. `_kernels/native.h` says what that is given.
 
 The text holds no name, string or array of the user's, and of floats only a few plain ones.
 """
@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stochad._compile import ir
+from stochad._compile.dialects import C, Dialect
 from stochad._compile.ir import (
     TANGENT,
     Atom,
@@ -35,8 +36,8 @@ from stochad._compile.passes.events import ORDERED
 
 #: The longest program, in steps. Beyond it a build takes more than a few seconds.
 MOST_STEPS = 8000
-#: The most bytes of one array that the stack holds, and of all of them.
-ON_STACK, STACK = 1024, 1 << 16
+#: The most bytes of one array that the stack holds.
+ON_STACK = 1024
 #: A shorter loop gains nothing from vector instructions, of which each takes so many elements.
 FEWEST_LANES, LANES = 16, 4
 _PLAIN_FLOATS = (0, 1, 2, 0.5, -1)
@@ -74,33 +75,32 @@ class Kernel:
     rare: tuple[str, ...]
     jumps: bool
 
+    @property
+    def site_shapes(self) -> list[tuple[int, int, bool]]:
+        return [(site.features, site.parts, site.moves) for site in self.sites]
 
-def render(program: Program, directions: int) -> Kernel:
+
+def render(program: Program, directions: int, dialect: Dialect = C) -> Kernel:
     steps = ir.steps_of(program.code)
     if len(steps) > MOST_STEPS:
         line = collections.Counter(step.line for step in steps).most_common(1)[0][0]
         raise ir.Uncompilable("is part of a program too long to compile", line)
     width = directions and 1 << (directions - 1).bit_length()
-    text = _Text(program, steps, width)
+    text = _Text(program, steps, width, dialect)
     body = list(text.block(program.code, None, False))
+    jumps = any(step.op == "is_forced" for step in steps)
     lines = [
-        f"#define WIDTH {max(width, 1)}",
-        '#include "native_math.h"',
-        "",
-        "int sample(run_t *run, uint64_t key, double row) {",
+        *dialect.opening(max(width, 1), text.blocks, jumps),
         "    double *values = run->values;",
         "    tangent *tangents = (tangent *)run->tangents;",
         "    int64_t draws = 0, fuel = run->fuel;",
-        "    ahead_t ahead;",
-        "    ahead.first = -AHEAD;",
         *_indented([*text.head, *body, f"run->fuel = fuel - {math.ceil(work_of(program.code))};"]),
         "    return 0;",
         "}",
     ]
     return Kernel(
         "\n".join(lines) + "\n", np.array(text.constants, float), tuple(text.data), text.blocks,
-        width, tuple(text.faults), program.sites, program.rare,
-        any(step.op == "is_forced" for step in steps),
+        width, tuple(text.faults), program.sites, program.rare, jumps,
     )  # fmt: skip
 
 
@@ -126,8 +126,8 @@ def work_of(code: Code) -> float:
 
 
 class _Text:
-    def __init__(self, program: Program, steps: list[Step], width: int) -> None:
-        self.sites, self.width = program.sites, width
+    def __init__(self, program: Program, steps: list[Step], width: int, dialect: Dialect) -> None:
+        self.sites, self.width, self.dialect = program.sites, width, dialect
         self.names: dict[object, str] = {}
         self.head: list[str] = []
         self.constants: list[float] = []
@@ -168,7 +168,7 @@ class _Text:
                 start = f"run->{x.given}" if x.given else "NOWHERE"
                 if x.data is not None:
                     start, self.data = f"run->data[{len(self.data)}]", [*self.data, x.data]
-                self.head.append(f"{_type(x.dtype)} *{name} = (void *){start};")
+                self.head.append(f"{_type(x.dtype)} *{name} = ({_type(x.dtype)} *){start};")
         return self.names[x]
 
     def atom(self, x: Atom) -> str:
@@ -236,13 +236,19 @@ class _Text:
             return has_lanes and self.homes[step.out][-1:] == (loop,)
 
         long = isinstance(loop.count, Var) or loop.count >= FEWEST_LANES
-        return long and not loop.ordered and len(loop.body) < 400 and all(map(fits, loop.body))
+        suits = self.dialect.has_lanes and long and not loop.ordered
+        return suits and len(loop.body) < 400 and all(map(fits, loop.body))
 
     def each(self, loop: Each) -> Iterator[str]:
         i, count, lanes = self.name(loop.counter), self.atom(loop.count), self._fits_lanes(loop)
         self.soft = []
         body = _indented(self.block(loop.body, loop, lanes))
         soft, self.soft = self.soft, []
+        # Work is counted ahead where it is known, so that a loop too long for a GPU never starts.
+        work = math.ceil(16 * (work_of(loop.body) + 0.1) / (LANES if lanes else 1))
+        spend = [f"SPEND({count} * {work} / 16 + 1);"]
+        may_leave = any(type(x) is Goto for x in ir.walk(loop.body))
+        yield from spend * (not may_leave)
         if lanes:
             sums = dict.fromkeys(self.name(x.out) for x in loop.body if x.op == "accumulate")
             clauses = [f"reduction(+ : {', '.join(sums)})"] * bool(sums)
@@ -252,8 +258,7 @@ class _Text:
         for bit, number in enumerate(soft):
             yield f"if (failed >> {bit % 62} & 1) return {number};"
         yield from ["}"] * bool(soft)
-        work = math.ceil(16 * (work_of(loop.body) + 0.1) / (LANES if lanes else 1))
-        yield f"SPEND({count} * {work} / 16 + 1);"
+        yield from spend * may_leave
 
     def step(self, step: Step, lanes: bool) -> Iterator[str]:
         op, out = step.op, None if step.out is None else self.name(step.out)
@@ -279,7 +284,7 @@ class _Text:
         elif op in _STATEMENTS:
             yield _STATEMENTS[op].format(*args, out=out)
         else:
-            own, kind = EXPRESSIONS[op], step.out.dtype.kind
+            own, kind = self.dialect.expressions[op], step.out.dtype.kind
             text = (kind == "b" and own.truth) or (kind in "biu" and own.whole)
             yield f"{out} = {(text or (lanes and own.lanes) or own.text).format(*args)};"
 
@@ -299,7 +304,7 @@ class _Text:
         (size,), pool = step.args, len(holders) + 1
         each = step.out.dtype.itemsize * (self.width if step.out.dtype == TANGENT else 1)
         small = step.op == "allocate" and not isinstance(size, Var) and size * each <= ON_STACK
-        if small and self.stack + pool * size * each <= STACK:
+        if small and self.stack + pool * size * each <= self.dialect.stack:
             self.stack += pool * size * each
             self.head.append(f"{_type(step.out.dtype)} {out}_[{pool}][{max(size, 1)}];")
             taken = " || ".join(f"{out}_[slot] == {self.name(x)}" for x in holders) or 0
@@ -313,20 +318,13 @@ class _Text:
         number = self.fault(step.line, "needs more memory than a compiled sample may have")
         taken = " || ".join(f"block->data == (void *){self.name(x)}" for x in holders) or 0
         yield f"{{ block_t *block = run->blocks + {first}; while ({taken}) block++;"
-        yield f"  RESERVE({out}, block, {count}, {number}); }}"
+        yield f"  RESERVE({_type(step.out.dtype)}, {out}, block, {count}, {number}); }}"
 
     def _record(self, number: int, args: tuple[Atom, ...]) -> Iterator[str]:
         site = self.sites[number]
-        plain = site.features + site.parts
-        yield f"if (run->sites[{number}].data) {{"
-        yield f"    site_t *site = run->sites + {number};"
-        yield "    double *at = site->data + site->filled;"
-        yield "    at[0] = row;"
-        for k, x in enumerate(args[:plain]):
-            if isinstance(x, Var) or k >= site.features:  # A constant feature may as well be 0.
-                yield f"    at[{k + 1} * PITCH] = {self.atom(x)};"
-        for k, x in enumerate(args[plain:]):
-            drifts = f"((tangent *)(site->data + {plain + 1} * PITCH))[{k} * PITCH + site->filled]"
-            yield f"    {drifts} = {self.atom(x) if isinstance(x, Var) else 'NO_TANGENT'};"
-        yield f"    if (++site->filled == RECORDS) run->flush(run, {number});"
-        yield "}"
+        given, rest = args[: site.features], args[site.features :]
+        # A constant feature may as well be 0.
+        features = [self.atom(x) if isinstance(x, Var) else None for x in given]
+        innovations = [self.atom(x) for x in rest[: site.parts]]
+        drifts = [self.atom(x) if isinstance(x, Var) else "NO_TANGENT" for x in rest[site.parts :]]
+        return self.dialect.record(number, site, features, innovations, drifts)

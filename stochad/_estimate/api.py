@@ -42,6 +42,7 @@ def derivative_estimate(
     control_variate: bool | str = "auto",
     vectorize: bool | str = "auto",
     compile: bool | str = "auto",
+    device: str = "cpu",
     executor: Executor | Shared | None = None,
     progress: bool | str = "auto",
     rtol: float | None = None,
@@ -86,6 +87,9 @@ def derivative_estimate(
     compile : bool or "auto"
         Whether to compile the program to native code, which runs on all the threads. "auto" does
         so where that pays, and otherwise interprets it. True raises where it can't. See `explain`.
+    device : {"cpu", "cuda"}
+        "cuda" compiles the program, and runs each sample on a thread of an NVIDIA GPU, with the
+        same random numbers. It needs CuPy, and raises where it can't.
     executor : Dask Client or concurrent.futures.Executor, optional
         Spreads the samples over its workers. The result is the same to the bit. Without one, `f`
         is called from one thread, unless the compiler has shown that it writes nothing shared.
@@ -111,7 +115,7 @@ def derivative_estimate(
     options = Options(
         args=args, samples=samples, rng=rng, direction=direction, mode=mode, method=method,
         step=step, alternatives=alternatives, control_variate=control_variate, vectorize=vectorize,
-        compile=compile, executor=executor, progress=progress, rtol=rtol, atol=atol,
+        compile=compile, device=device, executor=executor, progress=progress, rtol=rtol, atol=atol,
     )  # fmt: skip
     return estimate(f, p, options, Series())
 

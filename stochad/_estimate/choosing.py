@@ -40,10 +40,8 @@ FEWEST_SAMPLES = 20
 class Chooser:
     def __init__(self, problem: Problem, key: int, options: Options, series: Series) -> None:
         self.problem, self.key, self.options, self.series = problem, key, options, series
-        self.first, self.compiler = (
-            options.first_plan(problem),
-            Compiler(problem, key, series.hints),
-        )
+        self.first = options.first_plan(problem)
+        self.compiler = Compiler(problem, key, series.hints, options.for_gpu)
         self.expected = functools.partial(expected, options.samples, options.tolerances)
         self.samples = self.expected(None)
         self.compiled = CompiledPilot(self.compiler, self.first, self.expected, series.length)
@@ -113,9 +111,11 @@ class Chooser:
             if self.options.must_compile:
                 if isinstance(error, PlainRunFails) and error.__cause__ is not None:
                     raise error.__cause__ from None
-                raise refusal(obstacle) from error.__cause__
+                raise refusal(obstacle, self.options.for_gpu) from error.__cause__
             self.open, self.failure = False, notes_on(self.first, obstacle)
         except Faulted as fault:
+            if self.options.for_gpu:
+                raise fault.__cause__ or fault from None
             self.open, self.failure = False, fault.notes
 
     def _at_once(self) -> Choice | None:

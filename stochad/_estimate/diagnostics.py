@@ -20,6 +20,7 @@ from stochad._errors import (
 from stochad._estimate.plan import Plan
 from stochad._estimate.stencil import Stencil
 from stochad._estimate.tails import FEWEST_CARRIERS
+from stochad._gpu.runner import MOST_ROOM, SAMPLE_WORK
 from stochad._types import Floats
 
 
@@ -118,9 +119,19 @@ def notes_on(plan: Plan, obstacle: obstacles.Obstacle) -> Notes:
     return (Note(text, warning),)
 
 
-def refusal(obstacle: obstacles.Obstacle) -> StochadError:
+def refusal(obstacle: obstacles.Obstacle, for_gpu: bool = False) -> StochadError:
     """Return the error for an obstacle that no plan gets past."""
     match obstacle:
+        case obstacles.NotCompiled() if for_gpu:
+            return _not_on_gpu(f"the program can't be compiled: {not_compiled(obstacle)}")
+        case obstacles.SampleFaults():
+            return _not_on_gpu(
+                f"in one sample {obstacle.line} {obstacle.reason}. A thread of the GPU can't "
+                f"leave a sample to Python, and has at most {MOST_ROOM >> 20} MiB and the work "
+                f"of about {SAMPLE_WORK / 1e9:g} s of a processor's."
+            )
+        case obstacles.PlainRunDiffers(repeatable=True) if for_gpu:
+            return _not_on_gpu(f"compiled, {_differs(obstacle)}")
         case obstacles.NeedsPlainValue():
             return UnsupportedOperationError(f"vectorize=True, but {_ends_batch(obstacle)}")
         case obstacles.NeedsPlainDraws():
@@ -159,6 +170,13 @@ def refusal(obstacle: obstacles.Obstacle) -> StochadError:
         case obstacles.Endless():
             return InvalidValueError("a run took so long that it was taken never to end")
     return UnsupportedOperationError(f"no way of running this program gets past {obstacle}")
+
+
+def _not_on_gpu(cause: str) -> UnsupportedOperationError:
+    return UnsupportedOperationError(
+        f"device='cuda', but {cause} With device='cpu', the interpreter runs what compiled code "
+        "can't."
+    )
 
 
 def not_compiled(obstacle: obstacles.NotCompiled) -> str:

@@ -25,6 +25,7 @@ from stochad._random.source import seed_key
 #: The samples that are run, to meet the obstacles and to count the draws.
 TRIED = 8
 ENGINES = {
+    "cuda": "native code, with a sample on each thread of a GPU",
     "compiled": "native code, on all the threads",
     "batched": "NumPy, on many samples at once",
     "single": "Python, on one sample at a time",
@@ -53,7 +54,7 @@ class Explanation:
     sites : tuple
         The `line`, `method` and mean `calls` of each place that draws.
     source : str or None
-        The generated C, if the engine is "compiled".
+        The generated C, if the engine is "compiled". For "cuda" it is CUDA C++, with its headers.
     """
 
     engine: str
@@ -83,7 +84,7 @@ class Explanation:
 def explain(f: Program, p: object, *, args: Sequence[object] = (), **options: Any) -> Explanation:
     """Say how `derivative_estimate` would run a program, why, and what to change.
 
-    It runs the pilots and a few samples, and builds what would be built.
+    It runs the pilots and a few samples, and builds what would be built. It needs no GPU.
 
     Parameters
     ----------
@@ -111,18 +112,19 @@ def explain(f: Program, p: object, *, args: Sequence[object] = (), **options: An
     problem, key = given.problem(f, p), seed_key(given.rng)
     refusals = _refusals(Compiler(problem, key), given) if given.compile else ()
     if refusals:
-        given = dataclasses.replace(given, compile=False)
+        given = dataclasses.replace(given, compile=False, device="cpu")
     choice = Chooser(problem, key, given, Series()).choice()
     plan, notes = _tried(problem, choice.plan, key)
     notes = joined(joined(refusals, choice.notes), notes)
+    kernel = plan.native and (plan.native.gpu or plan.native.kernel)
     return Explanation(
-        plan.engine,
+        "cuda" if plan.for_gpu else plan.engine,
         "triple+score" if choice.second else plan.method,
         plan.mode,
         _reason(plan, given, bool(refusals) or choice.plan.native is not None),
         tuple(note.text for note in notes if plan.method == "score" or not note.of_the_score),
         _sites(problem, key),
-        None if plan.native is None else plan.native.kernel.source,
+        kernel.source if kernel else None,
     )
 
 
@@ -147,7 +149,7 @@ def _tried(problem: Problem, plan: Plan, key: int) -> tuple[Plan, Notes]:
 
 def _reason(plan: Plan, options: Options, hindered: bool) -> str:
     if plan.native is not None:
-        asked = "compile=True asks for it."
+        asked = "device='cuda' asks for it." if options.for_gpu else "compile=True asks for it."
         return asked if options.must_compile else "That is sooner than the interpreter."
     if hindered:
         return "The compiler meets an obstacle."

@@ -47,6 +47,13 @@ class Summary(Protocol):
         """Return what speaks against those standard errors."""
 
 
+@dataclasses.dataclass(kw_only=True)
+class Reduced(Rows):
+    """The first rows of some samples, from an engine that has summarized all of them itself."""
+
+    summary: Summary
+
+
 class Runner(Protocol):
     """Some samples, on which an estimator can run the program as often as it needs to."""
 

@@ -49,6 +49,10 @@ class Moments:
         b = b - mean_b
         return Moments(len(a), mean_a, mean_b, _dot(a, a), _dot(a, b), _dot(b, b))
 
+    @staticmethod
+    def within(tails: Tails) -> Moments:
+        return Moments(tails.count, tails.mean, aa=tails.squares)
+
     def __add__(self, other: Moments) -> Moments:
         """Pool two sets of samples, by the update of Chan, Golub and LeVeque."""
         if not (self.count and other.count):

@@ -23,6 +23,8 @@ class Native:
     kernel: Kernel
     variant: Variant
     layout: Layout
+    #: The same program for a GPU, if one was asked for. The pilots run on the processor.
+    gpu: Kernel | None = None
 
     @property
     def outputs(self) -> int:
@@ -36,17 +38,18 @@ class Native:
         """Leave out the address, and send a tree: a worker may not know its dataclasses yet."""
         layout = self.layout
         tree = layout.structure.unflatten([0.0] * len(layout.shapes))
-        return _received, (self.kernel, self.variant, tree, layout.shapes, layout.dtypes)
+        return _received, (self.kernel, self.gpu, self.variant, tree, layout.shapes, layout.dtypes)
 
     def runner(self, watch: Callable[[float], object] = lambda work: None) -> Runner:
         """Build the code, unless this process or its cache has it. Raise `Uncompilable`."""
         kernel = self.kernel
-        sites = [(site.features, site.parts, site.moves) for site in kernel.sites]
         return Runner(
             self._address, kernel.constants, kernel.data, kernel.blocks, kernel.width,
-            sites, len(kernel.rare), watch,
+            kernel.site_shapes, len(kernel.rare), watch,
         )  # fmt: skip
 
 
-def _received(kernel: Kernel, variant: Variant, tree: object, *leaves: Any) -> Native:
-    return Native(kernel, variant, Layout(trees.flatten(tree)[1], *leaves))
+def _received(
+    kernel: Kernel, gpu: Kernel | None, variant: Variant, tree: object, *leaves: Any
+) -> Native:
+    return Native(kernel, variant, Layout(trees.flatten(tree)[1], *leaves), gpu)

@@ -56,6 +56,7 @@ class Options:
     control_variate: bool | str = "auto"
     vectorize: bool | str = "auto"
     compile: bool | str = "auto"
+    device: str = "cpu"
     executor: Executor | Shared | None = None
     progress: bool | str = "auto"
     rtol: float | None = None
@@ -65,6 +66,7 @@ class Options:
         self.samples = positive_integer(self.samples, "samples")
         choose(self.mode, "mode", "auto", "forward", "reverse")
         choose(self.method, "method", "auto", *ESTIMATORS)
+        choose(self.device, "device", "cpu", "cuda")
         for name in ("control_variate", "vectorize", "compile", "progress"):
             choose(getattr(self, name), name, "auto", True, False)
         if not isinstance(self.args, (tuple, list)):
@@ -81,8 +83,11 @@ class Options:
                 "method='difference' runs on plain values, which can't be batched. Leave out "
                 "vectorize=True."
             )
+        if self.for_gpu and not self.compile:
+            raise InvalidValueError("device='cuda' runs compiled code. Leave out compile=False.")
         if self.must_compile and self.method == "smoothed":
-            raise InvalidValueError("method='smoothed' can't be compiled. Leave out compile=True.")
+            asking = "device='cuda'" if self.for_gpu else "compile=True"
+            raise InvalidValueError(f"method='smoothed' can't be compiled. Leave out {asking}.")
 
     @staticmethod
     def passed_to(function: str, options: dict[str, Any], *refused: str) -> Options:
@@ -93,8 +98,12 @@ class Options:
         return Options(**options)
 
     @property
+    def for_gpu(self) -> bool:
+        return self.device == "cuda"
+
+    @property
     def must_compile(self) -> bool:
-        return self.compile != "auto" and bool(self.compile)
+        return self.for_gpu or (self.compile != "auto" and bool(self.compile))
 
     @property
     def may_compile(self) -> bool:

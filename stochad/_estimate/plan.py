@@ -15,7 +15,7 @@ from stochad._estimate.stencil import Stencil
 Mode: TypeAlias = Literal["forward", "reverse"]
 #: "plain" takes the outputs alone, and is none of the user's to choose.
 Method: TypeAlias = Literal["triple", "score", "smoothed", "difference", "plain"]
-EngineName: TypeAlias = Literal["compiled", "batched", "single"]
+EngineName: TypeAlias = Literal["cuda", "compiled", "batched", "single"]
 Choice: TypeAlias = Literal["mode", "method", "engine"]
 
 #: Single samples that share their set-up take about this much work together, up to so many.
@@ -74,6 +74,11 @@ class Plan:
         return self.engine != "single"
 
     @property
+    def for_gpu(self) -> bool:
+        """Whether the samples are a GPU's, or those of a pilot for one. Nothing may take over."""
+        return self.native is not None and self.native.gpu is not None
+
+    @property
     def runs_quickly(self) -> bool:
         return self.quick and self.method == "score" and not self.batched
 
@@ -111,9 +116,9 @@ def next_plan(plan: Plan, obstacle: obstacles.Obstacle) -> Transition | None:
     scoring = plan.method == "score"
     match obstacle:
         case obstacles.NotCompiled() | obstacles.SampleFaults() | obstacles.PlainRunDiffers() if (
-            plan.engine == "compiled"
+            plan.engine in ("compiled", "cuda")
         ):
-            return Transition(interpreted(plan))
+            return None if plan.for_gpu else Transition(interpreted(plan))
         case obstacles.NeedsPlainValue() if "engine" not in plan.fixed:
             reason = "it depends on the draws alone, and every engine gives birth by the same law"
             return Transition(replace(plan, engine="single", work=0), reason)

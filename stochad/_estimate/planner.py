@@ -35,5 +35,5 @@ class Planner:
 
     def _transition(self, obstacle: Obstacle) -> Transition:
         if (transition := next_plan(self.plan, obstacle)) is None:
-            raise refusal(obstacle)
+            raise refusal(obstacle, self.plan.for_gpu)
         return transition

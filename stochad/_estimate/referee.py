@@ -22,8 +22,8 @@ from stochad._random.generator import Generator
 from stochad._trees import Structure
 from stochad._types import Floats, Reals
 
-#: The first samples are checked, and then one in so many.
-FIRST, STRIDES = 12, {"compiled": 1 << 17, "batched": 1 << 15, "single": 128}
+#: The first samples are checked, and then one in so many. A GPU shows only so many of a launch.
+FIRST, STRIDES = 12, {"cuda": 64, "compiled": 1 << 17, "batched": 1 << 15, "single": 128}
 #: More are checked while the outputs are all alike, as when all took one wrong branch.
 FIRST_IF_ALIKE = 64
 #: A relative difference that is rounding, even in single precision.

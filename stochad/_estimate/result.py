@@ -40,7 +40,7 @@ class Estimate:
     notes : tuple of str
         Anything that slowed the estimate down, or that may bias it.
     engine : str
-        "compiled", "batched", or "single" if any samples ran one at a time.
+        "cuda", "compiled", "batched", or "single" if any samples ran one at a time.
     """
 
     derivative: Any

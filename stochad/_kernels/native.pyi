@@ -3,9 +3,22 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from stochad._types import Floats
+from stochad._types import Floats, Ints
 
 MOST_TABULATED: int
+
+class Terms:
+    packed: Ints
+    starts: Ints
+    columns: int
+    tabulated: bool
+    def __init__(
+        self,
+        sites: Sequence[tuple[int, int, bool]],
+        terms: Sequence[tuple[int, int, int, int, bool, tuple[int, float, float] | None]],
+        knots: Floats,
+        table: Floats | None = None,
+    ) -> None: ...
 
 class Runner:
     work: float
@@ -28,12 +41,7 @@ class Runner:
     ) -> None: ...
     def survey(self) -> None: ...
     def surveyed(self, site: int) -> tuple[Floats, float]: ...
-    def control(
-        self,
-        terms: Sequence[tuple[int, int, int, int, bool, tuple[int, float, float] | None]],
-        knots: Floats,
-        table: Floats | None = None,
-    ) -> None: ...
+    def control(self, terms: Terms) -> None: ...
     def take(
         self,
         key: int,

@@ -3,7 +3,6 @@
 cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport fabs
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
@@ -51,6 +50,9 @@ cdef extern from "native_records.h" nogil:
         double (*successes_score)(double, double, double) noexcept nogil
         double (*successes_weight)(double, double, double) noexcept nogil
     ctypedef int (*sample_t)(run_t*, uint64_t, double) noexcept nogil
+    ctypedef struct replays_t:
+        int64_t outputs, width, directions, alternatives
+    int take_sample(run_t*, sample_t, uint64_t, double, replays_t, double*)
     ctypedef struct term_t:
         int part, source, size, damped, other, column
         double ramp_start, ramp_slope, start, length
@@ -160,6 +162,58 @@ cdef inline double* doubles(array) noexcept:
 
 
 @cython.final
+cdef class Terms:
+    """Some terms' hats, or a table's columns of them, as the C of native_terms.h reads them.
+
+    A term is a site, a part, a feature, a count of knots, whether it is damped, and None or a
+    ramp: another feature and its two ends. They are in the order of their sites and parts.
+    `sites` is as for a `Runner`, and site i has the terms from `starts[i]` to `starts[i + 1]`.
+    """
+
+    cdef readonly object packed, starts
+    cdef readonly int columns
+    cdef readonly bint tabulated
+    cdef list shapes
+
+    def __cinit__(self, sites, terms, const double[::1] knots, const double[:, :] table=None):
+        cdef int column = 0, site, latest = 0, k, c
+        cdef double slope, before
+        self.shapes, self.tabulated = list(sites), table is not None
+        self.packed = np.zeros(len(terms) * sizeof(term_t) // 8, np.int64)
+        self.starts = np.zeros(len(sites) + 1, np.int64)
+        cdef term_t* term = <term_t*>cnp.PyArray_DATA(self.packed)
+        self.columns = table.shape[1] if self.tabulated else len(knots)
+        if self.tabulated and (
+            len(table) != len(knots) or self.columns > MOST_COLUMNS or self.columns % 2
+        ):
+            raise ValueError("the table doesn't fit the knots")
+        for site, term.part, term.source, term.size, term.damped, ramp in terms:
+            term.other, term.ramp_start, end = ramp or (-1, 0, 1)
+            term.ramp_slope = 1 / (end - term.ramp_start)
+            if not (
+                latest <= site < len(sites)
+                and 0 <= term.part < sites[site][1]
+                and 0 <= term.source < sites[site][0]
+                and term.other < sites[site][0]
+                and 0 < term.size <= min(MOST_KNOTS, len(knots) - column)
+            ):
+                raise ValueError("the terms don't fit the sites or the knots")
+            self.starts[site + 1:] += 1
+            term.column, term.start = column, knots[column]
+            term.length = knots[column + term.size - 1] - term.start
+            for k in range(term.size):
+                term.knots[k] = knots[column + k] - term.start
+            for c in range(self.columns if self.tabulated else 0):
+                term.heights[c], before = table[column, c], 0
+                for k in range(term.size - 1):
+                    slope = table[column + k + 1, c] - table[column + k, c]
+                    slope /= term.knots[k + 1] - term.knots[k]
+                    term.bends[c][k], before = slope - before, slope
+                    term.heights[c] -= term.bends[c][k] * term.knots[k]
+            term, column, latest = term + 1, column + term.size, site
+
+
+@cython.final
 cdef class Runner:
     """The samples of one thread. `watch` gets the work now and then, and may raise to stop them.
 
@@ -175,7 +229,7 @@ cdef class Runner:
     cdef double* total_data
     cdef double* drift_data
     cdef object watch, error
-    cdef list owners
+    cdef list owners, site_shapes
     cdef readonly double work
     cdef readonly object values, tangents, scores, totals, drifts, rarities
 
@@ -184,7 +238,7 @@ cdef class Runner:
     ):
         cdef run_t* run = &self.run
         self.sample, self.width, self.watch = <sample_t>address, width, watch
-        self.owners, self.rarities = [data], np.zeros(rare)
+        self.owners, self.site_shapes, self.rarities = [data], list(sites), np.zeros(rare)
         run.constants, run.rarities = self.keep(constants), doubles(self.rarities)
         run.fuel, run.owner = FUEL, <void*>self
         run.poll, run.enlarge, run.flush, run.count_at = poll, enlarge, flush, count_one
@@ -239,47 +293,18 @@ cdef class Runner:
         memcpy(doubles(seen), shape.seen, seen.nbytes)
         return seen, shape.records / <double>max(shape.samples, 1)
 
-    def control(self, terms, const double[::1] knots, const double[:, :] table=None):
-        """Sum these terms' hats, or a table's columns of them.
-
-        A term is a site, a part, a feature, a count of knots, whether it is damped, and None or a
-        ramp: another feature and its two ends. They are in the order of their sites and parts.
-        """
-        cdef int column = 0, site, k, c
-        cdef double slope, before
-        cdef term_t* term = <term_t*>self.zeros(len(terms) * sizeof(term_t))
-        self.terms, self.tabulated = term, table is not None
-        self.columns = table.shape[1] if self.tabulated else len(knots)
-        if self.tabulated and (
-            len(table) != len(knots) or self.columns > MOST_COLUMNS or self.columns % 2
-        ):
-            raise ValueError("the table doesn't fit the knots")
-        for site, term.part, term.source, term.size, term.damped, ramp in terms:
-            term.other, term.ramp_start, end = ramp or (-1, 0, 1)
-            term.ramp_slope = 1 / (end - term.ramp_start)
-            if not (
-                0 <= site < self.sites
-                and 0 <= term.part < self.shapes[site].parts
-                and 0 <= term.source < self.shapes[site].features
-                and term.other < self.shapes[site].features
-                and 0 < term.size <= min(MOST_KNOTS, len(knots) - column)
-            ):
-                raise ValueError("the terms don't fit the sites or the knots")
-            self.open(site)
-            self.shapes[site].first_term = term - self.terms - self.shapes[site].terms
-            self.shapes[site].terms += 1
-            term.column, term.start = column, knots[column]
-            term.length = knots[column + term.size - 1] - term.start
-            for k in range(term.size):
-                term.knots[k] = knots[column + k] - term.start
-            for c in range(self.columns if self.tabulated else 0):
-                term.heights[c], before = table[column, c], 0
-                for k in range(term.size - 1):
-                    slope = table[column + k + 1, c] - table[column + k, c]
-                    slope /= term.knots[k + 1] - term.knots[k]
-                    term.bends[c][k], before = slope - before, slope
-                    term.heights[c] -= term.bends[c][k] * term.knots[k]
-            term, column = term + 1, column + term.size
+    def control(self, Terms terms not None):
+        """Sum these terms for each sample."""
+        if terms.shapes != self.site_shapes:
+            raise ValueError("the terms don't fit the sites")
+        self.owners.append(terms)
+        self.terms = <term_t*>cnp.PyArray_DATA(terms.packed)
+        self.tabulated, self.columns = terms.tabulated, terms.columns
+        for site in range(self.sites):
+            self.shapes[site].first_term = terms.starts[site]
+            self.shapes[site].terms = terms.starts[site + 1] - terms.starts[site]
+            if self.shapes[site].terms:
+                self.open(site)
 
     cdef void add_records(self, int site) noexcept nogil:
         cdef Shape* shape = self.shapes + site
@@ -341,17 +366,13 @@ cdef class Runner:
         cdef double* tangents = doubles(self.tangents)
         cdef double* scores = doubles(self.scores)
         cdef double* spare = doubles(scratch)
+        cdef replays_t replays = replays_t(outputs, width, directions, alternatives)
         cdef uint64_t own
         with nogil:
             for row in range(count):
-                own = hash_at(key, start + row * stride)
+                own, run.score = hash_at(key, start + row * stride), scores + row * width
                 run.values, run.tangents = values + row * outputs, tangents + row * outputs * width
-                run.score, run.births, run.forced = scores + row * width, 0, 0
-                fault = self.sample(run, own, row)
-                if alternatives and run.births and not (fault or run.overflowed):
-                    fault = self.replay(own, outputs, directions, alternatives, spare)
-                if not fault and run.fuel < 0 and poll(run):
-                    fault = STOPPED
+                fault = take_sample(run, self.sample, own, row, replays, spare)
                 if fault or run.overflowed:
                     break
             for site in range(self.sites):
@@ -363,47 +384,6 @@ cdef class Runner:
             error, self.error = self.error, None
             raise error
         return (fault, start + row * stride) if fault or run.overflowed else None
-
-    cdef int replay(
-        self, uint64_t key, Py_ssize_t outputs, int directions, int64_t alternatives, double* spare
-    ) noexcept nogil:
-        """Add the effects of some jumps, picked by weight at even steps; or of all, if so few."""
-        cdef run_t* run = &self.run
-        cdef const double* weights = <double*>run.weights.data
-        cdef const double* values = run.values
-        cdef double* tangents = run.tangents
-        cdef int64_t births = run.births, j, i, count, width = self.width
-        cdef double total, passed, weight, picks
-        cdef int k, fault
-        run.values, run.tangents = spare, spare + outputs
-        for k in range(directions):
-            total, count = 0, 0
-            for j in range(births):
-                total += fabs(weights[j * width + k])
-                count += weights[j * width + k] != 0
-            if total - total != 0:
-                tangents[k] = total - total
-                continue
-            passed = uniform_at(key ^ 1, k)
-            for j in range(births if count else 0):
-                weight = weights[j * width + k]
-                if count > alternatives:
-                    passed += fabs(weight) * (alternatives / total)
-                    if passed < 1:
-                        continue
-                    picks = <int64_t>passed
-                    passed -= picks
-                    weight = picks * (total if weight > 0 else -total) / alternatives
-                if weight == 0:
-                    continue
-                if run.forced != j + 1:
-                    run.births, run.forced = 0, j + 1
-                    fault = self.sample(run, key, 0)
-                    if fault or (run.fuel < 0 and poll(run)):
-                        return fault or STOPPED
-                for i in range(outputs):
-                    tangents[i * width + k] += weight * (spare[i] - values[i])
-        return 0
 
 
 cdef void keep_features(Shape* shape, const double* data, Py_ssize_t n) noexcept nogil:

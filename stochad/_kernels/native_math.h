@@ -1,29 +1,40 @@
 /* The functions that generated code calls. It defines WIDTH, the doubles in a tangent, first. */
-#include <stdlib.h>
-
 #include "native.h"
+#include "sampling_laws.h"
 
+/* What gpu_dialect.h has its own version of. */
+#ifndef STOCHAD_GPU
 #define UNLIKELY(x) __builtin_expect(!!(x), 0)
+#define IS_CONSTANT __builtin_constant_p
+#define UNROLLED _Pragma("GCC unroll 16")
+#ifdef __FP_FAST_FMA
+#define FUSED __builtin_fma
+#else
+#define FUSED(a, b, c) ((a) * (b) + (c))
+#endif
+#if WIDTH > 1
+typedef double tangent __attribute__((vector_size(8 * WIDTH), aligned(8)));
+#define NO_TANGENT ((tangent){0})
+#endif
+#endif
+
 #define SPEND(work)                          \
     if (UNLIKELY((fuel -= (work)) < 0)) {    \
         run->fuel = fuel;                    \
         if (run->poll(run)) return STOPPED;  \
         fuel = run->fuel;                    \
     }
-#define RESERVE(pointer, block, count, fault)                                              \
+#define RESERVE(type, pointer, block, count, fault)                                        \
     if (UNLIKELY((count) >= (block)->size / (int64_t)sizeof *(pointer)) &&                 \
         !run->enlarge(run, block, ((count) + 1.0) * sizeof *(pointer))) return fault;      \
-    pointer = (block)->data
+    pointer = (type *)(block)->data
 
 /* What a buffer points to until it is set. Features may be read there. */
-static const double NOWHERE[16];
+STATIC const double NOWHERE[16] = {0};
 
 #if WIDTH == 1
 typedef double tangent;
 #define NO_TANGENT 0.0
-#else
-typedef double tangent __attribute__((vector_size(8 * WIDTH), aligned(8)));
-#define NO_TANGENT ((tangent){0})
 #endif
 
 INLINE int exceeds(tangent t, double size) {
@@ -64,21 +75,21 @@ INLINE int is_small(double x) { return fabs(x) < 0x1p62; }
 INLINE int64_t whole_part(double x) { return (int64_t)(is_small(x) ? x : 0); }
 
 INLINE int64_t whole_quotient(int64_t a, int64_t b) {
-    if (b == 0 || b == -1) return b ? -a : 0;
+    if (b == 0 || b == -1) return b ? (int64_t)(0 - (uint64_t)a) : 0;
     return a / b - ((a % b != 0) & ((a < 0) != (b < 0)));
 }
 
 INLINE int64_t whole_remainder(int64_t a, int64_t b) {
     if (b == 0 || b == -1) return 0;
-    if (!__builtin_constant_p(b) && (uint64_t)a < (uint64_t)b && b > 0) return a;
+    if (!IS_CONSTANT(b) && (uint64_t)a < (uint64_t)b && b > 0) return a;
     int64_t r = a % b;
     return r + ((r != 0) & ((r < 0) != (b < 0)) ? b : 0);
 }
 
-INLINE int64_t whole_power(int64_t base, int64_t exponent) {
-    int64_t out = 1;
+INLINE int64_t whole_power(uint64_t base, int64_t exponent) {
+    uint64_t out = 1;
     for (; exponent > 0; exponent >>= 1, base *= base) out *= exponent & 1 ? base : 1;
-    return out;
+    return (int64_t)out;
 }
 
 /* Floats */
@@ -118,11 +129,6 @@ INLINE uint64_t to_bits(double x) {
     return bits;
 }
 
-#ifdef __FP_FAST_FMA
-#define FUSED __builtin_fma
-#else
-#define FUSED(a, b, c) ((a) * (b) + (c))
-#endif
 #define LN2_HIGH 0x1.62e42feep-1
 #define LN2_LOW 0x1.a39ef35793c76p-33
 
@@ -132,7 +138,7 @@ INLINE double lane_exp(double x) {
     double y = x < -746 ? -746 : x > 710 ? 710 : x;
     double n = (y * M_LOG2E + SHIFTER) - SHIFTER, half = (n / 2 + SHIFTER) - SHIFTER;
     double r = (y - n * LN2_HIGH) - n * LN2_LOW, sum = 1 / 6227020800.0, factorial = 6227020800.0;
-    _Pragma("GCC unroll 16") EACH(j, 11) factorial /= 13 - j, sum = FUSED(sum, r, 1 / factorial);
+    UNROLLED EACH(j, 11) factorial /= 13 - j, sum = FUSED(sum, r, 1 / factorial);
     return (1 + (r + r * r * sum)) * from_bits((small_to_int(half) + 1023) << 52) *
            from_bits((small_to_int(n - half) + 1023) << 52);
 }
@@ -143,7 +149,7 @@ INLINE double lane_log(double x) {
     double n = small_to_double(bits >> 52) - (x < 0x1p-1022 ? 1077 : 1023);
     double f = from_bits((bits & 0xFFFFFFFFFFFFFULL) + to_bits(M_SQRT1_2)) - 1;
     double s = f / (2 + f), t = s * s, even = 2.0 / 21, odd = 2.0 / 19;
-    _Pragma("GCC unroll 4") EACH(j, 4) {
+    UNROLLED EACH(j, 4) {
         even = FUSED(even, t * t, 2.0 / (17 - 4 * j)), odd = FUSED(odd, t * t, 2.0 / (15 - 4 * j));
     }
     double sum = FUSED(even, t, odd) * t;
@@ -153,7 +159,7 @@ INLINE double lane_log(double x) {
 
 /* The numerators and denominators of Wichura's normal quantile (Algorithm AS 241, 1988), from the
    highest power down: for the middle, the tails and the far tails. */
-static const double WICHURA[6][8] = {
+STATIC const double WICHURA[6][8] = {
     {2509.0809287301227, 33430.57558358813, 67265.7709270087, 45921.95393154987,
      13731.69376550946, 1971.5909503065513, 133.14166789178438, 3.3871328727963665},
     {5226.495278852854, 28729.085735721943, 39307.89580009271, 21213.794301586597,
@@ -172,7 +178,7 @@ INLINE double lane_normal_quantile(double u) {
     double q = u - 0.5, r = sqrt(-lane_log(q < 0 ? u : 1 - u)), top = 0, bottom = 0;
     int middle = fabs(q) <= 0.425, near = r <= 5;
     double x = middle ? 0.180625 - q * q : near ? r - 1.6 : r - 5;
-    _Pragma("GCC unroll 8") EACH(j, 8) {
+    UNROLLED EACH(j, 8) {
         top = FUSED(top, x, middle ? WICHURA[0][j] : near ? WICHURA[2][j] : WICHURA[4][j]);
         bottom = FUSED(bottom, x, middle ? WICHURA[1][j] : near ? WICHURA[3][j] : WICHURA[5][j]);
     }
@@ -187,7 +193,13 @@ INLINE double uniform_of(uint64_t key, uint64_t draw, uint64_t element) {
     return uniform_at(element ? later : key, element ? element : draw);
 }
 
-/* For the single draws from number `first` on: u, log u, log(1 - u) and u's normal quantile. */
+/* What a table has of a uniform: u, log u, log(1 - u) or u's normal quantile. */
+INLINE double tabled(int table, double u) {
+    return table == 0 ? u : table == 3 ? lane_normal_quantile(u) : lane_log(table == 1 ? u : 1 - u);
+}
+
+#ifndef STOCHAD_GPU
+/* The tables for the single draws from number `first` on. */
 enum { AHEAD = 32 };
 typedef struct {
     double tables[4][AHEAD];
@@ -199,9 +211,9 @@ static __attribute__((noinline)) void draw_ahead(ahead_t *ahead, uint64_t key, u
     double(*tables)[AHEAD] = ahead->tables;
     ahead->first = first;
     ROLLED EACH(i, AHEAD) tables[0][i] = uniform_at(key, first + i);
-    if (wanted & 2) ROLLED EACH(i, AHEAD) tables[1][i] = lane_log(tables[0][i]);
-    if (wanted & 4) ROLLED EACH(i, AHEAD) tables[2][i] = lane_log(1 - tables[0][i]);
-    if (wanted & 8) ROLLED EACH(i, AHEAD) tables[3][i] = lane_normal_quantile(tables[0][i]);
+    if (wanted & 2) ROLLED EACH(i, AHEAD) tables[1][i] = tabled(1, tables[0][i]);
+    if (wanted & 4) ROLLED EACH(i, AHEAD) tables[2][i] = tabled(2, tables[0][i]);
+    if (wanted & 8) ROLLED EACH(i, AHEAD) tables[3][i] = tabled(3, tables[0][i]);
 }
 
 INLINE double from_ahead(ahead_t *ahead, uint64_t key, int table, uint64_t draw, int wanted) {
@@ -209,16 +221,23 @@ INLINE double from_ahead(ahead_t *ahead, uint64_t key, int table, uint64_t draw,
     return ahead->tables[table][draw - ahead->first];
 }
 
+/* A truth, through a branch. The processor then guesses and goes on, where a chain's next step
+   would otherwise wait for this one's whole arithmetic. */
+INLINE int guessed(int x) {
+    if (!x) return 0;
+    __asm__ volatile("");
+    return 1;
+}
+#endif
+
 /* The next two find what `count_at` does, and mostly without it. */
-enum { BINOMIAL, POISSON };
 #define FEWEST_EXPANDED 6
 #define MOST_SUMMED 40
-#define FAR_TAIL (1 - 0x1p-20)
 
 /* A count is the floor of a smooth quantile, which has an expansion about the normal's (Giles 2016
    for the Poisson, which is p = 0; Giles and Beentjes 2020 for the binomial). Returns -1 where
    its error could change that floor. */
-static double expanded_quantile(double u, double mean, double p) {
+STATIC double expanded_quantile(double u, double mean, double p) {
     double q = u - 0.5, x = 0.180625 - q * q, top = 0, bottom = 0, pq = p * (1 - p);
     EACH(j, 8) top = FUSED(top, x, WICHURA[0][j]), bottom = FUSED(bottom, x, WICHURA[1][j]);
     double w = x >= 0 ? q * top / bottom : lane_normal_quantile(u), w2 = w * w;
@@ -254,7 +273,7 @@ INLINE int64_t binomial_at(run_t *run, double u, double n, double p, double log_
 }
 
 /* The hypergeometric's quantile. Its masses are taken relative to the mode's, out to 1e-20. */
-static int64_t urn_at(run_t *run, double u, double good, double bad, double n) {
+STATIC int64_t urn_at(run_t *run, double u, double good, double bad, double n) {
     double low = n > bad ? n - bad : 0, high = n < good ? n : good, total = 1, mass = 1, k;
     double mode = floor((n + 1) * (good + 1) / (good + bad + 2));
     mode = mode < low ? low : mode > high ? high : mode;
@@ -264,14 +283,6 @@ static int64_t urn_at(run_t *run, double u, double good, double bad, double n) {
     for (double sum = mass; sum < u * total && k < high && (k < mode || mass > 1e-20); k++)
         sum += mass *= RISE(k);
     return (int64_t)k;
-}
-
-/* The same, through a branch. The processor then guesses and goes on, where a chain's next step
-   would otherwise wait for this one's whole arithmetic. */
-INLINE int guessed(int x) {
-    if (!x) return 0;
-    __asm__ volatile("");
-    return 1;
 }
 
 /* The first class whose share of the running sums reaches u. */
@@ -291,7 +302,7 @@ INLINE int64_t rival_class(run_t *run, uint64_t key, int64_t x, int64_t count) {
 
 #define ONES 0x0101010101010101ULL
 
-static int64_t count_true(const uint8_t *x, int64_t n) {
+STATIC int64_t count_true(const uint8_t *x, int64_t n) {
     int64_t count = 0;
     for (int64_t start = 0; start < n; start += 1 << 15) {
         uint16_t part = 0;
@@ -302,9 +313,9 @@ static int64_t count_true(const uint8_t *x, int64_t n) {
 }
 
 /* Writes the positions of those that are true, and up to 8 numbers beyond them. */
-static void positions(int64_t *ONLY out, const uint8_t *ONLY x, int64_t n) {
+STATIC void positions(int64_t *ONLY out, const uint8_t *ONLY x, int64_t n) {
     int64_t i = 0;
-#if defined(__AVX512F__) && defined(__BMI2__) && !defined(__clang__)
+#if defined(__AVX512F__) && defined(__BMI2__) && !defined(__clang__) && !defined(STOCHAD_GPU)
     typedef long long eight __attribute__((vector_size(64), aligned(8)));
     for (eight at = {0, 1, 2, 3, 4, 5, 6, 7}; i + 8 <= n; i += 8, at += 8) {
         uint64_t word;
@@ -319,25 +330,30 @@ static void positions(int64_t *ONLY out, const uint8_t *ONLY x, int64_t n) {
 
 INLINE int precedes(double a, double b) { return (a < b) | ((b != b) & (a == a)); }
 
-/* A stable order, with NaNs last. `out` has room for 2n. */
-static void argsort(int64_t *ONLY out, const double *ONLY keys, int64_t n) {
-    if (n <= 32) {
-        EACH(i, n) {
+/* A stable order, with NaNs last. `out` has room for 2n. Short runs are ranked, and then merged. */
+STATIC void argsort(int64_t *out, const double *ONLY keys, int64_t n) {
+    enum { RUN = 32 };
+    int64_t *from = out, *to = out + n;
+    for (int64_t first = 0; first < n; first += RUN) {
+        const double *x = keys + first;
+        int64_t size = n - first < RUN ? n - first : RUN;
+        EACH(i, size) {
             int64_t rank = 0;
-            EACH(j, n) rank += precedes(keys[j], keys[i]) | ((j < i) & !precedes(keys[i], keys[j]));
-            out[rank] = i;
+            EACH(j, size) rank += precedes(x[j], x[i]) | ((j < i) & !precedes(x[i], x[j]));
+            out[first + rank] = first + i;
         }
-        return;
     }
-    int64_t half = n / 2, *left = out + n + (n - half), i = 0, j = 0;
-    argsort(out, keys, half);
-    memcpy(left, out, 8 * half);
-    argsort(out, keys + half, n - half);
-    int64_t *right = memmove(out + half, out, 8 * (n - half));
-    while (i < half) {
-        int takes_right = j < n - half && precedes(keys[half + right[j]], keys[left[i]]);
-        out[i + j] = takes_right ? half + right[j] : left[i];
-        i += !takes_right, j += takes_right;
+    for (int64_t size = RUN; size < n; size *= 2) {
+        for (int64_t first = 0; first < n; first += 2 * size) {
+            int64_t middle = first + size < n ? first + size : n, i = first, j = middle;
+            int64_t end = middle + size < n ? middle + size : n;
+            for (int64_t at = first; at < end; at++) {
+                int right = i == middle || (j < end && precedes(keys[from[j]], keys[from[i]]));
+                to[at] = from[right ? j : i], i += !right, j += right;
+            }
+        }
+        int64_t *merged = to;
+        to = from, from = merged;
     }
-    for (; j < n - half; j++) right[j] += half;
+    if (from != out) EACH(i, n) out[i] = from[i];
 }

@@ -1,7 +1,6 @@
 /* Adding up a site's records for the controls: the loops of native.pyx that use vector lanes. */
 #include "native.h"
-
-enum { MOST_KNOTS = 9, MOST_COLUMNS = 16 };
+#include "native_terms.h"
 
 /* Any function is a valid control, so its rounding is free. */
 #if defined(__GNUC__) && !defined(__clang__)
@@ -10,47 +9,23 @@ enum { MOST_KNOTS = 9, MOST_COLUMNS = 16 };
 #define FUSING
 #endif
 
-/* A function of one feature, for each column of a table. It is flat beyond its knots, and
-   between them it is heights + Σ bends[k] * max(x, knots[k]), with x measured from the first. It
-   is divided by the spread if `damped`; or times a ramp from 0 to 1 in the feature `other`. */
-typedef struct {
-    int part, source, size, damped, other, column;
-    double ramp_start, ramp_slope, start, length, knots[MOST_KNOTS];
-    double heights[MOST_COLUMNS], bends[MOST_COLUMNS][MOST_KNOTS];
-} term_t;
-
-INLINE double place_in(const term_t *term, double x) {
-    x -= term->start;
-    x = x > 0 ? x : 0; /* A NaN too is at the left. */
-    return x < term->length ? x : term->length;
-}
-
 INLINE int is_weighted(const term_t *term) { return term->damped || term->other >= 0; }
 
 INLINE void weigh(const term_t *ONLY term, const double *ONLY data, ptrdiff_t n,
                   double *ONLY weights) {
     const double *x = data + (1 + (term->other < 0 ? 0 : term->other)) * PITCH;
-    if (term->damped) EACH(i, n) weights[i] = x[i] > 1e-300 ? 1 / x[i] : 0;
+    if (term->damped) EACH(i, n) weights[i] = damping(x[i]);
     else if (term->other < 0) EACH(i, n) weights[i] = 1;
-    else EACH(i, n) {
-        double share = (x[i] - term->ramp_start) * term->ramp_slope;
-        share = share > 0 ? share : 0;
-        weights[i] = share < 1 ? share : 1;
-    }
+    else EACH(i, n) weights[i] = ramp_at(term, x[i]);
 }
 
-/* With a constant count of pieces, their numbers stay in registers. Unused ones have no bend. */
+/* With a constant count of pieces, their numbers stay in registers. */
 INLINE void add_pair(int pieces, int weighted, const term_t *ONLY term, int c, const double *ONLY x,
                      const double *ONLY weights, ptrdiff_t n, double *ONLY effects) {
     EACH(i, n) {
-        double at = place_in(term, x[i]), f = term->heights[c], g = term->heights[c + 1];
-        f += term->bends[c][0] * at, g += term->bends[c + 1][0] * at;
-        for (int k = 1; k < pieces; k++) {
-            double hinge = at > term->knots[k] ? at : term->knots[k];
-            f += term->bends[c][k] * hinge, g += term->bends[c + 1][k] * hinge;
-        }
-        double factor = weighted ? weights[i] : 1;
-        effects[c * RECORDS + i] += factor * f, effects[(c + 1) * RECORDS + i] += factor * g;
+        double at = place_in(term, x[i]), factor = weighted ? weights[i] : 1;
+        effects[c * RECORDS + i] += factor * height_at(term, c, pieces, at);
+        effects[(c + 1) * RECORDS + i] += factor * height_at(term, c + 1, pieces, at);
     }
 }
 

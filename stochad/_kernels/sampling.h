@@ -205,15 +205,9 @@ INLINE void prepare(int family, ptrdiff_t n, walk_t *ONLY w) {
         double mirrored = family == BINOMIAL && b > 0.5 ? 1 : 0;
         b = mirrored ? 1 - b : b;
         w->a[i] = a, w->b[i] = b, w->u[i] = mirrored ? 1 - u : u, w->mirrored[i] = mirrored;
-        /* The left tails are lighter than a normal's, which leaves 1e-21 beyond 9.5 sigma. */
-        double start = law_mean(family, a, b) - 9.5 * sqrt(law_variance(family, a, b));
-        w->start[i] = is_narrow(family, a, b) ? nearest(larger(start, 0)) : -1;
+        w->start[i] = first_count(family, a, b);
     }
-    if (family == BINOMIAL) {
-        EACH(i, n) w->mass[i] = w->a[i] * log_complement(w->b[i]);
-    } else {
-        EACH(i, n) w->mass[i] = family == POISSON ? -w->a[i] : w->a[i] * log(w->b[i]);
-    }
+    EACH(i, n) w->mass[i] = log_mass_of_zero(family, w->a[i], w->b[i]);
     EACH(i, n) w->mass[i] = w->start[i] < 0 ? 1 : exp_negative(w->mass[i]);
     EACH(i, n) if (w->start[i] > 0) w->mass[i] = law_mass(family, w->start[i], w->a[i], w->b[i]);
 }

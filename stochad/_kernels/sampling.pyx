@@ -37,6 +37,7 @@ cdef extern from "sampling.h" nogil:
     void run_range(kernel_t, int, Py_ssize_t, Py_ssize_t, operand_t*, int, char**, int)
     double c_successes_score "successes_score"(double, double, double)
     double c_successes_weight "successes_weight"(double, double, double)
+    int64_t count_quantile(int, double, double, double)
     uint64_t hash_at(uint64_t, uint64_t)
     void fill_uniforms(const uint64_t*, uint64_t, Py_ssize_t, Py_ssize_t, Py_ssize_t, double*)
     Py_ssize_t first_reaching(const double*, Py_ssize_t, double)
@@ -130,14 +131,7 @@ cdef tuple run(kernel_t kernel, tuple args, bytes takes, bytes gives, int cost=1
 
 cdef int64_t count_one(int family, double u, double a, double b) noexcept nogil:
     """Return one draw of `count_sample`."""
-    cdef int64_t x = 0
-    cdef double lo = 0, hi = 0
-    cdef void* inputs[3]
-    cdef void* outputs[3]
-    inputs[0], inputs[1], inputs[2] = &u, &a, &b
-    outputs[0], outputs[1], outputs[2] = &x, &lo, &hi
-    count_sample_block(family, 1, inputs, outputs)
-    return x
+    return count_quantile(family, u, a, b)
 
 
 cdef double successes_one(double x, double r, double p, bint weight) noexcept nogil:

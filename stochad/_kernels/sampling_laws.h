@@ -14,9 +14,13 @@ enum { BINOMIAL, POISSON, NEGATIVE_BINOMIAL };
 /* Above this uniform, 1 - F is computed directly: F has too few digits left. */
 #define FAR_TAIL (1 - 0x1p-20)
 
-/* SciPy's functions, set when the module loads. */
+/* SciPy's functions, set when the module loads. A GPU has those of gpu_special.h. */
+#ifdef STOCHAD_GPU
+STATIC double incomplete_beta(double a, double b, double x, int upper), normal_quantile(double u);
+#else
 static double (*incomplete_beta)(double a, double b, double x, int upper);
 static double (*normal_quantile)(double u);
+#endif
 
 /* A draw, with F(x - 1) and F(x). */
 typedef struct {
@@ -80,7 +84,7 @@ INLINE double mass_ratio(int family, double k, double a, double factor) {
 }
 
 /* log Γ(x + 1), less Stirling's formula for it. */
-static double stirling_error(double x) {
+STATIC double stirling_error(double x) {
     double sum = 0;
     for (; x > 0 && x < 16; x += 1) sum += (x + 0.5) * log1p(1 / x) - 1;
     double t = 1 / (x * x);
@@ -88,7 +92,7 @@ static double stirling_error(double x) {
 }
 
 /* x log(x / mean) - gap, where gap = x - mean; by a series where the two terms would cancel. */
-static double deviance(double x, double mean, double gap) {
+STATIC double deviance(double x, double mean, double gap) {
     double v = gap / (x + mean), sum = 0;
     if (!(fabs(v) < 0.1)) return x * log(x / mean) - gap;
     EACH(j, 8) sum = (sum + 1.0 / (17 - 2 * j)) * (v * v);
@@ -96,7 +100,7 @@ static double deviance(double x, double mean, double gap) {
 }
 
 /* f(k) for k >= 1, short of a binomial's n, in Loader's form: no large logarithms cancel. */
-static double law_mass(int family, double k, double a, double b) {
+STATIC double law_mass(int family, double k, double a, double b) {
     if (family == POISSON) return exp(-stirling_error(k) - deviance(k, a, k - a)) / sqrt(TWO_PI * k);
     double wins = family == BINOMIAL ? k : a, losses = family == BINOMIAL ? a - k : k;
     double n = wins + losses, gap = wins * (1 - b) - losses * b;
@@ -108,7 +112,7 @@ static double law_mass(int family, double k, double a, double b) {
 /* F(k), or 1 - F(k) if `upper`: Lugannani and Rice's formula at k + 1/2. For these laws its
    lattice term 2 sinh(s / 2) √K''(s) is just the gap over σ. A negative binomial is at most k
    when a binomial of r + k trials has fewer than k + 1 failures. */
-static double saddlepoint_tail(int family, double k, double a, double b, int upper) {
+STATIC double saddlepoint_tail(int family, double k, double a, double b, int upper) {
     double x = k + 0.5, mean = a, gap = x - a, variance = a, skew = 1, exponent = 0;
     if (family != POISSON) {
         int direct = family == BINOMIAL;
@@ -129,7 +133,7 @@ INLINE int has_saddlepoint(int family, double a, double b) {
 }
 
 /* F(k), or 1 - F(k) if `upper`, of a law that is not narrow. */
-static double wide_tail(int family, double k, double a, double b, int upper) {
+STATIC double wide_tail(int family, double k, double a, double b, int upper) {
     if (k < 0) return upper;
     if (k >= (family == BINOMIAL ? a : LAST_COUNT)) return !upper;
     if (has_saddlepoint(family, a, b)) return saddlepoint_tail(family, k, a, b, upper);
@@ -137,7 +141,7 @@ static double wide_tail(int family, double k, double a, double b, int upper) {
 }
 
 /* Gallops from a Cornish-Fisher guess until the quantile is bracketed, and then bisects. */
-static quantile_t search_quantile(int family, double u, double a, double b) {
+STATIC quantile_t search_quantile(int family, double u, double a, double b) {
     int upper = u > FAR_TAIL;
     double z = normal_quantile(u), skew = 2 * dispersion(family, b) - 1;
     double guess = law_mean(family, a, b) + z * sqrt(law_variance(family, a, b));
@@ -154,7 +158,7 @@ static quantile_t search_quantile(int family, double u, double a, double b) {
 }
 
 /* Walks a narrow law out to where its mass ends, and adds up 1 - F on the way back. */
-static quantile_t right_tail_quantile(int family, double u, double a, double b, double start,
+STATIC quantile_t right_tail_quantile(int family, double u, double a, double b, double start,
                                       double mass) {
     double k = start, mean = law_mean(family, a, b), factor = ratio_factor(family, a, b), tail = 0;
     for (;; k += 1) {
@@ -164,12 +168,45 @@ static quantile_t right_tail_quantile(int family, double u, double a, double b, 
     }
     for (; k > start && tail + mass <= 1 - u; k -= 1)
         tail += mass, mass /= mass_ratio(family, k - 1, a, factor);
-    return (quantile_t){k, larger(1 - (tail + mass), 0), 1 - tail};
+    quantile_t found = {k, larger(1 - (tail + mass), 0), 1 - tail};
+    return found;
+}
+
+/* The first count with any mass to speak of, or -1 if the law is too wide for a walk. The left
+   tails are lighter than a normal's, which leaves 1e-21 beyond 9.5 sigma. */
+INLINE double first_count(int family, double a, double b) {
+    double start = law_mean(family, a, b) - 9.5 * sqrt(law_variance(family, a, b));
+    return is_narrow(family, a, b) ? nearest(larger(start, 0)) : -1;
+}
+
+/* log f(0). A binomial's p is at most 1/2. */
+INLINE double log_mass_of_zero(int family, double a, double b) {
+    return family == BINOMIAL ? a * log_complement(b) : family == POISSON ? -a : a * log(b);
+}
+
+/* One draw, by the arithmetic that sampling.h does in lanes, and the same to the bit. */
+STATIC int64_t count_quantile(int family, double u, double a, double b) {
+    a = clamp(a, 0, family == NEGATIVE_BINOMIAL ? 1e308 : LAST_COUNT), b = clamp(b, 0, 1);
+    u = clamp(u, 0x1p-53, 1 - 0x1p-53);
+    if (family == BINOMIAL && a == 1) return 1 - u < b;
+    int mirrored = family == BINOMIAL && b > 0.5;
+    if (mirrored) b = 1 - b, u = 1 - u;
+    double k = first_count(family, a, b), factor = ratio_factor(family, a, b);
+    if (k < 0) {
+        k = search_quantile(family, u, a, b).x;
+    } else {
+        double mass =
+            k > 0 ? law_mass(family, k, a, b) : exp_negative(log_mass_of_zero(family, a, b));
+        if (u > FAR_TAIL) k = right_tail_quantile(family, u, a, b, k, mass).x;
+        else for (double sum = mass; sum < u && mass > 0; k += 1)
+            sum += mass *= mass_ratio(family, k, a, factor);
+    }
+    return (int64_t)(mirrored ? a - k : k);
 }
 
 /* The mean quantile over (lo, hi), an interval in which x is one of them; or x, if F steps more
    than 8 times in it. The number of steps does not depend on x, so the choice adds no bias. */
-static double nearby_mean(int family, double x, double lo, double hi, double a, double b) {
+STATIC double nearby_mean(int family, double x, double lo, double hi, double a, double b) {
     double shift = 0, F;
     int steps = 0;
     for (double k = x - 1; steps <= 8 && (F = wide_tail(family, k, a, b, 0)) > lo; k--, steps++)
@@ -187,14 +224,14 @@ INLINE double digamma_error(double x) {
 
 /* ∂ log f(x) / ∂r of a negative binomial: ψ(x + r) - ψ(r) + log p. At large r, two separate
    digammas would cancel. */
-static double successes_score(double x, double r, double p) {
+STATIC double successes_score(double x, double r, double p) {
     double sum = log(p);
     for (; r > 0 && r < 16; r += 1) sum += x / (r + x) / r;
     return sum + log1p(x / r) + (digamma_error(r + x) - digamma_error(r));
 }
 
 /* -(∂F(x) / ∂r) / f(x) of a negative binomial. Since Σ f · score = 0, either tail gives it. */
-static double successes_weight(double x, double r, double p) {
+STATIC double successes_weight(double x, double r, double p) {
     const int family = NEGATIVE_BINOMIAL;
     if (!(x >= 0 && x < LAST_COUNT && r > 0 && p > 0 && p < 1)) return 0;
     if (x == 0) return -log(p);

@@ -2,9 +2,12 @@
 #ifndef STOCHAD_SIMD_H
 #define STOCHAD_SIMD_H
 
+/* The text for a GPU begins with gpu_dialect.h, which has its own version of this part. */
+#ifndef STOCHAD_GPU
 #include <math.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* A function marked SIMD is compiled once for each instruction set, and the loader picks. */
@@ -18,6 +21,8 @@
 #define SIMD static
 #endif
 
+/* STATIC marks a table, or a function that need not be inlined, which a GPU has too. */
+#define STATIC static
 #ifdef _MSC_VER
 #define INLINE static __forceinline
 #else
@@ -32,6 +37,7 @@
 #define ROLLED
 #define INDEPENDENT
 #endif
+#define LANEWISE _Pragma("omp simd")
 
 #ifdef __GNUC__
 #define PREFETCH(address) __builtin_prefetch(address)
@@ -43,6 +49,7 @@ INLINE int lowest_bit(uint32_t bits) {
     while (!(bits >> k & 1)) k++;
     return k;
 }
+#endif
 #endif
 
 #define ONLY __restrict

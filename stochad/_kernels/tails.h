@@ -8,7 +8,7 @@ enum { MEAN, SECOND, THIRD, FOURTH, STEPS, ROWS };
 /* Runs BODY for each sample i but the first, with the number k of the partial sum that it joins. */
 #define LATER_SAMPLES(BODY)                                                                    \
     for (start = 1; start + SUMS <= n; start += SUMS) {                                        \
-        _Pragma("omp simd") EACH(k, SUMS) { ptrdiff_t i = start + k; BODY }                    \
+        LANEWISE EACH(k, SUMS) { ptrdiff_t i = start + k; BODY }                               \
     }                                                                                          \
     EACH(k, n - start) { ptrdiff_t i = start + k; BODY }
 
@@ -30,6 +30,17 @@ INLINE void describe_strided(const double *x, ptrdiff_t n, ptrdiff_t stride, dou
     EACH(row, ROWS) out[row * stride] = totals[row];
 }
 
+/* Adds the moments of `count` samples to a column, about the mean that it has. */
+INLINE void add_shifted(double *out, const double *part, double count, ptrdiff_t stride) {
+    double d = part[MEAN] - out[MEAN], second = part[SECOND * stride], third = part[THIRD * stride];
+    out[SECOND * stride] += second + count * d * d;
+    out[THIRD * stride] += third + d * (3 * second + count * d * d);
+    out[FOURTH * stride] +=
+        part[FOURTH * stride] + d * (4 * third + d * (6 * second + count * d * d));
+    out[STEPS * stride] += part[STEPS * stride];
+}
+
+#ifndef STOCHAD_GPU
 /* Fills one column of a table from that of n samples. Both have `width` columns. */
 SIMD void describe_column(const double *x, ptrdiff_t n, ptrdiff_t width, double *out) {
     if (width == 1) describe_strided(x, n, 1, out);
@@ -48,3 +59,4 @@ SIMD void add_pairs(const double *ONLY a, const double *ONLY b, ptrdiff_t size, 
         }
     }
 }
+#endif

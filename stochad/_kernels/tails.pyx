@@ -10,7 +10,8 @@ import numpy as np
 
 cdef extern from "tails.h" nogil:
     enum:
-        MEAN, SECOND, THIRD, FOURTH, STEPS, ROWS
+        MEAN, ROWS
+    void add_shifted(double*, const double*, double, Py_ssize_t)
     void describe_column(const double*, Py_ssize_t, Py_ssize_t, double*)
     void add_pairs(const double*, const double*, Py_ssize_t, Py_ssize_t, const double*, double*)
 
@@ -39,21 +40,9 @@ def pool(const double[:, ::1] a not None, double m, const double[:, ::1] b not N
     cdef Py_ssize_t j
     for j in range(a.shape[1]):
         t[MEAN, j] = a[MEAN, j] + (b[MEAN, j] - a[MEAN, j]) * (n / (m + n))
-        add_shifted(t, a, j, m)
-        add_shifted(t, b, j, n)
+        add_shifted(&t[0, j], &a[0, j], m, a.shape[1])
+        add_shifted(&t[0, j], &b[0, j], n, a.shape[1])
     return table
-
-
-@cython.boundscheck(False)
-@cython.wraparound(False)
-cdef inline void add_shifted(
-    double[:, ::1] t, const double[:, ::1] part, Py_ssize_t j, double count
-) noexcept:
-    cdef double d = part[MEAN, j] - t[MEAN, j], second = part[SECOND, j], third = part[THIRD, j]
-    t[SECOND, j] += second + count * d * d
-    t[THIRD, j] += third + d * (3 * second + count * d * d)
-    t[FOURTH, j] += part[FOURTH, j] + d * (4 * third + d * (6 * second + count * d * d))
-    t[STEPS, j] += part[STEPS, j]
 
 
 def by_folds(const double[:, ::1] a not None, const double[:, ::1] b not None, int folds):

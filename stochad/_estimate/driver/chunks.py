@@ -12,7 +12,7 @@ from stochad._estimate.driver.foreign import REPEATED
 from stochad._estimate.driver.workers import always
 from stochad._estimate.engines import ENGINES
 from stochad._estimate.estimators import estimator_for
-from stochad._estimate.interfaces import Job, Summary
+from stochad._estimate.interfaces import Job, Reduced, Summary
 from stochad._estimate.plan import Plan, tuned
 from stochad._estimate.planner import Planner
 from stochad._estimate.problem import Problem
@@ -115,14 +115,14 @@ def _run(
             work = meter.overhead / share + meter.bulk / metered
             if start == stop or meter.overhead + meter.bulk > 10 * work:
                 planner.adopt(dataclasses.replace(planner.plan, work=work))
-        if start == stop or (start - first) * entries >= MOST_HELD // 64:
+        if start == stop or (start - first) * entries >= MOST_HELD // 64 or type(rows) is Reduced:
             values = one_after_another([part.values for part in held])
             is_plain = plan.stencil is not None and plan.native is None
             if not is_plain and (objection := referee.objection(first, values, plan)):
                 planner.replan(objection)
                 return Restart(planner.plan, planner.notes)
-            summary, repeated = estimator.summarize(first, held), values[:REPEATED].copy()
-            confirmed = referee.agreed > 1
+            summary = rows.summary if type(rows) is Reduced else estimator.summarize(first, held)
+            repeated, confirmed = values[:REPEATED].copy(), referee.agreed > 1
             chunk = Chunk(rows.layout, summary, planner.plan, planner.notes, repeated, confirmed)
             total, held, first = chunk if total is None else total + chunk, [], start
     assert total is not None

@@ -13,7 +13,7 @@ from stochad._estimate.driver import pilot
 from stochad._estimate.driver.chunks import Chunk, Restart
 from stochad._estimate.driver.compiler import Compiler
 from stochad._estimate.driver.pilot import Choice, Scores
-from stochad._estimate.driver.survey import Survey, probing, sized, trial
+from stochad._estimate.driver.survey import Survey, attempt, probing, sized
 from stochad._estimate.native import Native, Variant
 from stochad._estimate.plan import Method, Plan
 from stochad._estimate.problem import Problem
@@ -26,7 +26,7 @@ SHARE, FEWEST, MOST = 1 / 50, 100, 500
 
 
 class Faulted(Exception):
-    """A sample of a pilot needs the interpreter."""
+    """A sample of a pilot needs the interpreter. If it raised, that error is the cause."""
 
     def __init__(self, notes: Notes) -> None:
         self.notes = notes
@@ -88,9 +88,12 @@ class CompiledPilot:
 
     def _tried(self, plan: Plan, count: int, problem: Problem, runs: float = 1) -> Chunk:
         """Return a few samples, with a plan that suits their work times `runs`."""
-        found = trial(problem, replace(plan, batch_size=count), self.compiler.key, count)
-        if not isinstance(found, Chunk):
-            raise Faulted(found.notes if isinstance(found, Restart) else ())
+        try:
+            found = attempt(problem, replace(plan, batch_size=count), self.compiler.key, count)
+        except Exception as error:
+            raise Faulted(()) from error
+        if isinstance(found, Restart):
+            raise Faulted(found.notes)
         plan = replace(found.plan, work=found.plan.work * runs)
         return replace(found, plan=sized(plan, self.compiler.problem, found, 0))
 

@@ -12,10 +12,11 @@ from stochad._compile import ir
 from stochad._compile.build import entry_point
 from stochad._compile.capture.context import Hints
 from stochad._compile.capture.program import Call, capture
+from stochad._compile.dialects import CUDA
 from stochad._compile.ir import Program, Uncompilable
 from stochad._compile.passes import estimators
 from stochad._compile.passes.noise import Root
-from stochad._compile.render import Kernel, render
+from stochad._compile.render import render
 from stochad._errors import line_of
 from stochad._estimate.driver.survey import APART
 from stochad._estimate.native import Native, Variant
@@ -42,8 +43,10 @@ class Example(NamedTuple):
 class Compiler:
     """Everything here may raise `Uncompilable`."""
 
-    def __init__(self, problem: Problem, key: int, hints: Hints | None = None) -> None:
-        self.problem, self.key, self.hints = problem, key, hints or Hints()
+    def __init__(
+        self, problem: Problem, key: int, hints: Hints | None = None, for_gpu: bool = False
+    ) -> None:
+        self.problem, self.key, self.hints, self.for_gpu = problem, key, hints or Hints(), for_gpu
 
     @functools.cached_property
     def example(self) -> Example:
@@ -88,9 +91,13 @@ class Compiler:
 
     def native(self, variant: Variant) -> Native:
         with self._refusing():
-            kernel = self._kernel(variant)
+            given = (
+                self._estimating(variant),
+                0 if variant == "difference" else self.problem.columns,
+            )
+            kernel, gpu = render(*given), render(*given, CUDA) if self.for_gpu else None
         entry_point(kernel.source)
-        return Native(kernel, variant, self.example.layout)
+        return Native(kernel, variant, self.example.layout, gpu)
 
     @contextlib.contextmanager
     def _refusing(self) -> Iterator[None]:
@@ -100,11 +107,9 @@ class Compiler:
         except Exception as error:
             raise Uncompilable(f"the compiler fails on it, with {error!r}") from error
 
-    def _kernel(self, variant: Variant) -> Kernel:
+    def _estimating(self, variant: Variant) -> Program:
         if variant == "difference":
-            program = estimators.plain(self.program)
-        elif variant == "triple":
-            program = self.passes.triples()
-        else:
-            program = self.passes.score(self.absorptions[-1 if variant == "absorbing" else 0])
-        return render(program, 0 if variant == "difference" else self.problem.columns)
+            return estimators.plain(self.program)
+        if variant == "triple":
+            return self.passes.triples()
+        return self.passes.score(self.absorptions[-1 if variant == "absorbing" else 0])

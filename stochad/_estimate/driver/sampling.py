@@ -18,6 +18,7 @@ from stochad._estimate.driver.progress import Progress
 from stochad._estimate.driver.schedule import running_totals
 from stochad._estimate.driver.survey import with_controls
 from stochad._estimate.driver.workers import Shared
+from stochad._estimate.engines.cuda import on_gpu
 from stochad._estimate.interfaces import Summary
 from stochad._estimate.picks import Picked
 from stochad._estimate.plan import Plan
@@ -85,7 +86,7 @@ class Sampling:
                 plan, found = with_controls(problem, plan, key, expected(samples, tolerances))
                 notes = joined(notes, found)
             totals = running_totals(
-                problem, plan, key, samples, self.shared, tolerances is not None
+                problem, on_gpu(plan, problem), key, samples, self.shared, tolerances is not None
             )
             met, due = False, min(FEWEST_TO_STOP, samples)
             with contextlib.closing(totals):

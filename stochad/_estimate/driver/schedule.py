@@ -188,6 +188,6 @@ def _on_worker(
 
 def _with_code(chunk: Chunk | Restart, code: Native | None) -> Chunk | Restart:
     """The code holds the program's constant data, which need not travel back from a worker."""
-    if chunk.plan.engine != "compiled":
+    if chunk.plan.engine not in ("compiled", "cuda"):
         return chunk
     return dataclasses.replace(chunk, plan=dataclasses.replace(chunk.plan, native=code))

@@ -58,21 +58,26 @@ def probing(problem: Problem) -> Problem:
 
 
 def trial(problem: Problem, plan: Plan, key: int, samples: int) -> Chunk | Restart | None:
+    """As `attempt`, but return None on an error. The estimate proper meets it, and reports it."""
+    try:
+        return attempt(problem, plan, key, samples)
+    except Exception:
+        return None
+
+
+def attempt(problem: Problem, plan: Plan, key: int, samples: int) -> Chunk | Restart:
     """Run a few samples, under whichever plan their obstacles lead to.
 
-    Return a `Restart` if that is another method's, or no longer compiled, and None on an error.
+    Return a `Restart` if that is another method's, or no longer compiled.
     """
     notes: Notes = ()
     # Along a single direction, reverse mode would always seem the slower.
     size = min(samples, plan.trial_size)
     first = replace(plan, trial_size=size, fixed=frozenset([*plan.fixed, "mode"]), piloting=True)
     chunk: Chunk | Restart = Restart(first, ())
-    try:
-        while isinstance(chunk, Restart) and _goes_on(plan, chunk.plan):
-            chunk = run_chunk(problem, chunk.plan, key ^ APART, Span(0, samples))
-            notes = joined(notes, chunk.notes)
-    except Exception:  # The estimate proper meets whatever this was, and reports it.
-        return None
+    while isinstance(chunk, Restart) and _goes_on(plan, chunk.plan):
+        chunk = run_chunk(problem, chunk.plan, key ^ APART, Span(0, samples))
+        notes = joined(notes, chunk.notes)
     found = replace(chunk.plan, piloting=False, trial_size=plan.trial_size, fixed=plan.fixed)
     return replace(chunk, plan=found, notes=notes)
 

@@ -21,7 +21,8 @@ from stochad._estimate.referee import Referee
 from stochad._estimate.rows import Layout, Rows, side_by_side, weighed
 from stochad._estimate.run import PYTHON_ERRORS, PlainSource, QuickGenerator
 from stochad._estimate.stencil import DOUBLING, Step
-from stochad._kernels.native import Runner
+from stochad._gpu.runner import GpuRunner
+from stochad._kernels.native import Runner, Terms
 from stochad._modes.rare import RareDraws
 from stochad._obstacles import Abandoned, Endless, NotCompiled, Obstacle, SampleFaults
 from stochad._types import Floats
@@ -46,15 +47,13 @@ class _Watch:
 
 
 class CompiledEngine:
-    def __init__(self, job: Job, _estimator: Estimator) -> None:
+    runner: Runner | GpuRunner | None = None
+
+    def __init__(self, job: Job, estimator: Estimator) -> None:
         assert job.plan.native is not None
-        self.job, self.native, self.controls = (
-            job,
-            job.plan.native,
-            job.plan.controls or NO_CONTROLS,
-        )
+        self.job, self.estimator, self.native = job, estimator, job.plan.native
+        self.controls = job.plan.controls or NO_CONTROLS
         self.point = side_by_side(job.problem.leaves, 1)[0]
-        self.runner: Runner | None = None
         self.watch = _Watch(job.wanted)
         self.layout = self.native.layout
         if (weights := job.problem.weights) is not None:
@@ -69,10 +68,7 @@ class CompiledEngine:
             runner = self.runner = self.runner or self._new_runner()
             before = runner.work
             self.watch.most_work = before + max(count * self.job.plan.most_work, LEAST_ENDLESS)
-            if self.native.variant == "difference":
-                rows = self._differences(runner, key, start, count)
-            else:
-                rows = self._derivatives(runner, key, start, count)
+            rows = self._rows(key, start, count)
         except Uncompilable as error:  # A worker may have no compiler.
             return NotCompiled(error.line, reason=error.reason)
         except Abandoned as abandoned:
@@ -80,38 +76,59 @@ class CompiledEngine:
         self.job.meter.bulk += runner.work - before + SUMMARY_WORK * 4 * rows.estimates.size
         return rows
 
-    def _new_runner(self) -> Runner:
-        runner, controls = self.native.runner(self.watch), self.controls
-        if controls.most_logged:
+    def _new_runner(self) -> Runner | GpuRunner:
+        runner = self.native.runner(self.watch)
+        if self.controls.most_logged:
             runner.survey()
-        channels = [(i, k) for i, parts in enumerate(controls.basis.parts) for k in range(parts)]
-        terms = [
-            (*channels[x.channel], x.source, x.size, x.damped, x.ramp) for x in controls.basis.terms
-        ]
-        runner.control(terms, np.array(controls.basis.knots, float), controls.table)
+        runner.control(self._terms())
         return runner
+
+    def _terms(self) -> Terms:
+        basis = self.controls.basis
+        channels = [(i, k) for i, parts in enumerate(basis.parts) for k in range(parts)]
+        terms = [(*channels[x.channel], x.source, x.size, x.damped, x.ramp) for x in basis.terms]
+        knots = np.array(basis.knots, float)
+        return Terms(self.native.kernel.site_shapes, terms, knots, self.controls.table)
 
     def _report(self, key: int, fault: tuple[int, int] | None, *, moved: bool = False) -> None:
         """Raise the error of a plain run of a sample that met a fault, or else an obstacle."""
         if fault is None:
             return
         number, sample = fault
-        if not (moved or self.job.plan.piloting):
+        if not (moved or (self.job.plan.piloting and self.native.gpu is None)):
             # The interpreter may get past these, with NumPy's scalars.
             with contextlib.suppress(*PYTHON_ERRORS):
                 Referee(self.job.problem, key).run(QuickGenerator(PlainSource(key, sample)))
-        faults = ("the program", "has too many jumps to hold"), *self.native.kernel.faults
+        kernel = self.runner.kernel if isinstance(self.runner, GpuRunner) else self.native.kernel
+        faults = ("the program", "has too many jumps to hold"), *kernel.faults
         SampleFaults(faults[number][0], reason=faults[number][1]).throw()
 
-    def _derivatives(self, runner: Runner, key: int, start: int, count: int) -> Rows:
-        native, kernel, columns = self.native, self.native.kernel, self.directions.shape[1]
-        seeds = np.zeros((len(self.point), kernel.width))
-        seeds[:, :columns] = self.directions
+    def _rows(self, key: int, start: int, count: int) -> Rows:
+        runner = self._take(key, start, count)
+        if self.native.variant != "difference":
+            return self._derivatives(runner, start, count)
+        values = weighed(self.job.problem, runner.values)
+        if self.job.plan.method == "plain":
+            return Rows.plain(self.layout, values)
+        return self._differences(runner, key, start, values)
+
+    def _take(self, key: int, start: int, count: int) -> Runner | GpuRunner:
+        """Run samples at the parameters, and return what holds their rows."""
+        assert self.runner is not None
+        kernel, seeds = self.native.kernel, None
+        columns = self.directions.shape[1] if kernel.width else 0
+        if columns:
+            seeds = np.zeros((len(self.point), kernel.width))
+            seeds[:, :columns] = self.directions
         replays = self.job.problem.limit * kernel.jumps
-        fault = runner.take(
-            key, start, count, native.outputs, self.point, seeds, 1, columns, replays
+        fault = self.runner.take(
+            key, start, count, self.native.outputs, self.point, seeds, 1, columns, replays
         )
         self._report(key, fault)
+        return self.runner
+
+    def _derivatives(self, runner: Runner | GpuRunner, start: int, count: int) -> Rows:
+        native, kernel, columns = self.native, self.native.kernel, self.directions.shape[1]
         values, tangents = (weighed(self.job.problem, x) for x in (runner.values, runner.tangents))
         scores = runner.scores
         if not all(np.isfinite(x).all() for x in (values, tangents, scores)):
@@ -123,35 +140,37 @@ class CompiledEngine:
         if not np.isfinite(totals.sum() + drifts.sum()):
             SampleFaults("the program", reason=NOT_FINITE).throw()
         rows.controls = control_table(scores[:, None, :columns], totals, drifts)
-        if self.controls.most_logged:
+        if self.controls.most_logged and isinstance(runner, Runner):
             seen = [runner.surveyed(i) for i in range(len(kernel.sites))]
             parts = [site.parts for site in kernel.sites]
             rows.log = Sightings(parts, [x for x, _ in seen], [n for _, n in seen])
         if start == 0:
-            rare = RareDraws(count)
-            for line, outcomes in zip(kernel.rare, runner.rarities, strict=True):
-                rare.add(line, outcomes)
-            for obstacle in rare.obstacles():
-                self.job.passes(obstacle)
+            self._note_rarities(count, runner.rarities)
         return rows
 
-    def _differences(self, runner: Runner, key: int, start: int, count: int) -> Rows:
+    def _note_rarities(self, count: int, totals: Floats) -> None:
+        rare = RareDraws(count)
+        for line, outcomes in zip(self.native.kernel.rare, totals, strict=True):
+            rare.add(line, outcomes)
+        for obstacle in rare.obstacles():
+            self.job.passes(obstacle)
+
+    def _differences(
+        self, runner: Runner | GpuRunner, key: int, start: int, values: Floats
+    ) -> Rows:
         def outputs(point: Floats, rows: range) -> Floats:
             fault = runner.take(
                 key, rows.start, len(rows), self.native.outputs, point, None, rows.step
             )
-            self._report(key, fault, moved=point is not self.point)
+            self._report(key, fault, moved=True)
             return weighed(self.job.problem, runner.values)
 
         @np.errstate(all="ignore")
         def slopes(direction: Floats, step: Step, some: slice) -> Floats | float:
-            rows, weights = range(start, start + count)[some], step.weights.items()
+            rows, weights = range(start, start + len(values))[some], step.weights.items()
             changes = ((outputs(self.point + h * direction, rows), w) for h, w in weights if h)
             return sum(weight * (moved - values[some]) for moved, weight in changes)
 
-        values = outputs(self.point, range(start, start + count))
-        if self.job.plan.method == "plain":
-            return Rows.plain(self.layout, values)
         assert self.job.plan.stencil is not None
         single, double = np.zeros((2, *values.shape, self.directions.shape[1]))
         doubled = slice(-start % DOUBLING, None, DOUBLING)

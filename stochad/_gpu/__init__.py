@@ -1,0 +1,1 @@
+"""Launching a program's CUDA text. `_kernels/gpu_kernels.h` has the kernels."""

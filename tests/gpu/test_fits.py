@@ -1,0 +1,66 @@
+"""`device` passes through the fits and the layers."""
+
+import importlib
+
+import numpy as np
+import pytest
+
+import stochad as sa
+from tests.gpu.programs import heads
+
+
+def decay(p, rng):
+    left, counts = 200, []
+    for _ in range(6):
+        left -= rng.binomial(left, p["rate"])
+        counts.append(rng.poisson(left + p["background"]))
+    return np.array(counts)
+
+
+def on_both(fit, host):
+    cpu = fit(compile=True)
+    assert not host.launches
+    gpu = fit(device="cuda")
+    assert {name for name, _ in host.launches} == {"take", "combine", "reduce"}
+    return cpu, gpu
+
+
+@pytest.mark.parametrize("loss", [None, lambda mean: (mean - 100) ** 2], ids=["mean", "loss"])
+def test_minimize(loss, host):
+    def fit(**where):
+        options = {"bounds": (0.1, 0.9), "steps": 6, "samples": 600, "loss": loss}
+        return sa.minimize(heads, 0.4, rng=0, **options, **where).x
+
+    cpu, gpu = on_both(fit, host)
+    assert gpu == pytest.approx(cpu, rel=1e-8) and abs(cpu - 0.4) > 0.01
+
+
+def test_calibrate(host):
+    def fit(**where):
+        observed = 200 * 0.7 ** np.arange(1, 7) + 20
+        start, bounds = {"rate": 0.2, "background": 10.0}, (0, {"rate": 1, "background": 99})
+        return sa.calibrate(decay, start, observed, bounds=bounds, rng=0, **where)
+
+    cpu, gpu = on_both(fit, host)
+    assert gpu.x == pytest.approx(cpu.x, rel=1e-6)
+    assert gpu.stderr == pytest.approx(cpu.stderr, rel=1e-6)
+    assert gpu.x == pytest.approx({"rate": 0.3, "background": 20}, rel=0.05)
+
+
+@pytest.mark.parametrize("library", ["torch", "jax"])
+def test_a_layer(library, host):
+    framework = pytest.importorskip(library)
+    expectation = importlib.import_module(f"stochad.{library}").expectation
+
+    def fit(**where):
+        def loss(rate):
+            mean = expectation(decay, {"rate": rate, "background": 0 * rate + 5}, rng=0, **where)
+            return mean[1] + 2 * mean[4]
+
+        if library == "jax":
+            return [float(x) for x in framework.value_and_grad(loss)(0.3)]
+        return [float(x) for x in framework.autograd.functional.vjp(loss, framework.tensor(0.3))]
+
+    cpu, gpu = on_both(fit, host)
+    assert gpu == pytest.approx(cpu, rel=1e-5)
+    assert gpu[1] == pytest.approx(-200 * (2 * 0.7 + 10 * 0.7**4), rel=0.05)
