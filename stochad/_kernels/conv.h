@@ -9,10 +9,11 @@
 #define CHUNK_BYTES 256
 
 enum { FORWARD, INPUT_GRADIENT, KERNEL_GRADIENT };
+enum { BY_GEMM, DIRECT, PACKED };
 enum { OVERWRITE, ADD, GATHER };
 
 typedef struct {
-    int kind, direct, pointwise, accumulate;
+    int kind, route, pointwise, accumulate;
     ptrdiff_t batch, groups, channels, filters; /* channels and filters are per group */
     ptrdiff_t in[3], kernel[3], out[3], stride[3], dilation[3], before[3];
     ptrdiff_t in_size, taps, out_size;
@@ -27,6 +28,11 @@ typedef struct {
        tap a constant offset. Taps are listed by phase, from phase_start[phase] on. */
     ptrdiff_t box[3], boxes[3], frame[3], phases, region, span;
     const ptrdiff_t *tap_index, *tap_offset, *phase_start;
+
+    /* Packed: conv_packing.py explains these, and `block_channels`, `blocks` and the boxes, frames
+       and phases. A box has `positions` results in each channel. */
+    ptrdiff_t step[3], spread[3], origin[3];
+    ptrdiff_t vector_bytes, width, panels, positions, table_size;
 
     void *x, *w, *y, *gemm;
 } plan_t;
@@ -88,16 +94,38 @@ INLINE range_t share_of(const plan_t *p, ptrdiff_t part) {
 
 static const ptrdiff_t UNIT_STEP[3] = {1, 1, 1};
 
+/* The packed route keeps this many rows of sums in registers. */
+enum { PRODUCT_ROWS = 6 };
+
+#if defined(__x86_64__) && defined(__GNUC__)
+#define HAS_PACKED_ROUTE
+#include <immintrin.h>
+static int widest_vector(void) {
+    if (__builtin_cpu_supports("avx512f")) return 64;
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? 32 : 0;
+}
+#else
+static int widest_vector(void) { return 0; }
+#endif
+
 #define REAL float
 #define TYPED(name) name##_float
+#define INTRINSIC(name) name##_ps
+#define FUSED "vfmadd231ps"
 #include "conv_tasks.h"
 #undef REAL
 #undef TYPED
+#undef INTRINSIC
+#undef FUSED
 
 #define REAL double
 #define TYPED(name) name##_double
+#define INTRINSIC(name) name##_pd
+#define FUSED "vfmadd231pd"
 #include "conv_tasks.h"
 #undef REAL
 #undef TYPED
+#undef INTRINSIC
+#undef FUSED
 
 #endif

@@ -3,14 +3,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-def output_shape(
-    x_shape: Sequence[int],
-    w_shape: Sequence[int],
-    stride: Sequence[int],
-    padding: Sequence[tuple[int, int]],
-    dilation: Sequence[int],
-    groups: int,
-) -> tuple[int, ...]: ...
+vector_bytes: int
+
 def forward(
     x: NDArray[Any],
     w: NDArray[Any],

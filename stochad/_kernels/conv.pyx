@@ -1,7 +1,8 @@
 """Convolution and its two gradients, on plain arrays, with zero padding.
 
-This file checks the arguments and cuts the work into tasks, which conv_tasks.h carries out. The cut
-never depends on the number of threads, so neither does the rounding.
+This file cuts the work into tasks, on one of three routes: by GEMM, or directly if a group has one
+channel (conv_tasks.h); or on packed weights (conv_packed.h). The cut never depends on the number of
+threads, so neither does the rounding.
 """
 
 cimport numpy as cnp
@@ -19,14 +20,17 @@ import numpy as np
 
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._kernels.blas import one_thread
+from stochad._kernels.conv_packing import Slide, packing_for
+from stochad._kernels.conv_shapes import output_shape
 
 cnp.import_array()
 
 cdef extern from "conv.h" nogil:
-    enum: CHUNK_BYTES, FORWARD, INPUT_GRADIENT, KERNEL_GRADIENT
+    enum: CHUNK_BYTES, FORWARD, INPUT_GRADIENT, KERNEL_GRADIENT, BY_GEMM, DIRECT, PACKED
+    enum: PRODUCT_ROWS
     ctypedef struct plan_t:
-        int kind
-        bint direct, pointwise, accumulate
+        int kind, route
+        bint pointwise, accumulate
         ptrdiff_t batch, groups, channels, filters
         ptrdiff_t size "in"[3]
         ptrdiff_t[3] kernel, out, stride, dilation, before, box, boxes, frame
@@ -35,14 +39,16 @@ cdef extern from "conv.h" nogil:
         const ptrdiff_t* tap_index
         const ptrdiff_t* tap_offset
         const ptrdiff_t* phase_start
+        ptrdiff_t[3] step, spread, origin
+        ptrdiff_t vector_bytes, width, panels, positions, table_size
         void* x
         void* w
         void* y
         void* gemm
+    int widest_vector()
     void run_task_float(const plan_t*, ptrdiff_t, void*)
     void run_task_double(const plan_t*, ptrdiff_t, void*)
 
-BLAS_LIMIT = 2**31 - 1
 MOST_THREADS = 64  # OpenBLAS has buffers for a limited number of callers.
 CACHE_LINE = 64
 
@@ -51,65 +57,11 @@ MIN_COLUMNS, MAX_COLUMNS = 256, 1024
 BLOCK_BYTES = 768 << 10  # A larger tile is built a block of channels at a time, to stay in L2.
 MIN_BLOCK_ROWS = 128  # GEMM packs the gradient again for each block, so thin blocks waste time.
 MIN_TASKS = 16  # The gradients are cut finer until there are this many tasks.
+PART_POSITIONS = 1024  # An image gets a packed partial sum for each so many positions, at most.
 DIRECT_FILTERS = 4  # With more filters for each channel, GEMM repays the copying.
 FRAME_BYTES = 16 << 10  # The direct kernels work on two frames at a time, in L1.
 PRODUCTS_PER_ELEMENT = 8  # Multiply-adds that take as long as an element of an elementwise kernel.
-
-
-def output_shape(x_shape, w_shape, stride, padding, dilation, groups):
-    """Return the shape of the convolution, or raise an error that says why there is none."""
-    def problem(reason, error=InvalidValueError):
-        return error(
-            f"can't convolve an input of shape {x_shape} with a kernel of shape {w_shape}: {reason}"
-        )
-
-    try:
-        x_shape, w_shape = tuple(map(index, x_shape)), tuple(map(index, w_shape))
-        stride, dilation = tuple(map(index, stride)), tuple(map(index, dilation))
-        padding = tuple([tuple(map(index, pair)) for pair in padding])
-        groups = index(groups)
-    except TypeError:
-        raise problem(
-            f"the shapes, stride {stride}, padding {padding}, dilation {dilation} and groups "
-            f"{groups} must be made of integers", InvalidTypeError
-        ) from None
-    axes = len(x_shape) - 2
-    if not 1 <= axes <= 3 or len(w_shape) != len(x_shape):
-        raise problem(
-            "they must be (batch, channels, *size) and (filters, channels / groups, *size), "
-            "with the same number of spatial axes: 1, 2 or 3"
-        )
-    if min(x_shape) < 0 or min(w_shape) < 0:
-        raise problem("a length can't be negative")
-    for name, values in ("stride", stride), ("dilation", dilation):
-        if len(values) != axes or min(values) < 1:
-            raise problem(f"{name} needs {axes} value(s), each at least 1, not {values}")
-    if len(padding) != axes or any([len(pair) != 2 or min(pair) < 0 for pair in padding]):
-        raise problem(f"padding needs {axes} (before, after) pair(s), none negative, not {padding}")
-    channels, filters = x_shape[1], w_shape[0]
-    if groups < 1 or channels % groups or filters % groups:
-        raise problem(
-            f"groups={groups} must be positive, and divide both the {channels} input channels "
-            f"and the {filters} filters"
-        )
-    if w_shape[1] * groups != channels:
-        raise problem(
-            f"with groups={groups} the kernel's second axis must have {channels // groups} "
-            f"channels, not {w_shape[1]}"
-        )
-    if 0 in w_shape[2:]:
-        raise problem("the kernel needs at least one element along each spatial axis")
-    padded = tuple([n + sum(pair) for n, pair in zip(x_shape[2:], padding)])
-    reach = tuple([d * (k - 1) + 1 for d, k in zip(dilation, w_shape[2:])])
-    if any([r > n for r, n in zip(reach, padded)]):
-        raise problem(
-            f"the kernel spans {reach} with its dilation, larger than the padded input {padded}"
-        )
-    size = tuple([(n - r) // s + 1 for n, r, s in zip(padded, reach, stride)])
-    largest = max(prod(x_shape[2:]), prod(size), prod(w_shape[1:]), filters // groups, *padded)
-    if largest > BLAS_LIMIT:
-        raise problem(f"a dimension of {largest} is past BLAS's 32-bit limit of {BLAS_LIMIT}")
-    return (x_shape[0], filters, *size)
+vector_bytes = widest_vector()  # 0 if the processor has no packed route
 
 
 def forward(x, w, stride, padding, dilation, groups, out=None, accumulate=False):
@@ -256,10 +208,15 @@ cdef class _Job:
         """Compute the output from the input `a`, or the input's gradient from the output's."""
         cdef plan_t* p = &self.plan
         p.accumulate = accumulate
-        # The direct input gradient multiplies weights by the zeros around the output's gradient.
-        if not (self.plan_direct() and (p.kind == FORWARD or np.isfinite(w).all())):
+        # But for GEMM, the input gradient multiplies weights by zeros around the output's gradient.
+        if p.kind == INPUT_GRADIENT and not np.isfinite(w).all():
             self.plan_gemm()
-        tasks = p.batch * p.groups * (p.tiles if p.direct or p.kind == FORWARD else p.blocks)
+        elif (packing := self.plan_packed()) is not None:
+            w = packing.packed(w, p.groups)
+        elif not self.plan_direct():
+            self.plan_gemm()
+        by_blocks = p.route == BY_GEMM and p.kind == INPUT_GRADIENT
+        tasks = p.batch * p.groups * (p.blocks if by_blocks else p.tiles)
         if p.kind == FORWARD:
             self.run(a, w, result, tasks)
         else:
@@ -267,19 +224,30 @@ cdef class _Job:
 
     cdef sum_parts(self, x, g):
         """Return the kernel's gradient."""
+        cdef plan_t* p = &self.plan
+        if (packing := self.plan_packed()) is not None:
+            p.parts = min(ceil_div(MIN_TASKS, p.groups), p.batch * p.tiles)
+            p.parts = min(p.parts, p.batch * ceil_div(p.out_size, PART_POSITIONS))
+            shape = p.groups, p.panels, p.channels * p.taps, p.width
+            total = self.sum_planned_parts(x, g, shape, 1)
+            return packing.unpacked(total).reshape(self.w_shape)
         if self.plan_direct():
             # Zeros between the gradient's rows meet the input, so an infinity can spread too far.
-            total = self.sum_planned_parts(x, g)
+            total = self.sum_in_blocks(x, g)
             if np.isfinite(total).all():
                 return total
         self.plan_gemm()
-        return self.sum_planned_parts(x, g)
+        return self.sum_in_blocks(x, g)
 
-    cdef sum_planned_parts(self, x, g):
+    cdef sum_in_blocks(self, x, g):
         cdef plan_t* p = &self.plan
         p.parts = min(ceil_div(MIN_TASKS, p.groups * p.blocks), p.batch * p.tiles)
-        parts = allocate((p.parts, *self.w_shape), self.dtype)
-        self.run(x, parts, g, p.parts * p.groups * p.blocks)
+        return self.sum_planned_parts(x, g, self.w_shape, p.blocks)
+
+    cdef sum_planned_parts(self, x, g, shape, ptrdiff_t blocks):
+        cdef plan_t* p = &self.plan
+        parts = allocate((p.parts, *shape), self.dtype)
+        self.run(x, parts, g, p.parts * p.groups * blocks)
         if p.parts == 1:
             return parts[0]
         with np.errstate(all="ignore"):
@@ -292,7 +260,7 @@ cdef class _Job:
         columns = min(max(columns, MIN_COLUMNS), MAX_COLUMNS)
         # Blocks can't be thinner than a channel, so a very large kernel needs narrow tiles.
         columns = min(columns, max(BLOCK_BYTES // (p.taps * self.itemsize), 16))
-        p.direct = False
+        p.route = BY_GEMM
         p.tile_rows = even_piece(rows, columns // p.out[2])
         p.tile_width = min(round_up(even_piece(p.out[2], columns), 16), p.out[2])
         p.tiles = ceil_div(rows, p.tile_rows) * ceil_div(p.out[2], p.tile_width)
@@ -304,6 +272,32 @@ cdef class _Job:
             p.block_channels = min(p.block_channels, ceil_div(p.channels, blocks))
         p.blocks = ceil_div(p.channels, p.block_channels)
         self.scratch_size = 0 if p.pointwise else p.block_channels * per_channel
+
+    cdef plan_packed(self):
+        """Plan for packed weights and return their `Packing`, or None if that doesn't suit."""
+        cdef plan_t* p = &self.plan
+        if p.pointwise or not vector_bytes:
+            return None
+        slides = tuple([
+            Slide(p.size[i], p.kernel[i], p.out[i], p.stride[i], p.dilation[i], p.before[i])
+            for i in range(3)
+        ])
+        given = slides, p.batch, p.channels, p.filters, self.itemsize, vector_bytes
+        if (plan := packing_for(p.kind == INPUT_GRADIENT, *given)) is None:
+            return None
+        p.route, p.vector_bytes, p.width, p.panels = PACKED, vector_bytes, plan.width, plan.panels
+        for i, axis in enumerate(plan.axes):
+            p.box[i], p.boxes[i], p.frame[i], p.step[i], p.spread[i], p.origin[i] = axis
+        p.tiles, p.phases = p.boxes[0] * p.boxes[1] * p.boxes[2], len(plan.starts) - 1
+        p.positions = p.box[0] * p.box[1] * p.box[2] * p.phases
+        p.block_channels, p.blocks, p.region = plan.block, plan.blocks, plan.region
+        self.tap_table = plan
+        p.tap_offset = <ptrdiff_t*>cnp.PyArray_DATA(plan.offsets)
+        p.phase_start = <ptrdiff_t*>cnp.PyArray_DATA(plan.starts)
+        p.table_size = max(p.positions, p.block_channels * p.taps) + PRODUCT_ROWS
+        self.scratch_size = p.block_channels * p.region + p.panels * p.positions * p.width
+        self.scratch_size += 3 * p.table_size * sizeof(ptrdiff_t) // self.itemsize
+        return plan
 
     cdef bint plan_direct(self) except -1:
         """Plan for the direct kernels, or return False if they don't suit the shapes."""
@@ -334,7 +328,7 @@ cdef class _Job:
         if volume(p.stride) > 4 * p.taps or volume(p.frame) > 4 * volume(p.box) + chunk:
             return False
 
-        p.direct, p.blocks = True, 1
+        p.route, p.blocks = DIRECT, 1
         p.phases = p.stride[0] * p.stride[1] * p.stride[2]
         p.span = ((p.box[0] - 1) * p.frame[1] + p.box[1] - 1) * p.frame[2] + p.box[2]
         p.region = round_up(p.frame[0] * p.frame[1] * p.frame[2] + chunk, chunk // 4)
@@ -375,7 +369,7 @@ cdef class _Job:
         scratch += -<size_t>scratch % <size_t>CACHE_LINE
         p.x, p.w, p.y = cnp.PyArray_DATA(x), cnp.PyArray_DATA(w), cnp.PyArray_DATA(y)
         p.gemm = <void*>sgemm if single else <void*>dgemm
-        if p.direct:
+        if p.route != BY_GEMM:
             run_tasks(p, single, tasks, threads, scratch, pitch)
         else:
             # With one thread here too: BLAS's own threads would change the rounding.

@@ -177,13 +177,12 @@ static void TYPED(kernel_gradient_gemm)(const plan_t *p, ptrdiff_t task, REAL *s
    also compute the halo's columns, and run on to the end of a chunk; those results are dropped. */
 
 /* Moves `count` elements along each axis between a frame and plane[origin + index * step]. Those
-   outside the plane are skipped, and GATHER leaves zeros everywhere else in the frame. */
+   outside the plane are skipped. */
 static void TYPED(move_box)(const plan_t *p, int mode, REAL *frame, const ptrdiff_t *count,
                             REAL *plane, const ptrdiff_t *shape, const ptrdiff_t *origin,
                             const ptrdiff_t *step) {
     range_t range[3];
     ptrdiff_t in_frame = 0, in_plane = 0;
-    if (mode == GATHER) TYPED(clear)(frame, p->region);
     EACH(axis, 3) {
         range[axis] = inside(origin[axis], step[axis], count[axis], shape[axis]);
         if (!range[axis].count) return;
@@ -196,14 +195,22 @@ static void TYPED(move_box)(const plan_t *p, int mode, REAL *frame, const ptrdif
                          step[2], range[1].count, range[2].count);
 }
 
+/* Gathers a box, with zeros everywhere else in the frame. */
+INLINE void TYPED(fill_frame)(const plan_t *p, REAL *frame, const ptrdiff_t *count, REAL *plane,
+                              const ptrdiff_t *shape, const ptrdiff_t *origin,
+                              const ptrdiff_t *step) {
+    TYPED(clear)(frame, p->region);
+    TYPED(move_box)(p, GATHER, frame, count, plane, shape, origin, step);
+}
+
 static void TYPED(gather_phases)(const plan_t *p, REAL *frames, ptrdiff_t stack,
                                  const ptrdiff_t *corner) {
     ptrdiff_t origin[3];
     EACH(phase, p->phases) {
         if (p->phase_start[phase] == p->phase_start[phase + 1]) continue;
         phase_origin(p, corner, phase, origin);
-        TYPED(move_box)(p, GATHER, frames + phase * p->region, p->frame,
-                        (REAL *)p->x + stack * p->in_size, p->in, origin, p->stride);
+        TYPED(fill_frame)(p, frames + phase * p->region, p->frame,
+                          (REAL *)p->x + stack * p->in_size, p->in, origin, p->stride);
     }
 }
 
@@ -303,7 +310,7 @@ static void TYPED(input_gradient_direct)(const plan_t *p, ptrdiff_t task, REAL *
     EACH(filter, p->filters) {
         REAL *w = (REAL *)p->w + (stack % p->groups * p->filters + filter) * p->taps;
         REAL *y = (REAL *)p->y + (stack * p->filters + filter) * p->out_size;
-        TYPED(move_box)(p, GATHER, frame, p->frame, y, p->out, halo_corner, UNIT_STEP);
+        TYPED(fill_frame)(p, frame, p->frame, y, p->out, halo_corner, UNIT_STEP);
         EACH(phase, p->phases) {
             ptrdiff_t first = p->phase_start[phase];
             TYPED(correlate)(scratch, frame, p->span, w, p->tap_index + first,
@@ -328,7 +335,7 @@ static void TYPED(kernel_gradient_direct)(const plan_t *p, ptrdiff_t task, REAL 
         TYPED(gather_phases)(p, frames, stack, corner);
         EACH(filter, p->filters) {
             REAL *y = (REAL *)p->y + (stack * p->filters + filter) * p->out_size;
-            TYPED(move_box)(p, GATHER, scratch, p->box, y, p->out, corner, UNIT_STEP);
+            TYPED(fill_frame)(p, scratch, p->box, y, p->out, corner, UNIT_STEP);
             const REAL *next[2] = {TYPED(upcoming)(p, p->x, stack + p->groups, p->in_size),
                                    TYPED(upcoming)(p, y, p->groups * p->filters, p->out_size)};
             EACH(t, p->taps)
@@ -338,13 +345,19 @@ static void TYPED(kernel_gradient_direct)(const plan_t *p, ptrdiff_t task, REAL 
     }
 }
 
+#ifdef HAS_PACKED_ROUTE
+#include "conv_packed.h"
+#endif
+
 static void TYPED(run_task)(const plan_t *p, ptrdiff_t task, void *scratch) {
-    static void (*const tasks[3][2])(const plan_t *, ptrdiff_t, REAL *) = {
-        {TYPED(forward_gemm), TYPED(forward_direct)},
-        {TYPED(input_gradient_gemm), TYPED(input_gradient_direct)},
-        {TYPED(kernel_gradient_gemm), TYPED(kernel_gradient_direct)},
+    static void (*const tasks[3][3])(const plan_t *, ptrdiff_t, REAL *) = {
+        {TYPED(forward_gemm), TYPED(input_gradient_gemm), TYPED(kernel_gradient_gemm)},
+        {TYPED(forward_direct), TYPED(input_gradient_direct), TYPED(kernel_gradient_direct)},
+#ifdef HAS_PACKED_ROUTE
+        {TYPED(slide_packed), TYPED(slide_packed), TYPED(kernel_gradient_packed)},
+#endif
     };
-    tasks[p->kind][p->direct](p, task, (REAL *)scratch);
+    tasks[p->route][p->kind](p, task, (REAL *)scratch);
 }
 
 #undef CHUNK

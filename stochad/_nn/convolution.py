@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from stochad._core import Traced, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError
 from stochad._kernels import conv as kernels
+from stochad._kernels.conv_shapes import output_shape
 from stochad._nn.arguments import Call, Padding, PerAxis, floats, padded
 from stochad._ops.base import Array, Out, Shape, cast
 from stochad._ops.convolution import Geometry, convolve, input_gradient, kernel_gradient
@@ -284,7 +285,7 @@ class Plan:
                 raise call.error(f"an empty axis has nothing to pad with in the mode {mode!r}")
             x, pairs = (*x[:2], *padded(self.space, pairs)), ((0, 0),) * call.rank
         self.geometry = Geometry(steps, pairs, call.per_axis("dilation", dilation), groups)
-        self.input, self.output = x, tuple(kernels.output_shape(x, w, *self.geometry))
+        self.input, self.output = x, tuple(output_shape(x, w, *self.geometry))
 
     def pad(self, x: ArrayLike) -> Array:
         if self.border is None:

@@ -14,8 +14,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import stochad as sa
 from stochad._errors import InvalidTypeError, InvalidValueError
-from stochad._kernels import conv
+from stochad._kernels import conv, conv_packing
 from stochad._kernels.blas import one_thread
+from stochad._kernels.conv_shapes import output_shape
 
 
 def case(x_shape, w_shape, stride=1, padding=0, dilation=1, groups=1):
@@ -37,17 +38,21 @@ LARGE = {
     "depthwise signal": case((1, 1, 30_000), (1, 1, 7), stride=3, padding=4, dilation=2),
     "depthwise volume": case((1, 2, 30, 31, 32), (2, 1, 3, 2, 3), padding=1, groups=2),
     "depthwise wide": case((1, 1, 5, 3000), (2, 1, 3, 3), padding=1),
+    "panels and blocks": case((2, 67, 19, 23), (75, 67, 3, 3), padding=1),
+    "packed phases": case((1, 40, 61, 45), (36, 20, 3, 4), stride=2, padding=2, groups=2),
+    "packed signal": case((3, 33, 1500), (64, 33, 5), stride=3, padding=7, dilation=2),
+    "packed volume": case((1, 18, 9, 30, 41), (17, 18, 2, 3, 1), stride=2, padding=1),
     "long kernel": case((1, 1, 7100), (1, 1, 7000)),
 }
+COUNTS = st.sampled_from([1, 2, 1, 3, 1, 5, 2, 1, 3, 2, 0])
 large_cases = pytest.mark.parametrize("shapes", LARGE.values(), ids=LARGE)
 dtypes = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
 
 @st.composite
-def cases(draw):
+def cases(draw, widths=COUNTS):
     axes = draw(st.integers(1, 3))
-    counts = st.sampled_from([1, 2, 1, 3, 1, 5, 2, 1, 3, 2, 0])
-    batch, channels, filters = draw(counts), draw(counts), draw(counts)
+    batch, channels, filters = draw(COUNTS), draw(widths), draw(widths)
     groups = draw(st.integers(1, 3))
     steps, pads = st.sampled_from([1, 1, 2, 3]), st.sampled_from([0, 1, 0, 2, 6])
     kernel = [draw(st.integers(1, 3)) for _ in range(axes)]
@@ -66,7 +71,7 @@ def arrays(shapes, dtype=np.float64, whole=True):
     rng = np.random.default_rng(0)
     return [
         (rng.integers(-4, 5, shape) if whole else rng.normal(size=shape)).astype(dtype)
-        for shape in (x_shape, w_shape, conv.output_shape(x_shape, w_shape, *options))
+        for shape in (x_shape, w_shape, output_shape(x_shape, w_shape, *options))
     ]
 
 
@@ -121,9 +126,23 @@ def test_every_option_matches_the_reference(shapes, dtype):
     check(*arrays(shapes, dtype), shapes[2])
 
 
+@pytest.mark.parametrize("vector_bytes", [x for x in (32, 64) if x <= conv.vector_bytes])
+@settings(max_examples=120)
+@given(cases(st.sampled_from([5, 9, 16, 19, 35])), st.sampled_from([np.float32, np.float64]))
+def test_packed_weights_match_the_reference(vector_bytes, shapes, dtype):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(conv, "vector_bytes", vector_bytes)
+        patch.setattr(conv, "packing_for", conv_packing.packing_for.__wrapped__)
+        for name, small in {"FEWEST_POSITIONS": 0, "SUM_BYTES": 0, "BLOCK_TERMS": 30}.items():
+            patch.setattr(conv_packing, name, small)
+        check(*arrays(shapes, dtype), shapes[2])
+
+
 @dtypes
 @large_cases
-def test_problems_of_many_tiles_match_the_reference(shapes, dtype):
+@pytest.mark.parametrize("vector_bytes", sorted({0, conv.vector_bytes}))
+def test_problems_of_many_tiles_match_the_reference(shapes, dtype, vector_bytes, monkeypatch):
+    monkeypatch.setattr(conv, "vector_bytes", vector_bytes)
     check(*arrays(shapes, dtype), shapes[2])
 
 
@@ -145,10 +164,10 @@ def test_threads_do_not_change_a_bit(shapes, dtype):
         assert len(results) == 1
 
 
-@pytest.mark.parametrize("groups", [1, 2])
+@pytest.mark.parametrize(("channels", "groups"), [(2, 1), (2, 2), (37, 1)])
 @pytest.mark.parametrize("operand", range(3))
-def test_an_infinity_reaches_only_what_depends_on_it(operand, groups):
-    shapes = case((2, 2, 9, 9), (2, 2 // groups, 3, 3), padding=1, groups=groups)
+def test_an_infinity_reaches_only_what_depends_on_it(operand, channels, groups):
+    shapes = case((4, channels, 9, 9), (channels, channels // groups, 3, 3), 1, 1, 1, groups)
     operands = [np.abs(a) + 1 for a in arrays(shapes)]
     operands[operand][0, 0, 2, 0] = np.inf
     check(*operands, shapes[2])
