@@ -9,13 +9,15 @@ validation:
 nav:
   - Home: index.md
   - Guide:
+      - The ideas, and a glossary: concepts.md
       - Writing a simulator: simulators.md
       - Calibration and sensitivities: calibration.md
       - PyTorch and JAX: layers.md
       - Other libraries: libraries.md
       - The compiler: compiler.md
       - When to trust a result: trust.md
-      - Modes and methods: modes.md
+      - Options of an estimate: modes.md
+      - Gradients, Variables and graphs: graphs.md
       - Primitives and distributions: primitives.md
       - Neural networks: networks.md
       - Optimization and clusters: optimization.md
