@@ -15,6 +15,7 @@ nav:
       - PyTorch and JAX: layers.md
       - Other libraries: libraries.md
       - The compiler: compiler.md
+      - On a GPU: gpu.md
       - When to trust a result: trust.md
       - Options of an estimate: modes.md
       - Gradients, Variables and graphs: graphs.md

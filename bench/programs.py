@@ -99,7 +99,7 @@ class Workload(NamedTuple):
     p: float
     derivative: float  # exact, unless `error` is set
     samples: int
-    julia: Cost  # as recorded for StochasticAD.jl 0.1.26: pruned backend, one thread
+    julia: Cost  # recorded for StochasticAD.jl 0.1.26: pruned, one thread, `propagate` if faster
     target: Cost
     error: float = 0.0  # the standard error of a derivative that was found by simulation
 
@@ -107,13 +107,13 @@ class Workload(NamedTuple):
 WORKLOADS = {
     w.program.__name__: w
     for w in [
-        Workload(toy, 0.6, 47.76, 1_000_000, Cost(425, 2.3), Cost(450, 0.12)),
-        Workload(coin_loss, 0.3, 0.05009538, 4000, Cost(5e-3, 7.2), Cost(2e-5, 0.65)),
-        Workload(coin_model, 0.3, 15.36878, 20_000, Cost(1e4, 3.2), Cost(30, 0.75)),
-        Workload(walk, 200.0, 15.13490, 50_000, Cost(42, 0.28), Cost(4, 0.06)),
-        Workload(queue, 0.4, 21.36224, 20_000, Cost(1030, 0.081), Cost(300, 0.015)),
-        Workload(sir, 0.2, 7011.746, 20_000, Cost(3e8, 1.6), Cost(5e6, 0.4)),
-        Workload(agents, 0.3, 7899.105, 1000, Cost(4e8, 10), Cost(3e7, 0.7)),
-        Workload(life, 0.5, 153.5, 4000, Cost(2.1e6, 2.6), Cost(7e5, 0.5), 0.9),
+        Workload(toy, 0.6, 47.76, 1_000_000, Cost(426, 2.4), Cost(450, 0.12)),
+        Workload(coin_loss, 0.3, 0.05009538, 4000, Cost(5e-3, 8.3), Cost(2e-5, 0.65)),
+        Workload(coin_model, 0.3, 15.36878, 20_000, Cost(1e4, 5.6), Cost(30, 0.75)),
+        Workload(walk, 200.0, 15.13490, 50_000, Cost(42, 0.32), Cost(4, 0.06)),
+        Workload(queue, 0.4, 21.36224, 20_000, Cost(1180, 0.06), Cost(300, 0.015)),
+        Workload(sir, 0.2, 7011.746, 20_000, Cost(2.2e8, 1.7), Cost(5e6, 0.4)),
+        Workload(agents, 0.3, 7899.105, 1000, Cost(4.1e8, 5.5), Cost(3e7, 0.7)),
+        Workload(life, 0.5, 153.5, 4000, Cost(4.2e6, 0.15), Cost(7e5, 0.5), 0.9),
     ]
 }

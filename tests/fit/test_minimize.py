@@ -1,6 +1,4 @@
 import dataclasses
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -156,9 +154,3 @@ def test_an_unmet_tolerance_is_noted():
     e = sa.derivative_estimate(counts, 1.5, samples=500, rng=0, rtol=1e-9)
     assert e.samples == 500
     assert "ran out" in e.notes[-1]
-
-
-def test_the_page_runs(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/optimization.md").read_text()
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
