@@ -24,5 +24,3 @@ cdef class TripleArray(Forward):
 
 
 cpdef Forward triple(Trace trace, value, tangent=*, jumps=*, bint noisy=*)
-cdef bint is_moving(x) noexcept
-cdef bint as_dual(Forward owner, x, double* value, double* tangent) except -1

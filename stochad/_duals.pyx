@@ -2,7 +2,7 @@
 
 from libc.math cimport isfinite
 
-from stochad._core cimport Trace, Traced, as_number, compare, current, decided, is_python, read_only
+from stochad._core cimport Trace, Traced, as_number, compare, current, decided, read_only
 from stochad._kernels cimport elementwise as kernel
 
 import numpy as np
@@ -38,15 +38,6 @@ cdef class Forward(Traced):
         cdef double a = 0, b = 0, da = 0, db = 0
         cdef bint numbers = True, moves = False, noisy = False
         cdef kernel.Local local
-        if code >= kernel.LESS:
-            # A lone uniform, which the scalar draws make, compares itself with a plain dual.
-            if is_uniform(x) and as_dual(self, y, &b, &db):
-                slope, weak = db if is_moving(y) else None, weak and is_python(y)
-                return (<Forward>x)._uniform.compare(code, b, slope, False, weak)
-            if is_uniform(y) and as_dual(self, x, &a, &da):
-                slope, weak = da if is_moving(x) else None, weak and is_python(x)
-                return (<Forward>y)._uniform.compare(code, a, slope, True, weak)
-            a = b = da = db = 0
         if isinstance(x, Traced):
             if not fusable(self, x):
                 return None
@@ -146,23 +137,8 @@ cdef inline bint fusable(Forward owner, x) noexcept:
     )
 
 
-cdef inline bint is_uniform(x) noexcept:
-    return type(x) is TripleArray and (<Forward>x)._uniform is not None
-
-
-cdef bint is_moving(x) noexcept:
+cdef inline bint is_moving(x) noexcept:
     return isinstance(x, Forward) and (<Forward>x).has_tangent
-
-
-cdef bint as_dual(Forward owner, x, double* value, double* tangent) except -1:
-    """Read a plain number, or a scalar of the owner's trace that has no jumps."""
-    cdef bint weak = False
-    if not isinstance(x, Traced):
-        return as_number(x, value, &weak)
-    if not ((<Traced>x).is_number and fusable(owner, x)):
-        return False
-    value[0], tangent[0] = (<Forward>x).number, (<Forward>x).tangent_number
-    return True
 
 
 cdef inline Forward fill(Forward out, Trace trace, value, tangent, jumps, bint noisy):

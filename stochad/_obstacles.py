@@ -149,7 +149,7 @@ class ScoreUndefined(Obstacle):
 
 
 class ForwardIsCheaper(Obstacle):
-    """A reverse run found many outputs, or nothing but scalars."""
+    """A reverse run found many outputs."""
 
 
 class Endless(Obstacle):

@@ -9,7 +9,7 @@ from stochad._estimate.driver.survey import Survey
 from stochad._estimate.engines import ENGINES
 from stochad._estimate.estimators import ESTIMATORS
 from stochad._estimate.interfaces import Job
-from stochad._estimate.plan import Plan, tuned
+from stochad._estimate.plan import Plan
 from stochad._estimate.planner import Planner
 from stochad._estimate.problem import Problem
 from stochad._obstacles import Obstacle
@@ -48,9 +48,8 @@ def exact_means(
 ):
     """Integrate over all of a sample's uniforms, for the cost of `most` runs of one sample.
 
-    `plan` holds fields of the first `Plan`. Unless it names `escapes`, the plan is tuned as the
-    driver would after a first sample. With `hats`, the score function has its state's controls. Its
-    quick path can't be steered, and `tests/quick` holds it to the same rows as this one.
+    `plan` holds fields of the first `Plan`. With `hats`, the score function has its state's
+    controls. Its quick path can't be steered, and `tests/quick` holds it to the same rows as this.
     """
     problem = Problem.checked(program, p, (), direction, alternatives, control)
     first = {"mode": "forward", "method": "triple", "engine": "batched", "batch_size": 1} | plan
@@ -59,8 +58,6 @@ def exact_means(
     with steering.installed():
         while isinstance(found := _integrate(problem, planner, steering, most), Obstacle):
             planner.replan(found)
-            if "escapes" not in plan:
-                planner.adopt(tuned(planner.plan, 1))
     return found
 
 

@@ -12,27 +12,13 @@ import numpy as np
 
 from stochad import _errors
 from stochad._core import primal, shape_of
-from stochad._duals import triple
-from stochad._estimate.engines import single
-from stochad._estimate.run import ScalarGenerator
 from stochad._kernels.jumps import Table
 from stochad._modes.triple import TripleTrace
 from stochad._noise import narrowing
 from stochad._noise.trace import NoiseTrace
 from stochad._random import comparisons, source
-from stochad._random.scalar import ScalarDraws, ScalarPolicy, ScalarStream
 
-WORD = 1 << 64
 GOLDEN = 0x9E3779B97F4A7C15
-UNMIX = pow(0x94D049BB133111EB, -1, WORD), pow(0xBF58476D1CE4E5B9, -1, WORD)
-
-
-def key_for(u, counter):
-    """Return a key whose uniform at `counter` is u, by undoing `hash_at` in simd.h."""
-    z = int(u * 2**52) << 12
-    z = (z ^ z >> 31 ^ z >> 62) * UNMIX[0] % WORD
-    z = (z ^ z >> 27 ^ z >> 54) * UNMIX[1] % WORD
-    return ((z ^ z >> 30 ^ z >> 60) - (counter + 1) * GOLDEN) % WORD
 
 
 def padded(x, ndim):
@@ -60,7 +46,7 @@ class Steering:
 
     @contextlib.contextmanager
     def installed(self):
-        draw, toss, new_run = TripleTrace.draw, comparisons._toss, single.Sample.new_run
+        draw, toss = TripleTrace.draw, comparisons._toss
         follow, narrow = NoiseTrace.draw, narrowing.narrow
 
         def uniforms(_keys, number, size):
@@ -102,13 +88,6 @@ class Steering:
             self.boxes.settle(form.root.name, len(form.root.status), cuts_below)
             narrow(form, cuts, nearby)
 
-        def steered_run(sample, scalars=ScalarPolicy.GENERAL_PATH, **options):
-            run = new_run(sample, scalars, **options)
-            if run.scalars:
-                run.scalars = SteeredStream(self, run.trace, run.scalars, scalars)
-                run.rng = SteeredGenerator(run.rng._source, run.scalars)
-            return run
-
         with (
             # A draw's site is its place in the program, and not here.
             mock.patch.object(_errors, "LIBRARY_FOLDERS", (*_errors.LIBRARY_FOLDERS, __file__)),
@@ -118,7 +97,6 @@ class Steering:
             mock.patch.object(comparisons, "_toss", steered_toss),
             mock.patch.object(NoiseTrace, "draw", named_noise),
             mock.patch.object(narrowing, "narrow", steered_narrow),
-            mock.patch.object(single.Sample, "new_run", steered_run),
             mock.patch("stochad._modes.triple.Table", SteeredTable),
             mock.patch.object(SteeredTable, "steering", self),
         ):
@@ -155,16 +133,14 @@ class SteeredTable(Table):
         return ids, changes
 
 
-class Proxy:
-    def __getattr__(self, name):
-        return getattr(self.real, name)
-
-
-class SteeredFamily(Proxy):
-    """Settles one draw of the general path: as it is, under each jump, and at its birth."""
+class SteeredFamily:
+    """Settles one draw: as it is, under each jump, and at its birth."""
 
     def __init__(self, steering, trace, family, number):
         self.steering, self.trace, self.real, self.number = steering, trace, family, number
+
+    def __getattr__(self, name):
+        return getattr(self.real, name)
 
     def _settle(self, shape, choose):
         if isinstance(self.number, tuple):  # A coin is drawn from one less the program's uniform.
@@ -197,97 +173,3 @@ class SteeredFamily(Proxy):
 
     def proposal(self, *args):
         return self._born(self.real.proposal, *args)
-
-
-class GeneralPath:
-    """Stands where `Generator` would, to show that the compiled path has passed a draw on."""
-
-    def binomial(self, *_):
-        return None
-
-    bernoulli = poisson = random = binomial
-
-
-class Rehearsal(ScalarDraws, GeneralPath):
-    def __init__(self, stream):
-        self._use(stream)
-
-
-class SteeredStream(Proxy):
-    """Settles the compiled scalar draws, by making each on a stream that is then thrown away."""
-
-    def __init__(self, steering, trace, stream, policy):
-        self.steering, self.real = steering, stream
-        self.settings = triple(trace, 0.0), 0, 0, trace.coins, policy
-
-    def rehearse(self, act, u, spare=0.5):
-        """Return what `act` draws from these uniforms, and the step of its jump."""
-        stream = ScalarStream(*self.settings)
-        stream.births = self.real.births
-        aim(stream, u, spare)
-        x = act(Rehearsal(stream))
-        return -1 if x is None else int(x), sum(step for _, step, _ in stream.choose(1))
-
-    def prepare(self, act):
-        """Settle the next draw and its birth, and make the real stream follow."""
-        steering, draw = self.steering, ("draw", self.real.draws + 1)
-        spare = "scalar spare", self.real.births + 1
-        steering.settle(draw, (), lambda u: self.rehearse(act, u)[0])
-        u = steering.uniforms(draw, ())
-        steering.settle(spare, (), lambda v: self.rehearse(act, u, v)[1])
-        aim(self.real, u, steering.uniforms(spare, ()))
-
-    def choose(self, limit):
-        def chosen(u):
-            self.real.spare_key = key_for(u, 0)
-            return self.real.choose(limit)
-
-        name = "scalar spare", 0
-        self.steering.settle(name, (), lambda u: hash(str(chosen(u))))
-        return chosen(self.steering.uniforms(name, ()))
-
-
-def aim(stream, u, spare):
-    stream.key, stream.spare_key = key_for(u, stream.draws), key_for(spare, stream.births + 1)
-
-
-class SteeredGenerator(ScalarGenerator):
-    def __init__(self, source, stream):
-        super().__init__(source)
-        self.steered = stream
-
-    def bernoulli(self, p, size=None):
-        self.steered.prepare(lambda rng: rng.bernoulli(p, size))
-        return super().bernoulli(p, size)
-
-    def binomial(self, n, p, size=None):
-        self.steered.prepare(lambda rng: rng.binomial(n, p, size))
-        return super().binomial(n, p, size)
-
-    def poisson(self, lam, size=None):
-        self.steered.prepare(lambda rng: rng.poisson(lam, size))
-        return super().poisson(lam, size)
-
-    def random(self, size=None):
-        if size is not None:
-            return super().random(size)
-        stream = self.steered
-        aim(stream.real, stream.steering.uniforms(("draw", stream.draws + 1), ()), 0.5)
-        u = super().random()
-        u._uniform = SteeredUniform(stream, u._uniform)
-        return u
-
-
-class SteeredUniform(Proxy):
-    """Settles the compiled comparison of a lone uniform."""
-
-    def __init__(self, stream, tag):
-        self.stream, self.real, self.number = stream, tag, stream.draws
-
-    def compare(self, *args):
-        def act(rng):
-            return rng.random()._uniform.compare(*args)
-
-        stream = self.stream
-        stream.steering.settle(("draw", self.number), (), lambda u: stream.rehearse(act, u)[0])
-        return self.real.compare(*args)

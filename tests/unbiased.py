@@ -24,7 +24,6 @@ WAYS = {
     "forward, all alternatives": {"alternatives": None},
     "forward, no control": {"control": False},
     "forward, alone": {"engine": "single", "escapes": "on_demand"},
-    "forward, alone on the general path": {"engine": "single", "escapes": "general"},
     "reverse": {"mode": "reverse"},
     "reverse, 2 alternatives": {"mode": "reverse", "alternatives": 2},
     "reverse, all alternatives": {"mode": "reverse", "alternatives": None},

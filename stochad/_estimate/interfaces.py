@@ -13,7 +13,6 @@ from stochad._estimate.rows import Rows
 from stochad._estimate.run import Meter, Run
 from stochad._estimate.tails import Doubts
 from stochad._obstacles import Obstacle
-from stochad._random.scalar import ScalarPolicy
 from stochad._types import Floats
 
 
@@ -63,12 +62,10 @@ class Runner(Protocol):
     def batched(self) -> bool:
         """Whether a run's arrays have a first axis over the samples."""
 
-    def new_run(self, scalars: ScalarPolicy | None = ..., *, keeps_jumps: bool = False) -> Run:
+    def new_run(self, *, keeps_jumps: bool = False) -> Run:
         """Set up one call of the program. Every call draws the same uniforms.
 
-        `scalars` says what becomes of a scalar draw with a tangent, where that has a quick path;
-        with None, no draw takes that path. A run that `keeps_jumps` never reuses their ids, so its
-        memory grows with its length.
+        A run that `keeps_jumps` never reuses their ids, so its memory grows with its length.
         """
 
     def alone(self, index: int) -> Runner:

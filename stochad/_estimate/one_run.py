@@ -88,7 +88,7 @@ def stochastic_triple(
 
 
 def _with_replays(problem: Problem, key: int) -> object:
-    planner = Planner(dataclasses.replace(PLAN, escapes="general"))
+    planner = Planner(dataclasses.replace(PLAN, escapes="on_demand"))
     while True:
         sample = Sample(Job(problem, planner.plan, planner.passes), key, 0)
         run = sample.new_run()

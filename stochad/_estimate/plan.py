@@ -32,9 +32,8 @@ class Plan:
     #: The samples in a batch. Until a batch has shown what suits the program, `trial_size` serves.
     batch_size: int | None = None
     trial_size: int = 1
-    #: When jumps leave the arrays for a replay: never so far; when Python needs a plain value;
-    #: at birth, for scalar draws; or when needed, with scalar draws treated as any other.
-    escapes: Literal["never", "on_demand", "at_birth", "general"] = "never"
+    #: When jumps leave the arrays for a replay: never so far, or when Python needs a plain value.
+    escapes: Literal["never", "on_demand"] = "never"
     #: What `rng.random() < p` is: a Bernoulli draw, or a threshold on noise.
     uniforms: Literal["coins", "noise"] = "coins"
     #: Whether a scalar draw is a Python number, as from NumPy's generator, or has NumPy's methods
@@ -132,8 +131,6 @@ def next_plan(plan: Plan, obstacle: obstacles.Obstacle) -> Transition | None:
         case obstacles.JumpEscapes() if plan.escapes == "never":
             reason = "the repeated run prunes exactly as before"
             return Transition(replace(plan, escapes="on_demand"), reason)
-        case obstacles.EditMeetsEscape() if (plan.escapes, plan.mode) == ("at_birth", "forward"):
-            return Transition(replace(plan, escapes="general"))
         case obstacles.UniformReused() if plan.uniforms == "coins":
             return Transition(replace(plan, uniforms="noise"))
         case obstacles.QuickRunFails() if plan.quick:
@@ -194,6 +191,4 @@ def tuned(plan: Plan, preferred_size: int) -> Plan:
     """Return the plan for the samples after these. It changes their cost, and not their law."""
     if plan.batched and plan.batch_size is None:
         return replace(plan, batch_size=preferred_size)
-    if not plan.batched and plan.escapes == "on_demand":
-        return replace(plan, escapes="at_birth")
     return plan

@@ -36,7 +36,6 @@ from stochad._quick.draws import QuickDraws, Stream
 from stochad._random.continuous import UNIT, Scored, Uniform
 from stochad._random.generator import Generator
 from stochad._random.lending import LendingGenerator, borrower
-from stochad._random.scalar import ScalarDraws, ScalarStream
 from stochad._random.source import Source
 from stochad._trees import Structure
 from stochad._types import Plain, Reals, Tangents
@@ -67,7 +66,7 @@ def _twin(source: Copied) -> Copied:
 class CountedSource(Source):
     """Counts its draws together with the scalar ones, which take a quick path."""
 
-    scalars: ScalarStream | Stream
+    scalars: Stream
 
     @property
     def draws(self) -> int:
@@ -84,24 +83,14 @@ class CountedSource(Source):
         return twin
 
 
-class ScalarGenerator(ScalarDraws, Generator):
-    def __init__(self, source: CountedSource) -> None:
-        self._source = source
-        assert isinstance(source.scalars, ScalarStream)
-        self._use(source.scalars)
-
-
 class QuickGenerator(QuickDraws, Generator):
     def __init__(self, source: CountedSource, book: Book | None = None) -> None:
         self._source = source
-        assert isinstance(source.scalars, Stream)
         self._use(source.scalars, book)
 
 
 class PlainSource(CountedSource):
     """The stream of one sample, for a run on plain values. `nudge` multiplies its uniforms."""
-
-    scalars: Stream
 
     def __init__(self, key: int, sample: int, nudge: float = 1) -> None:
         self.scalars, self.nudge = Stream(key, sample, nudge), nudge
@@ -196,9 +185,9 @@ class Meter:
     bulk: float = 0
     could_absorb: bool = False
 
-    def add(self, trace: TripleTrace, scalar_draws: int) -> None:
+    def add(self, trace: TripleTrace) -> None:
         self.overhead += CALL_WORK + trace.overhead
-        self.bulk += trace.bulk + DRAW_WORK * scalar_draws
+        self.bulk += trace.bulk
         self.could_absorb |= trace.could_absorb
 
 
@@ -211,7 +200,6 @@ class Run:
     rng: Generator
     meter: Meter
     samples: BatchTrace | None = None  # maps the program over a batch
-    scalars: ScalarStream | None = None  # makes scalar draws on a quick path
 
     def call(self, rule: DrawRule, tangents: Tangents, evaluate: Evaluate | None = None) -> Output:
         """Run the program at the problem's parameters. `evaluate` may wrap it in another trace."""
@@ -225,7 +213,7 @@ class Run:
             if trace.python_numbers and not isinstance(error, StochadError):
                 NeedsNumpyScalars(line_of(error), error=type(error).__name__).throw()
             raise
-        self.meter.add(trace, source.draws if self.scalars else 0)
+        self.meter.add(trace)
         conclude(trace, source.draws)
         return output
 
@@ -242,8 +230,6 @@ class Run:
                     NeedsPlainDraws(line_of(error), library=library).throw()
                 raise
             finally:
-                if self.scalars:
-                    self.scalars.close()
                 if samples:
                     samples.sizing = False
             if samples is None:

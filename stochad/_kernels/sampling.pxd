@@ -1,6 +1,5 @@
 from libc.stdint cimport int64_t
 
 
-cdef double birth_one(int64_t x, double n, double p, double tangent, int* step) noexcept nogil
 cdef int64_t count_one(int family, double u, double a, double b) noexcept nogil
 cdef double successes_one(double x, double r, double p, bint weight) noexcept nogil

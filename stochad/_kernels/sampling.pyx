@@ -145,18 +145,6 @@ cdef double successes_one(double x, double r, double p, bint weight) noexcept no
     return c_successes_weight(x, r, p) if weight else c_successes_score(x, r, p)
 
 
-cdef double birth_one(int64_t x, double n, double p, double tangent, int* step) noexcept nogil:
-    """Return the weight of one `trial_birth`, and store its step."""
-    cdef double side = 0, weight = 0, drift = 0
-    cdef void* inputs[4]
-    cdef void* outputs[3]
-    inputs[0], inputs[1], inputs[2], inputs[3] = &x, &n, &p, &tangent
-    outputs[0], outputs[1], outputs[2] = &side, &weight, &drift
-    trial_birth_block(0, 1, inputs, outputs)
-    step[0] = <int>side
-    return weight
-
-
 def sample_keys(uint64_t key, uint64_t start, Py_ssize_t count):
     """Return the keys of `count` samples, from number `start` on."""
     if count < 0:

@@ -60,9 +60,6 @@ class Uniforms:
             self.whole.marks = np.full(math.prod(self.whole.shape), self.whole.marks, np.int8)
         self.whole.marks[self.places] = mark
 
-    def compare(self, code: int, p: float, slope: float | None, swapped: bool, weak: bool) -> None:
-        """Leave a comparison to the general path. Only the scalar draws have a fused one."""
-
 
 #: Uses uniforms up as coins. A Bernoulli draw is 1 where 1 - u < p, hence the reflection.
 consume = Edit(lambda x: 1 - x, None, name="consume")

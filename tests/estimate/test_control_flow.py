@@ -86,17 +86,15 @@ def rare_branch(p, rng):
 def test_a_sample_gives_the_same_however_it_is_run():
     """A sample that ends the batch, or first needs a replay, is no fair pick."""
 
-    def contributions(engine, escapes):
-        plan = Plan("forward", "triple", engine, batch_size=1, escapes=escapes)
+    def contributions(engine):
+        plan = Plan("forward", "triple", engine, batch_size=1, escapes="on_demand")
         job = Job(Problem.checked(rare_branch, 0.3, alternatives=99), plan, Planner(plan).passes)
         engine = ENGINES[engine](job, ESTIMATORS["triple"](job))
         return [engine.run(0, i, 1).estimates.item() for i in range(80)]
 
-    ways = [("single", escapes) for escapes in ("on_demand", "at_birth", "general")]
-    ways.append(("batched", "on_demand"))
-    found = [contributions(*way) for way in ways]
-    assert np.count_nonzero(found[0]) >= 3
-    np.testing.assert_allclose(found, [found[0]] * len(ways))
+    alone = contributions("single")
+    assert np.count_nonzero(alone) >= 3
+    np.testing.assert_allclose(contributions("batched"), alone)
 
 
 @both_modes

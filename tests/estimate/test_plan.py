@@ -55,15 +55,12 @@ TABLE = [
     (fixed("engine"), o.PlainRunDiffers(sample=3), None, REFUSE),
     ({}, TOO_LARGE, {"trial_size": 7}, KEEP),
     ({}, o.JumpEscapes(), {"escapes": "on_demand"}, KEEP),
-    ({"escapes": "at_birth"}, o.EditMeetsEscape(), {"escapes": "general"}, DISCARD),
-    ({"escapes": "at_birth", "mode": "reverse"}, o.EditMeetsEscape(), None, REFUSE),
     ({"escapes": "on_demand"}, o.EditMeetsEscape(), None, REFUSE),
-    ({"escapes": "general"}, o.EditMeetsEscape(), None, REFUSE),
     ({"escapes": "on_demand"}, o.JumpEscapes(), None, REFUSE),
     ({"uniforms": "noise"}, o.UniformReused(), None, REFUSE),
     ({}, o.UniformReused(), {"uniforms": "noise"}, DISCARD),
     ({}, THRESHOLD, {"method": "score"}, DISCARD),
-    ({"escapes": "at_birth"}, THRESHOLD, {"method": "score", "escapes": "never"}, DISCARD),
+    ({"escapes": "on_demand"}, THRESHOLD, {"method": "score", "escapes": "never"}, DISCARD),
     (fixed("method"), THRESHOLD, None, REFUSE),
     ({"method": "score"}, THRESHOLD, {"absorbs": True}, DISCARD),
     (ABSORBING, THRESHOLD, {"narrows": True}, DISCARD),
@@ -141,7 +138,6 @@ def test_tuning():
     assert tuned(AUTO, 50).samples_at_once == tuned(tuned(AUTO, 50), 9).samples_at_once == 50
     single = replace(AUTO, engine="single")
     assert tuned(single, 50) is single
-    assert tuned(replace(single, escapes="on_demand"), 50).escapes == "at_birth"
 
 
 def test_an_estimate_names_its_engine():

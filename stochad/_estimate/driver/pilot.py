@@ -17,13 +17,16 @@ from stochad._estimate.controls.basis import Basis
 from stochad._estimate.diagnostics import Notes, joined
 from stochad._estimate.driver.chunks import Chunk
 from stochad._estimate.driver.survey import Survey, probing, sized, trial, with_controls
-from stochad._estimate.estimators.reverse import SCALAR_RUN_COST
 from stochad._estimate.plan import Plan, scored
 from stochad._estimate.problem import Problem
+from stochad._estimate.surroundings import has_loops
 from stochad._types import Bools, Floats
 
 #: The fewest samples that are worth a pilot.
 FEWEST = 200
+#: Fewer get one too, down to this many, if they run one at a time and their plain runs have this
+#: much work in all. Triples would take about a hundred times as much.
+FEWEST_SLOW, SLOW_WORK = 20, 2e6
 #: The pilots' shares of those samples, and the limits on their sizes.
 ON_SCORES, ON_TRIPLES = (1 / 160, 100, 256), (1 / 160, 32, 256)
 #: Single samples on triples get no more than this share of the score function's work.
@@ -72,7 +75,7 @@ class Scores(NamedTuple):
 
 def sooner_method(problem: Problem, plan: Plan, key: int, samples: int, repeats: int = 1) -> Choice:
     """Choose for an estimate of so many samples, or for several of them."""
-    if (total := samples * repeats) < FEWEST:
+    if (total := samples * repeats) < FEWEST and not _is_slow(problem, plan, key, total):
         return Choice(plan)
     first = _scores(
         problem, replace(scored(plan), piloted=True), key, samples, _size(ON_SCORES, total)
@@ -82,8 +85,6 @@ def sooner_method(problem: Problem, plan: Plan, key: int, samples: int, repeats:
     scores = first if first.survey.chunk.plan.batched else _absorbing(first, samples)
     found = scores.survey.chunk.plan
     plan = replace(plan, engine=found.engine, scalars=found.scalars, mode=found.mode)
-    if not plan.batched and "mode" not in plan.fixed and problem.columns <= SCALAR_RUN_COST:
-        plan = replace(plan, mode="forward")
     notes, count = scores.survey.notes, _size(ON_TRIPLES, total)
     shared = tuple(note for note in notes if not note.of_the_score)
 
@@ -119,6 +120,14 @@ def sooner_method(problem: Problem, plan: Plan, key: int, samples: int, repeats:
         second = scoring(True, ()).plan
         return replace(kept, second=second, outputs=losses[1] < losses[0])
     return kept if costs[0] <= costs[1] else scoring(True, ())
+
+
+def _is_slow(problem: Problem, plan: Plan, key: int, total: int) -> bool:
+    """Say whether even a few samples would be slow on triples."""
+    if total < FEWEST_SLOW or not has_loops(problem.program):
+        return False
+    tried = trial(problem, replace(plan, method="plain", mode="forward"), key, 2)
+    return tried is not None and not tried.plan.batched and total * tried.plan.work >= SLOW_WORK
 
 
 def lead_of(triples: Chunk, scores: Scores) -> float:

@@ -18,7 +18,6 @@ from stochad._modes.triple import TripleTrace
 from stochad._obstacles import Abandoned, BatchTooLarge, Endless, NeedsPlainValue, Obstacle
 from stochad._ops.base import Array, Shape
 from stochad._random.generator import Generator
-from stochad._random.scalar import ScalarPolicy
 from stochad._types import Reals
 
 #: The elements that a batch's largest array should have: enough to hide Python's overhead, and
@@ -103,9 +102,7 @@ class Batch:
     batched: bool = True
     footprint: Footprint | None = None  # of the first run
 
-    def new_run(
-        self, scalars: ScalarPolicy | None = ScalarPolicy.GENERAL_PATH, *, keeps_jumps: bool = False
-    ) -> Run:
+    def new_run(self, *, keeps_jumps: bool = False) -> Run:
         job, footprint = self.job, Footprint(keeps_jumps)
         self.footprint = self.footprint or footprint
         trace = prepared(

@@ -63,7 +63,7 @@ def quick_rows(
     else:
         trace.bulk += book.work
         trace.could_absorb |= book.could_absorb
-        job.meter.add(trace, 0)
+        job.meter.add(trace)
         return samples.rows(), book.ledger
     finally:
         vars(trace).clear()  # The trace and its book hold each other.

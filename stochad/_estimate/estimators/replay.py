@@ -62,21 +62,13 @@ def replay(run: Run, rule: Forced) -> Output:
 def with_escaped_jumps(runner: Runner, run: Run, output: Output) -> Output:
     """Return a run's output, with the effects of the jumps that escaped from it."""
     trace, escapes, (leaves, structure) = run.trace, run.trace.escapes, output
-    if escapes is None:
+    if escapes is None or not trace.epoch:
         return output
     replays = _Replays(runner, trace, escapes, output)
-    if trace.epoch:
-        trace.settled([x._value for x in leaves], [x._jumps for x in leaves])
-        for ids in replays.chosen():
-            effects = replays.of_jumps(ids)
-            leaves = [_with_jump(trace, x, ids, d) for x, d in zip(leaves, effects, strict=True)]
-    for number, step, weight in run.scalars.choose(trace.limit) if run.scalars else ():
-        leaves = [
-            triple(
-                trace, x._value, weight * d + (0 if x._tangent is None else x._tangent), x._jumps
-            )
-            for x, d in zip(leaves, replays.of_scalar(number, step), strict=True)
-        ]
+    trace.settled([x._value for x in leaves], [x._jumps for x in leaves])
+    for ids in replays.chosen():
+        effects = replays.of_jumps(ids)
+        leaves = [_with_jump(trace, x, ids, d) for x, d in zip(leaves, effects, strict=True)]
     return Output(leaves, structure)
 
 
@@ -104,13 +96,6 @@ class _Replays:
         slots[ranks, samples] = ids
         pool = Layer(table, slots, np.ones(slots.shape))
         return table.align([[pool]], (count,), self.trace.limit)[0]
-
-    def of_scalar(self, number: int, step: int) -> list[Floats]:
-        """Replay a jump that escaped at the birth of a scalar draw."""
-        run = self.runner.new_run()
-        assert run.scalars is not None
-        run.scalars.force(number, step)
-        return self._effects(run, Forced(), self.output, self.escapes.edited)
 
     def of_jumps(self, ids: Ids) -> list[Floats]:
         """Replay one jump for each sample, or none where the id is 0."""
@@ -140,8 +125,6 @@ class _Replays:
         for number, shape, places, steps in self.escapes.locate(ids):
             shape = shape[self.runner.batched and run.samples is None :]
             rule.steps[number] = places % math.prod(shape), steps
-            if run.scalars and not shape:  # Without jumps, the draw may take the scalar path.
-                run.scalars.force(-number[0] if isinstance(number, tuple) else number, steps[0])
         return rule
 
     def _effects(

@@ -22,7 +22,7 @@ from stochad._estimate.interfaces import Job, Runner
 from stochad._estimate.problem import Output, Problem
 from stochad._estimate.rows import Layout, Rows, side_by_side, value_table
 from stochad._estimate.run import Evaluate
-from stochad._graph import RANDOM, Node, sort
+from stochad._graph import RANDOM, Node
 from stochad._kernels.sampling import sample_keys, uniforms
 from stochad._modes.reverse import backward
 from stochad._obstacles import ForwardIsCheaper
@@ -34,8 +34,6 @@ from stochad._types import Floats, Plain, Tangents
 #: A reverse sample costs about this many forward ones, and this many more for each output. They
 #: are doubled for its variance, since the jumps of all the parameters compete in one run.
 RUN_COST, OUTPUT_COST = 4, 2
-#: The same for a program of scalars that runs one sample at a time, which forward mode compiles.
-SCALAR_RUN_COST = 50
 
 #: The estimates for each output, and the controls, each as samples x directions.
 Gradients = tuple[list[Floats], list[Floats]]
@@ -94,7 +92,7 @@ class TapedRun:
     def rows(self, output: Output, gradients: Callable[[TapedRun, Output], Gradients]) -> Rows:
         job, runner = self.job, self.runner
         values = value_table(output, runner.count)
-        if "mode" not in job.plan.fixed and self._forward_is_cheaper(values.shape[1]):
+        if "mode" not in job.plan.fixed and not reverse_is_sooner(job.problem, values.shape[1]):
             ForwardIsCheaper().throw()
         with self.run.samples or contextlib.nullcontext(), np.errstate(all="ignore"):
             estimates, controls = gradients(self, output)
@@ -106,15 +104,6 @@ class TapedRun:
             else np.zeros((runner.count, 0, job.problem.columns)),
             _by_output(controls) if controls else None,
         )
-
-    def _forward_is_cheaper(self, outputs: int) -> bool:
-        problem = self.job.problem
-        if not reverse_is_sooner(problem, outputs):
-            return True
-        if self.runner.start or self.runner.batched or problem.columns > SCALAR_RUN_COST:
-            return False
-        nodes = sort([*filter(None, self.roots), *self.tape.draws])
-        return not any(node.shape for node in nodes if node.op is not None)
 
     def elements(self, output: Output) -> Iterator[Element]:
         for leaf, root in zip(output.leaves, self.roots, strict=True):

@@ -83,7 +83,7 @@ class ScoreEstimator:
 
         def along(runner: Runner, tangents: Tangents) -> Column:
             own = unused.pop() if unused else self.controls.ledger(runner.count, batched=True)
-            run = runner.new_run(None)
+            run = runner.new_run()
             rule = Scores(own, self.sites, runner.batched)
             output = run.call(rule, tangents, self._following(run))
             controls = control_table(own.scores[:, None], own.totals, own.drifts)

@@ -36,8 +36,10 @@ from stochad._modes.reverse import backward
 from stochad._modes.tangents import has_any
 from stochad._modes.triple import DrawRule, TripleTrace
 from stochad._ops.base import chain
-from stochad._random.scalar import FEW_BIRTHS, ScalarPolicy, ScalarStream
 from stochad._types import Floats, Ids, Reals, Tangents
+
+#: Up to this many jumps in a sample, the noise of their weights matters more than pruning's.
+FEW_BIRTHS = 4
 
 
 @dataclasses.dataclass
@@ -56,11 +58,10 @@ class TripleEstimator:
         return ResidualSummary.of(start, stacked(rows), pooled=self.job.plan.mode == "reverse")
 
     def _along(self, runner: Runner, tangents: Tangents) -> Column:
-        at_birth = self.job.plan.escapes == "at_birth"
-        run = runner.new_run(ScalarPolicy.ESCAPE if at_birth else ScalarPolicy.GENERAL_PATH)
+        run = runner.new_run()
         trace, count = run.trace, runner.count
         trace.control = self.job.problem.control
-        output = run.call(Births(SignedLaw(count, run.scalars)), tangents)
+        output = run.call(Births(SignedLaw(count)), tangents)
         output = with_escaped_jumps(runner, run, output)
         sums = [trace.jump_total(x) for x in output.leaves]
         estimates = side_by_side(list(map(trace.contribution, output.leaves, sums)), count)
@@ -121,13 +122,12 @@ def one_sided_law(outcome: Outcome, spare: Spare) -> Birth:
 class SignedLaw:
     """The jumps of least variance, which depend on how many of them compete in a sample."""
 
-    def __init__(self, samples: int, scalars: ScalarStream | None) -> None:
-        self.few, self.scalars, self.births = FEW_BIRTHS * samples, scalars, 0
+    def __init__(self, samples: int) -> None:
+        self.few, self.births = FEW_BIRTHS * samples, 0
 
     def __call__(self, outcome: Outcome, spare: Spare) -> Birth:
-        counter: ScalarStream | SignedLaw = self.scalars or self
-        counter.births += outcome.x.size
-        law = outcome.family.crowded_birth if counter.births > self.few else outcome.family.birth
+        self.births += outcome.x.size
+        law = outcome.family.crowded_birth if self.births > self.few else outcome.family.birth
         return law(outcome.x, outcome.values, outcome.tangents, spare)
 
 
