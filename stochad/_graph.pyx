@@ -42,6 +42,13 @@ cdef long double nothing = 0
 cdef cnp.npy_intp no_strides[64]
 cdef cnp.ndarray latest = np.broadcast_to(0.0, ())  # an outline, which the next is often like
 
+# By code and operand, the slopes of what `array_shortcut` records. Its powers are squares.
+cdef kernel.Monomial array_slopes[<int>kernel.POWER + 1][2]
+for _operand in range(2):
+    for _code in (kernel.ADD, kernel.SUBTRACT, kernel.MULTIPLY):
+        array_slopes[_code][_operand] = kernel.monomial_slope(_code, _operand)
+    array_slopes[<int>kernel.POWER][_operand] = kernel.monomial_slope(kernel.SQUARE, _operand)
+
 
 def now():
     """Return a number above that of every node made so far."""
@@ -209,7 +216,12 @@ cdef object record(
 
 cdef inline bint fused_reads(int code, Py_ssize_t i, list wanted) except -1:
     """Whether the rules of an operation that a fused path recorded read operand i."""
-    return code == kernel.POWER or (code == kernel.MULTIPLY and 1 - i in wanted)
+    cdef Py_ssize_t k
+    if code < PART:
+        for k in wanted:
+            if array_slopes[code][k].operand == i:
+                return True
+    return False
 
 
 cdef object snapshot(Recorder trace, x, bint shared):
@@ -441,21 +453,18 @@ cdef object array_shortcut(Recorder trace, int code, x, y):
 
 cdef object fused_cotangent(Node node, Py_ssize_t i, g):
     """The rules for what the fused paths record. None asks for the general rule."""
-    if node.code == kernel.ADD or (node.code == kernel.SUBTRACT and not i):
-        return g
-    if node.code == kernel.SUBTRACT:
-        return product_of(g, -1.0, 1)
     if node.code == TOTAL:
         like = node.saved[0]
         product = cnp.PyArray_EMPTY(like.ndim, cnp.PyArray_DIMS(like), cnp.PyArray_TYPE(like), 0)
         product.fill(g)
         return product
-    if node.code == kernel.MULTIPLY:
-        return product_of(g, node.saved[1 - i], 1)
-    return product_of(g, node.saved[0], 2)
+    cdef kernel.Monomial slope = array_slopes[node.code][i]
+    if slope.operand != kernel.NO_OPERAND:
+        return product_of(g, node.saved[slope.operand], slope.factor)
+    return g if slope.factor == 1 else product_of(g, slope.factor, 1)
 
 
-cdef object product_of(g, slope, int factor):
+cdef object product_of(g, slope, double factor):
     product = kernel.plain_arithmetic(kernel.MULTIPLY, g, slope, factor)
     if product is not None:
         return product

@@ -3,16 +3,38 @@
 
 enum { ADD, SUBTRACT, MULTIPLY, DIVIDE };
 
+/* The one definition of these four for every fast path: the value v of x and y, the slopes in x
+ * and in y, and what both are to be divided by. The compiler folds the ones away. */
+#define ARITHMETIC(CASE, T, FLAG)                                                              \
+    CASE(T, FLAG, ADD, x + y, 1, 1, 1)                                                         \
+    CASE(T, FLAG, SUBTRACT, x - y, 1, -1, 1)                                                   \
+    CASE(T, FLAG, MULTIPLY, x * y, y, x, 1)                                                    \
+    CASE(T, FLAG, DIVIDE, x / y, 1, -v, y)
+
+#define SCALAR_CASE(T, FLAG, CODE, VALUE, IN_X, IN_Y, DIVISOR)                                 \
+    case CODE:                                                                                 \
+        v = VALUE, *in_x = (T)(IN_X) / (DIVISOR), *in_y = (T)(IN_Y) / (DIVISOR);               \
+        break;
+
+/* Return the value for two numbers, and store its slopes. */
+INLINE double arithmetic(int code, double x, double y, double *in_x, double *in_y) {
+    double v = NAN;
+    switch (code) { ARITHMETIC(SCALAR_CASE, double, int64_t) }
+    return v;
+}
+
 /* An input of a loop: an array, or one number when data is NULL. */
 typedef struct { const void *data; double number; } input_t;
 
-#define DUAL_CASE(T, FLAG, CODE, VALUE, TANGENT, FLAT)                                         \
+#define DUAL_CASE(T, FLAG, CODE, VALUE, IN_X, IN_Y, DIVISOR)                                   \
     case CODE:                                                                                 \
         EACH(i, n) {                                                                           \
-            T v = VALUE, t = TANGENT;                                                          \
+            T x = xs[i], y = ys[i], v = VALUE;                                                 \
+            T t = ((IN_X) * dx[i] + (IN_Y) * dy[i]) / (DIVISOR);                               \
             value[i] = v, tangent[i] = t;                                                      \
             union { T number; FLAG bits; } zero = {(v + t) - (v + t)};                         \
-            bad |= zero.bits | (FLAT);                                                         \
+            bad |= zero.bits;                                                                  \
+            if (CODE == MULTIPLY) bad |= (v == 0) & (t == 0) & (dx[i] * dy[i] != 0);           \
         }                                                                                      \
         break;
 
@@ -28,16 +50,10 @@ typedef struct { const void *data; double number; } input_t;
  * sums_T adds in the order of NumPy's pairwise sum, so that the two agree to the bit. It takes
  * two arrays, which hide the latency of each other's additions. */
 #define LOOPS(T, FLAG)                                                                         \
-    INLINE FLAG dual_block_##T(int code, ptrdiff_t n, const T *x, const T *dx, const T *y,     \
+    INLINE FLAG dual_block_##T(int code, ptrdiff_t n, const T *xs, const T *dx, const T *ys,   \
                                const T *dy, T *ONLY value, T *ONLY tangent) {                  \
         FLAG bad = 0;                                                                          \
-        switch (code) {                                                                        \
-            DUAL_CASE(T, FLAG, ADD, x[i] + y[i], dx[i] + dy[i], 0)                             \
-            DUAL_CASE(T, FLAG, SUBTRACT, x[i] - y[i], dx[i] - dy[i], 0)                        \
-            DUAL_CASE(T, FLAG, MULTIPLY, x[i] * y[i], dx[i] * y[i] + x[i] * dy[i],             \
-                      (v == 0) & (t == 0) & (dx[i] * dy[i] != 0))                              \
-            DUAL_CASE(T, FLAG, DIVIDE, x[i] / y[i], (dx[i] - v * dy[i]) / y[i], 0)             \
-        }                                                                                      \
+        switch (code) { ARITHMETIC(DUAL_CASE, T, FLAG) }                                       \
         return bad;                                                                            \
     }                                                                                          \
     SIMD int dual_##T(int code, ptrdiff_t start, ptrdiff_t stop, const input_t *in, T *value,  \

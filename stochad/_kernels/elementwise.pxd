@@ -8,7 +8,16 @@ cdef enum Code:
 cdef struct Local:
     double value, dx, dy
 
+# A slope that is a constant, or a constant times one of the operands.
+cdef struct Monomial:
+    double factor
+    int operand
+
+cdef enum:
+    NO_OPERAND = -1
+
 cdef bint scalar_rule(int code, double x, double y, Local* out) noexcept nogil
+cdef Monomial monomial_slope(int code, int i) noexcept nogil
 cdef bint is_special(
     int code, double x, double dx, double y, double dy, double tangent, bint noisy
 ) noexcept nogil

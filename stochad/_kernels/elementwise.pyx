@@ -20,6 +20,7 @@ cdef extern from "elementwise.h" nogil:
     ctypedef struct input_t:
         const void* data
         double number
+    double arithmetic(int, double, double, double*, double*)
     int dual_float(int, Py_ssize_t, Py_ssize_t, const input_t*, float*, float*)
     int dual_double(int, Py_ssize_t, Py_ssize_t, const input_t*, double*, double*)
     void plain_float(int, Py_ssize_t, const input_t*, float, float*)
@@ -40,21 +41,13 @@ cdef object float32 = np.float32, float64 = np.float64
 
 cdef bint scalar_rule(int code, double x, double y, Local* out) noexcept nogil:
     """Fill `out`, and return whether it is finite."""
-    cdef double v, dx, dy = 0
-    if code == ADD:
-        v, dx, dy = x + y, 1, 1
-    elif code == SUBTRACT:
-        v, dx, dy = x - y, 1, -1
-    elif code == MULTIPLY:
-        v, dx, dy = x * y, y, x
-    elif code == DIVIDE:
-        v = x / y
-        dx, dy = 1 / y, -v / y
+    cdef double v, dx = 0, dy = 0
+    if code <= DIVIDE:
+        v = arithmetic(code, x, y, &dx, &dy)
+    elif code == SQUARE or (code == POWER and y == 2):
+        v, dx = x * x, 2 * x
     elif code == POWER:  # for a constant exponent only
-        if y == 2:
-            v, dx = x * x, 2 * x
-        else:
-            v, dx = pow(x, y), y * pow(x, y - 1)
+        v, dx = pow(x, y), y * pow(x, y - 1)
     elif code == MAXIMUM or code == MINIMUM:
         if not (isfinite(x) and isfinite(y)):
             return False
@@ -64,8 +57,6 @@ cdef bint scalar_rule(int code, double x, double y, Local* out) noexcept nogil:
         v, dx = -x, -1
     elif code == ABSOLUTE:
         v, dx = fabs(x), <double>(x > 0) - <double>(x < 0)
-    elif code == SQUARE:
-        v, dx = x * x, 2 * x
     elif code == SQRT:
         v = sqrt(x)
         dx = 0.5 / v
@@ -84,6 +75,20 @@ cdef bint scalar_rule(int code, double x, double y, Local* out) noexcept nogil:
         return False
     out.value, out.dx, out.dy = v, dx, dy
     return isfinite(v + dx + dy)
+
+
+cdef Monomial monomial_slope(int code, int i) noexcept nogil:
+    """Read off `scalar_rule` the slope in operand i of +, -, * or a square."""
+    cdef double at_ones = slope_at(code, i, 1, 1)
+    if slope_at(code, i, 2, 1) != at_ones:
+        return Monomial(at_ones, 0)
+    return Monomial(at_ones, 1 if slope_at(code, i, 1, 2) != at_ones else NO_OPERAND)
+
+
+cdef double slope_at(int code, int i, double x, double y) noexcept nogil:
+    cdef Local local
+    scalar_rule(code, x, y, &local)
+    return local.dy if i else local.dx
 
 
 cdef bint is_special(

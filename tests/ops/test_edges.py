@@ -59,8 +59,6 @@ def test_a_quantifiers_slope_is_the_effect_of_a_flip(op):
     assert_same(op.jvp([x], [first], op(x, axes=(1,)), axes=(1,)), effect)
 
 
-FUSED = "add subtract multiply divide power maximum minimum negative absolute square sqrt exp log"
-FUSED += " sin cos tanh less less_equal equal not_equal greater greater_equal"
 POINTS = [0.7, -1.5, 0.0, 2.0, np.inf, np.nan]
 
 
@@ -73,20 +71,30 @@ def assert_same_pair(fused, generic, args):
             assert_same(got, expected)
 
 
-@pytest.mark.parametrize("name", FUSED.split())
-def test_fused_paths_match_the_operations(name):
-    ufunc = getattr(np, name)
+def assert_same_cotangents(fused, generic, args):
+    with np.errstate(all="ignore"):
+        (out, pull), (expected, expected_pull) = (sa.vjp(f, *args) for f in (fused, generic))
+        assert_same(out, expected)
+        seed = np.full_like(out, 1.5)
+        for got, expected in zip(pull(seed), expected_pull(seed), strict=True):
+            assert_same(got, expected)
+
+
+@pytest.mark.parametrize("assert_alike", [assert_same_pair, assert_same_cotangents])
+@pytest.mark.parametrize("ufunc", _core.CODED_UFUNCS, ids=lambda ufunc: ufunc.__name__)
+def test_fused_paths_match_the_operations(ufunc, assert_alike):
     op, rng = _core.UFUNCS[ufunc], np.random.default_rng(0)
     cases = [[POINTS[i] for i in index] for index in np.ndindex((len(POINTS),) * ufunc.nin)]
     for dtype in (np.float32, np.float64):
         x, y = rng.uniform(0.5, 2, (2, 37)).astype(dtype)
-        cases += [[x, y], [x, 1.5], [dtype(1.5), y], [x, np.resize(POINTS, 37).astype(dtype)]]
+        cases += [[x, y], [x, 1.5], [x, 2.0], [dtype(1.5), y], [1.5, y[::-1]]]
+        cases += [[x, np.resize(POINTS, 37).astype(dtype)]]
     for case in cases:
-        assert_same_pair(ufunc, op, case[: ufunc.nin])
+        assert_alike(ufunc, op, case[: ufunc.nin])
         if ufunc.nin == 2:
             x, y = case
-            assert_same_pair(lambda x, y=y: ufunc(x, y), lambda x, y=y: op(x, y), [x])
-            assert_same_pair(lambda y, x=x: ufunc(x, y), lambda y, x=x: op(x, y), [y])
+            assert_alike(lambda x, y=y: ufunc(x, y), lambda x, y=y: op(x, y), [x])
+            assert_alike(lambda y, x=x: ufunc(x, y), lambda y, x=x: op(x, y), [y])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
