@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from stochad._estimate.estimators import replay, score, triple
+from stochad._estimate.estimators import score, triple
 from stochad._modes.escapes import Escapes
 from stochad._noise import narrowing
 from stochad._random.discrete import Bernoulli, Binomial
@@ -68,10 +68,6 @@ def in_a_replay(thaw):
     return faulty
 
 
-def in_a_scalar_replay(of_scalar):
-    return lambda *args: [FAULT * effect for effect in of_scalar(*args)]
-
-
 def in_the_score(scores):
     return lambda *args: FAULT * scores(*args)
 
@@ -97,7 +93,6 @@ def in_an_interval(share):
         (Bernoulli, "couple", in_a_coupling, arrays, "forward"),
         (Escapes, "thaw", in_a_replay, branches, "forward, alone"),
         (Escapes, "thaw", in_a_replay, branches, "reverse"),
-        (replay._Replays, "of_scalar", in_a_scalar_replay, branches, "forward"),
         (score, "scores", in_the_score, arrays, "score"),
         (score, "control_table", in_a_control, arrays, "score, hats"),
         (narrowing, "_share", in_an_interval, thresholds, "score"),
