@@ -12,7 +12,7 @@ import optree
 
 from stochad._core import Traced, dtype_of, operand
 from stochad._errors import InvalidTypeError, InvalidValueError
-from stochad._ops.base import FLOAT64, Array, Shape, cast
+from stochad._ops.base import FLOAT64, Array, Shape, cast, tangent_dtype
 from stochad._types import Floats
 
 _NAMESPACE = "stochad"
@@ -68,6 +68,17 @@ def split(flat: Floats, shapes: Sequence[Shape]) -> list[Floats]:
     """Cut a last axis into leaves of these shapes, as `joined` put them together."""
     parts = np.split(flat, np.cumsum([math.prod(shape) for shape in shapes])[:-1], axis=-1)
     return [x.reshape(x.shape[:-1] + shape) for x, shape in zip(parts, shapes, strict=True)]
+
+
+def split_like(flat: Floats, leaves: Sequence[Any]) -> list[Any]:
+    """Cut a vector into floats of these leaves' shapes, and of their types where those can be."""
+
+    def typed(x: Floats, like: Any) -> Any:
+        if isinstance(like, (int, float)) and not isinstance(like, np.generic):
+            return float(x)
+        return x.astype(tangent_dtype(like))[()]
+
+    return list(map(typed, split(flat, [*map(np.shape, leaves)]), leaves))
 
 
 def leaves_like(structure: Structure, tree: Any, what: str) -> list[Any]:

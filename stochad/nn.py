@@ -15,12 +15,12 @@ from numpy.typing import ArrayLike
 
 from stochad._core import dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
-from stochad._nn.arguments import floats, widened
+from stochad._nn.arguments import widened
 from stochad._nn.convolution import conv, conv_input_gradient, conv_kernel_gradient, conv_transpose
 from stochad._nn.pooling import avg_pool, max_pool
 from stochad._ops import elementwise as each
 from stochad._ops import network
-from stochad._ops.base import Array, Axes, Shape, cast, chain
+from stochad._ops.base import Array, Axes, Shape, cast, chain, floats
 from stochad._ops.indexing import take_along_axis
 from stochad._ops.reductions import axes_of, kept_shape, summation
 from stochad._ops.structural import with_shape

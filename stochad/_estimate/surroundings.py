@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from stochad._errors import LIBRARY_FOLDERS
 from stochad._libraries.adapt import is_adapted
-from stochad._libraries.jitted import names_in
+from stochad._libraries.jitted import named_by, names_in
 
 #: The names by which code makes or seeds a generator of NumPy's, SciPy's or Python's.
 _SEEDING = (
@@ -30,10 +30,7 @@ def within_reach(x: object, depth: int = 3) -> Iterator[object]:
     near: list[object] = []
     if isinstance(x, types.FunctionType):
         if not x.__code__.co_filename.startswith(LIBRARY_FOLDERS):
-            names = sorted(names_in(x.__code__))
-            near += [x.__globals__.get(name) for name in names]
-            modules = [vars(y) for y in near if type(y) is types.ModuleType and _is_users(y)]
-            near += [module.get(name) for module in modules for name in names]
+            near += named_by(x, _is_users)
             near += x.__defaults__ or ()
             for cell in x.__closure__ or ():
                 with contextlib.suppress(ValueError):  # an empty cell
@@ -81,5 +78,7 @@ def _has(code: types.CodeType, opcodes: set[int]) -> bool:
 
 
 def _is_users(module: types.ModuleType) -> bool:
+    if type(module) is not types.ModuleType:
+        return False
     file = vars(module).get("__file__") or LIBRARY_FOLDERS[0]
     return module.__name__ not in sys.stdlib_module_names and not file.startswith(LIBRARY_FOLDERS)

@@ -81,11 +81,7 @@ class Space:
         return trees.joined(parts)
 
     def tree(self, vector: Any) -> Any:
-        parts = trees.split(vector, [*map(np.shape, self.leaves)])
-        return self.structure.unflatten(
-            float(x) if type(leaf) is float else x.astype(leaf.dtype)[()]
-            for x, leaf in zip(parts, self.leaves, strict=True)
-        )
+        return self.structure.unflatten(trees.split_like(vector, self.leaves))
 
     def sizes(self) -> Floats:
         """Return each parameter's size at the start; 1 where nothing says what it is."""

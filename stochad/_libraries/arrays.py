@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -28,6 +27,7 @@ from stochad._ops.alias import constructed
 from stochad._ops.base import Array, cast
 from stochad._ops.binning import piecewise
 from stochad._ops.indexing import take
+from stochad._ops.interpolation import horner
 from stochad._ops.shape import holds_traced, join
 
 
@@ -180,7 +180,7 @@ def _polyval(x: Any, c: Any, tensor: bool = True) -> Array:
     x, c = operand(packed(x)), np.atleast_1d(operand(packed(c)))
     c = c + 0.0 if dtype_of(c).kind != "f" else c
     c = np.reshape(c, c.shape + (1,) * len(shape_of(x))) if tensor else c
-    return functools.reduce(lambda total, term: term + total * x, c[-2::-1], c[-1] + x * 0)
+    return horner(c[-1] + x * 0, c[-2::-1], x)
 
 
 class _Vectorized(np.vectorize):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import types
+from collections.abc import Callable
 from typing import Any
 
 from stochad._libraries.stand_ins import Drawing, StandIn, any_traced, original_of
@@ -19,17 +20,24 @@ def names_in(code: types.CodeType) -> set[str]:
     return set(code.co_names).union(*inner)
 
 
+def named_by(
+    function: types.FunctionType, enters: Callable[[types.ModuleType], bool] = lambda _: True
+) -> list[object]:
+    """Return what a function's names stand for in its globals, and in the modules it `enters`."""
+    names = sorted(names_in(function.__code__))
+    found = [function.__globals__.get(name) for name in names]
+    modules = [vars(x) for x in found if isinstance(x, types.ModuleType) and enters(x)]
+    return found + [module.get(name) for module in modules for name in names]
+
+
 def _draws(function: types.FunctionType, seen: set[object]) -> bool:
     """Say whether a function, or one that it calls, may draw from Numba's own generator."""
     if function in seen:
         return False
     seen.add(function)
-    names = names_in(function.__code__)
-    found = [function.__globals__.get(name) for name in names]
-    modules = [vars(x) for x in found if isinstance(x, types.ModuleType)]
-    found += [module.get(name) for module in modules for name in names]
+    found = named_by(function)
     inner = [original_of(x).py_func for x in found if is_jitted(original_of(x))]
-    direct = "random" in names or any(type(x) is Drawing for x in found)
+    direct = "random" in names_in(function.__code__) or any(type(x) is Drawing for x in found)
     return direct or any(_draws(x, seen) for x in inner)
 
 

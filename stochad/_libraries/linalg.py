@@ -8,8 +8,8 @@ import numpy as np
 from scipy import linalg
 
 from stochad._errors import InvalidValueError
-from stochad._libraries.special import floats, stand_ins_for
-from stochad._ops.base import Array
+from stochad._libraries.special import stand_ins_for
+from stochad._ops.base import Array, floats
 from stochad._ops.decompositions import mirrored
 from stochad._ops.matrices import expm, matrices
 

@@ -9,22 +9,17 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from stochad._core import concrete, operand
+from stochad._core import concrete
 from stochad._libraries.arrays import packed
 from stochad._libraries.stand_ins import OnTraced
 from stochad._libraries.stats.laws import supported
 from stochad._ops import network
-from stochad._ops.base import Array, Elementwise, cast, chain, tangent_dtype
+from stochad._ops.base import Array, Elementwise, cast, chain, floats
 from stochad._ops.elementwise import digamma, hurwitz_zeta, replace_nan, where, zero_or_nan
 from stochad._ops.reductions import Reduction, axes_of, kept_shape
 from stochad._ops.special import Fixed
 from stochad._ops.structural import with_shape
 from stochad._types import AxisLike, Plain
-
-
-def floats(x: object) -> Array:
-    x = operand(packed(x))
-    return cast(x, tangent_dtype(x))
 
 
 def stand_ins_for(module: types.ModuleType, functions: Iterable[Any]) -> dict[Any, OnTraced]:

@@ -11,12 +11,11 @@ import functools
 import numpy as np
 
 from stochad._core import Trace, Traced, dtype_of, primal, shape_of
-from stochad._duals import TripleArray
 from stochad._errors import InvalidIndexError, user_line
 from stochad._modes import neighbours
 from stochad._modes.annotated import Annotated, annotated
 from stochad._modes.neighbours import UNKNOWN, Steps, bare
-from stochad._modes.triple import TripleTrace
+from stochad._modes.triple import TripleTrace, tangent_in
 from stochad._obstacles import DoubtfulSlope
 from stochad._ops import elementwise as each
 from stochad._ops.alias import copy
@@ -24,7 +23,6 @@ from stochad._ops.base import Array, Elementwise, Op, Params, Structural, cast
 from stochad._ops.derivative import Draw, Edit, draw
 from stochad._ops.indexing import wrap_index
 from stochad._ops.structural import gather, scatter_add, with_shape
-from stochad._types import Plain
 
 #: Their slopes mean little on whole numbers, where ties are common. Neighbours serve if known.
 KINKS = frozenset(
@@ -81,14 +79,15 @@ class SmoothingTrace(Trace):
             out, found = self._look_up(values, steps, params)
         else:
             out, found = self._other(op, values, steps, params)
-        if _tangent(out) is None:
+        if tangent_in(out) is None:
             return annotated(self, out)
         return annotated(self, out, found.bounded() if _is_whole(out) else UNKNOWN)
 
     def _draw(self, values: list[Array], params: Params) -> tuple[Array, Steps]:
         out, parameters = draw(*values, **params), values[1:]
         pairs = zip(params["family"].counts, parameters, strict=True)
-        if _tangent(out) is None or any(count and _tangent(x) is not None for count, x in pairs):
+        moving_counts = (count and tangent_in(x) is not None for count, x in pairs)
+        if tangent_in(out) is None or any(moving_counts):
             return out, UNKNOWN
         return out, neighbours.of_draw(out, parameters, **params)
 
@@ -163,7 +162,7 @@ class SmoothingTrace(Trace):
 
             return out, neighbours.rearranged(first, values[0], move, move)
         for i, x in enumerate(values):
-            unused = _tangent(out) is None or (op is scatter_add and i == 1)
+            unused = tangent_in(out) is None or (op is scatter_add and i == 1)
             if steps[i] is not None and (op.discontinuous or (unused and _is_whole(x))):
                 self._doubt(DROPPED, op, x)
         return out, UNKNOWN
@@ -185,7 +184,7 @@ class SmoothingTrace(Trace):
         self._warn(f"{cause.format(op.name)} Use", x)
 
     def _warn(self, words: str, x: Array) -> None:
-        if np.any(_tangent(x)):
+        if np.any(tangent_in(x)):
             reason = f"under method='smoothed', {words} method='triple'."
             self.triples.meet(DoubtfulSlope(user_line(), reason=reason))
 
@@ -200,13 +199,6 @@ class SmoothingTrace(Trace):
 
     def describe(self, x: Annotated) -> str:
         return repr(primal(x))
-
-
-def _tangent(x: Array) -> Plain | None:
-    """Return the tangent inside x, which in reverse mode is the probe's."""
-    while isinstance(x, Traced) and type(x) is not TripleArray:
-        x = x._value
-    return x._tangent if type(x) is TripleArray else None
 
 
 def _is_whole(x: Array) -> bool:

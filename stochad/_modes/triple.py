@@ -291,6 +291,18 @@ class TripleTrace(Stepper):
         return display.describe(self.table, x)
 
 
+def triples_in(x: object) -> TripleArray | None:
+    """Return the triples that x is or wraps, if there are any."""
+    while isinstance(x, Traced) and type(x) is not TripleArray:
+        x = x._value
+    return x if type(x) is TripleArray else None
+
+
+def tangent_in(x: Array) -> Plain | None:
+    """Return the tangent of those triples, which in reverse mode is the probe's."""
+    return None if (inner := triples_in(x)) is None else inner._tangent
+
+
 def running_triples() -> TripleTrace | None:
     """Return the innermost random run, or None."""
     trace = active_trace()

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stochad._core import dtype_of, shape_of
-from stochad._nn.arguments import Call, Padding, PerAxis, floats, widened
-from stochad._ops.base import Array, cast
+from stochad._nn.arguments import Call, Padding, PerAxis, widened
+from stochad._ops.base import Array, cast, floats
 from stochad._ops.pooling import windows
 from stochad._ops.reductions import largest, summation
 

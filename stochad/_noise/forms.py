@@ -10,9 +10,9 @@ from collections.abc import Callable
 import numpy as np
 
 from stochad._core import Traced, shape_of
-from stochad._duals import TripleArray
 from stochad._kernels import laws
 from stochad._kernels.laws import Change, Law, Status
+from stochad._modes.triple import tangent_in
 from stochad._ops.base import Array, Elementwise, Op, Params, Shape
 from stochad._ops.structural import stretched
 from stochad._types import Plain, Reals
@@ -31,14 +31,8 @@ CHANGES = {
 held = Elementwise(lambda x: x, None, name="held")
 
 
-def tangent_of(x: Array) -> Plain | None:
-    while isinstance(x, Traced) and type(x) is not TripleArray:
-        x = x._value
-    return x._tangent if type(x) is TripleArray else None
-
-
 def moves(x: Array) -> bool:
-    return (tangent := tangent_of(x)) is not None and bool(np.any(tangent))
+    return (tangent := tangent_in(x)) is not None and bool(np.any(tangent))
 
 
 class Root:

@@ -23,10 +23,10 @@ from stochad._families import ContinuousFamily
 from stochad._kernels.laws import Law, Status
 from stochad._modes.annotated import Annotated, annotated
 from stochad._modes.sites import Sites
-from stochad._modes.triple import TripleTrace
+from stochad._modes.triple import TripleTrace, tangent_in
 from stochad._noise import narrowing
 from stochad._noise.families import Placed
-from stochad._noise.forms import SELECTIONS, Form, Root, held, moves, tangent_of
+from stochad._noise.forms import SELECTIONS, Form, Root, held, moves
 from stochad._obstacles import NoiseReused
 from stochad._ops.alias import copy
 from stochad._ops.base import FLOAT64, Array, Elementwise, Op, Params, Shape
@@ -109,7 +109,7 @@ class NoiseTrace(Trace):
         out = op(*values, **params)
         if made.z is None:
             made = dataclasses.replace(made, z=made.standardized(out))
-        if tangent_of(other) is not None:
+        if tangent_in(other) is not None:
             made = dataclasses.replace(made, generation=self._generation())
         return self._keeping(form, values[at], made, out)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,10 @@ from numpy.typing import ArrayLike
 from stochad._core import UFUNCS, Traced, concrete, dtype_of, fallback, operand, shape_of
 from stochad._errors import InvalidIndexError, InvalidTypeError, InvalidValueError
 from stochad._ops import alias
-from stochad._ops.base import Array, Axes, Position, Shape, cast
+from stochad._ops.base import Array, Position, Shape, cast
 from stochad._ops.dispatch import fresh, known
 from stochad._ops.indexing import fancy, is_basic, narrowed, parse, plain_masks, take, wrap_index
+from stochad._ops.ordering import AlongLastAxis
 from stochad._ops.registry import Registry
 from stochad._ops.shape import cast_by_rule
 from stochad._ops.structural import (
@@ -33,7 +33,7 @@ NUMPY = Registry()
 implements, method = NUMPY.implements, NUMPY.method
 
 
-class LastWriter(Position):
+class LastWriter(Position, AlongLastAxis):
     """Says which of the targets (*lead, m) is the last to name each of `size` positions, or -1."""
 
     def impl(self, targets: Reals, *, size: int) -> Plain:
@@ -44,15 +44,6 @@ class LastWriter(Position):
             out, (np.arange(rows)[:, None], targets.reshape(rows, count)), np.arange(count)[None]
         )
         return out.reshape(*lead, size)
-
-    def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: object) -> Array:
-        return self(args[0], **params)
-
-    def cores(
-        self, args: Sequence[Array], jumping: Sequence[bool], **params: object
-    ) -> tuple[Sequence[Axes], Axes]:
-        core = (len(shape_of(args[0])) - 1,)
-        return (core,), core
 
 
 last_writer = LastWriter("last_writer")

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from stochad._core import Traced, bind, dtype_of, shape_of
+from stochad._core import Traced, bind, dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError, UnsupportedOperationError
 from stochad._kernels.elementwise import within
 from stochad._ops.points import Points
@@ -318,6 +318,12 @@ def cast(x: Array, dtype: DTypeLike) -> Array:
         return x
     steps = source.kind != "b" if dtype.kind == "b" else source.kind == "f" and dtype.kind != "f"
     return (truncate if steps else convert)(x, dtype=dtype)
+
+
+def floats(x: object) -> Array:
+    """Return x as an operand of floats: its own, or float64."""
+    x = operand(x)
+    return cast(x, tangent_dtype(x))
 
 
 def match_ranks(args: Sequence[Array], mapped: Sequence[bool]) -> list[Array]:

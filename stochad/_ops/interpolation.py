@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from stochad._core import Traced, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
 from stochad._ops import elementwise as each
-from stochad._ops.base import Array, cast, chain, tangent_dtype
+from stochad._ops.base import Array, cast, chain, floats
 from stochad._ops.dispatch import is_weak
 from stochad._ops.indexing import take
 from stochad._ops.ordering import bracket, search, searchsorted, vector
@@ -86,14 +86,18 @@ def _interp(
     return each.where(each.isnan(x), np.nan, result)
 
 
+def horner(start: Array, coefficients: Array, x: Array) -> Array:
+    """Evaluate the polynomial whose coefficients, from the highest down, are `start` and these."""
+    for coefficient in coefficients:
+        start = start * x + coefficient
+    return start
+
+
 @implements(np.polyval)
 def _polyval(p: ArrayLike, x: ArrayLike) -> Array:
     p, x = operand(p), operand(x)
     x = cast(x, dtype_of(x))
-    result = np.zeros(shape_of(x), dtype_of(x))
-    for coefficient in p:
-        result = result * x + coefficient
-    return result
+    return horner(np.zeros(shape_of(x), dtype_of(x)), p, x)
 
 
 @implements(np.trapezoid)
@@ -122,7 +126,7 @@ def _slopes_along(f: Array, spacing: Array, axis: int, edge_order: int) -> Array
         raise InvalidValueError(f"np.gradient needs {edge_order + 1} or more points on each axis")
     if shape_of(spacing) not in ((), (size,)):
         raise InvalidValueError("a spacing must be one number, or a coordinate for each point")
-    spacing = cast(spacing, tangent_dtype(spacing))
+    spacing = floats(spacing)
     widths = np.diff(spacing) if shape_of(spacing) else stretched(spacing, (size - 1,))
     widths = cast(widths, dtype_of(f))
     chords = np.diff(f) / widths
@@ -147,7 +151,7 @@ def _gradient(
         raise InvalidTypeError("np.gradient takes one number, or one spacing for each axis")
     if edge_order not in (1, 2):
         raise InvalidValueError(f"`edge_order` must be 1 or 2, and got {edge_order}")
-    f = cast(f, tangent_dtype(f))
+    f = floats(f)
     slopes = [_slopes_along(f, *pair, edge_order) for pair in zip(spacings, axes, strict=True)]
     return slopes[0] if len(slopes) == 1 else tuple(slopes)
 

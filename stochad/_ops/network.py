@@ -18,9 +18,8 @@ from stochad._kernels.elementwise import all_finite, within
 from stochad._ops import elementwise as each
 from stochad._ops.base import Array, Axes, Elementwise, Mixing, cast, chain
 from stochad._ops.points import Points, kink_at_zero
-from stochad._ops.reductions import Reduction, accumulating, kept_shape, summation
+from stochad._ops.reductions import Reduction, accumulating, kept_sum
 from stochad._ops.registry import Registry
-from stochad._ops.structural import with_shape
 from stochad._types import Plain, Reals
 
 NUMPY = Registry()
@@ -114,12 +113,8 @@ class Normalization(Mixing):
         return (params["axes"],), params["axes"]
 
 
-def _total(x: Array, axes: Axes) -> Array:
-    return with_shape(summation(x, axes=axes), kept_shape(x, axes))
-
-
 def _average(x: Array, axes: Axes) -> Array:
-    return _total(x, axes) / max(math.prod([shape_of(x)[axis] for axis in axes]), 1)
+    return kept_sum(x, axes) / max(math.prod([shape_of(x)[axis] for axis in axes]), 1)
 
 
 def _exponentials(x: Plain, axes: Axes) -> tuple[Reals, Reals, Reals, Reals]:
@@ -166,13 +161,13 @@ def _push_standardize(v: Array, x: Array, out: Array, axes: Axes, eps: float) ->
 
 
 softmax = Normalization(
-    "softmax", _softmax, lambda v, x, out, axes: chain(out, v - _total(chain(out, v), axes))
+    "softmax", _softmax, lambda v, x, out, axes: chain(out, v - kept_sum(chain(out, v), axes))
 )
 log_softmax = Normalization(
     "log_softmax",
     _log_softmax,
-    lambda v, x, out, axes: v - _total(chain(each.exp(out), v), axes),
-    lambda v, x, out, axes: v - chain(each.exp(out), _total(v, axes)),
+    lambda v, x, out, axes: v - kept_sum(chain(each.exp(out), v), axes),
+    lambda v, x, out, axes: v - chain(each.exp(out), kept_sum(v, axes)),
 )
 # Not exp(x - out): at x = 1e4, float32 has rounded `out` to three decimals.
 logsumexp = Reduction(

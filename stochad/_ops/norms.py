@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from stochad._core import dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError
-from stochad._ops.base import Array, Axes, Elementwise, cast, tangent_dtype
+from stochad._ops.base import Array, Axes, Elementwise, cast, floats
 from stochad._ops.decompositions import svdvals
 from stochad._ops.elementwise import where
 from stochad._ops.points import NORM
@@ -64,7 +64,7 @@ def _prepared(x: Array, axis: AxisLike | None) -> tuple[Array, Axes]:
     x = operand(x)
     rank = len(shape_of(x))
     axes = tuple(range(rank)) if axis is None else normalize_axis_tuple(axis, rank)
-    return cast(x, tangent_dtype(x)), axes
+    return floats(x), axes
 
 
 @implements(np.linalg.norm)

@@ -145,13 +145,14 @@ class CumulativeSum(Mixing):
         return ((params["axis"],),), (params["axis"],)
 
 
-def _total(x: Array, axes: Axes) -> Array:
+def kept_sum(x: Array, axes: Axes) -> Array:
+    """Sum along some axes, and keep them with a length of 1."""
     return with_shape(summation(x, axes=axes), kept_shape(x, axes))
 
 
 def _tie_shares(x: Array, out: Array, axes: Axes) -> Array:
     ties = cast(each.equal(x, out), tangent_dtype(out))
-    return ties / _total(ties, axes)
+    return ties / kept_sum(ties, axes)
 
 
 def _tie_kink(args: Sequence[Reals], tangents: Tangents, out: Reals, axes: Axes) -> Reals | None:
@@ -187,7 +188,7 @@ def _product_slopes(x: Array, out: Array, axes: Axes) -> Array:
 
 def _no_other(x: Array, axes: Axes) -> Array:
     """Return 1 where no other element is true, so that this one decides the result."""
-    return cast(each.equal(_total(x, axes), x), float)
+    return cast(each.equal(kept_sum(x, axes), x), float)
 
 
 summation = Sum()

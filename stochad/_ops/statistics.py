@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from stochad._core import Traced, dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError
 from stochad._ops import elementwise as each
-from stochad._ops.base import Array, Axes, Elementwise, Out, cast, chain, tangent_dtype
+from stochad._ops.base import Array, Axes, Elementwise, Out, cast, chain, floats, tangent_dtype
 from stochad._ops.dispatch import deliver, is_weak
 from stochad._ops.indexing import take_along_axis
 from stochad._ops.ordering import sort
@@ -74,7 +74,7 @@ def _median(skip_nan: bool) -> Callable[..., Array]:
     ) -> Array:
         x = operand(a)
         axes = axes_of(x, axis)
-        rows = _sorted_rows(cast(x, tangent_dtype(x)), axes)
+        rows = _sorted_rows(floats(x), axes)
         middle = whole_part((_last_rank(rows, skip_nan) + np.arange(2)) / 2)
         result = np.sum(take_along_axis(rows, middle) / 2, -1, keepdims=True)
         result = result if skip_nan else _spread_nan(result, rows)
@@ -109,7 +109,7 @@ def _quantile(function: Any, whole: int, skip_nan: bool) -> None:
         axes = axes_of(x, axis)
         # As in NumPy, a quantile given as an integer is an element, in the array's own dtype.
         exact = whole == 1 and dtype_of(q).kind != "f"
-        rows = _sorted_rows(x if exact else cast(x, tangent_dtype(x)), axes)
+        rows = _sorted_rows(x if exact else floats(x), axes)
         last = _last_rank(rows, skip_nan)
         rank = probability(flat(cast(q, float)) / whole) * last
         if exact:

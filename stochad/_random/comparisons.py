@@ -9,7 +9,7 @@ import numpy as np
 from stochad._core import Traced, operand, primal, shape_of
 from stochad._duals import TripleArray
 from stochad._errors import user_line
-from stochad._modes.triple import TripleTrace
+from stochad._modes.triple import TripleTrace, triples_in
 from stochad._modes.uniforms import FRESH, chance, consume
 from stochad._obstacles import UniformReused
 from stochad._ops.base import Array, Elementwise, convert
@@ -20,21 +20,15 @@ from stochad._random.discrete import BERNOULLI
 NUMPY = Registry()
 
 
-def _triple(x: object) -> TripleArray | None:
-    while isinstance(x, Traced) and type(x) is not TripleArray:
-        x = x._value
-    return x if type(x) is TripleArray else None
-
-
 def _uniforms(x: object) -> TripleArray | None:
     """Return the triples inside x, if they are tagged as uniforms."""
-    inner = _triple(x)
+    inner = triples_in(x)
     return None if inner is None or inner._uniform is None else inner
 
 
 def _toss(u: Array, tagged: TripleArray, p: Array) -> Traced | None:
     """Return the draw that `u < p` stands for, or None if it is an ordinary comparison."""
-    tag, trace, threshold = tagged._uniform, tagged._trace, _triple(p)
+    tag, trace, threshold = tagged._uniform, tagged._trace, triples_in(p)
     assert isinstance(trace, TripleTrace)
     number, shape = tag.next_number(), shape_of(u)
     moves = threshold is not None and threshold._tangent is not None

@@ -10,26 +10,27 @@ from typing import Any
 import numpy as np
 
 from stochad._core import Traced, concrete, is_python
+from stochad._errors import library_of
 from stochad._random.generator import Generator
 
 
-def _library(frame: types.FrameType) -> str:
-    name = frame.f_globals.get("__name__", "").partition(".")[0]
+def _borrowing_library(frame: types.FrameType) -> str:
+    name = library_of(frame).partition(".")[0]
     return name if name in ("scipy", "sklearn") else ""
 
 
 def borrower(error: Exception, rng: Generator) -> str:
     """Name the library that an error came through, if that had `rng` as its random_state."""
     for frame, _ in traceback.walk_tb(error.__traceback__):
-        if _library(frame) and frame.f_locals.get("random_state") is rng:
-            return _library(frame)
+        if (name := _borrowing_library(frame)) and frame.f_locals.get("random_state") is rng:
+            return name
     return ""
 
 
 class LendingGenerator(Generator):
     def __getattribute__(self, name: str) -> Any:
         found = super().__getattribute__(name)
-        if name[0] == "_" or not callable(found) or not _library(sys._getframe(1)):
+        if name[0] == "_" or not callable(found) or not _borrowing_library(sys._getframe(1)):
             return found
 
         def plainly(*args: object, **kwargs: object) -> object:

@@ -56,6 +56,10 @@ class Data:
         scale = np.where(scale > 0, scale, scale.max() or 1)
         return Data(tree, seen, values[seen], errors[seen], scale[seen], replicates)
 
+    def log_ratios(self, mean: Floats, small: Floats) -> Floats:
+        """Compare the data with a mean: by their ratio, or below `small` by their difference."""
+        return np.arcsinh(self.values / small) - np.arcsinh(mean / small)
+
 
 def _matched(
     structure: trees.Structure, like: Iterator[Any], given: Any, what: str, spreads: bool

@@ -41,15 +41,10 @@ class Details(NamedTuple):
 def shaped_like(tree: object, vector: Floats) -> Any:
     """Return flat numbers in a tree's structure, with its types and labels."""
     leaves, structure = trees.flatten(tree)
-
-    def leaf(like: Any, x: Floats) -> Any:
-        if isinstance(like, (int, float)) and not isinstance(like, np.generic):
-            return float(x)
-        dtype = np.asarray(like).dtype
-        x = x.astype(dtype if dtype.kind == "f" else float)
-        return with_labels(x, like.axes) if has_labels(like) else x[()]
-
-    return structure.unflatten(map(leaf, leaves, trees.split(vector, [*map(np.shape, leaves)])))
+    return structure.unflatten(
+        with_labels(x, like.axes) if has_labels(like) else x
+        for x, like in zip(trees.split_like(vector, leaves), leaves, strict=True)
+    )
 
 
 class Calibration(OptimizeResult):

@@ -34,8 +34,7 @@ class Starts:
             return math.inf
         data = self.model.data
         small = np.hypot(0.1 * data.scale, data.sigma)
-        ours, theirs = (np.arcsinh(x / small) for x in (table.mean(axis=0), data.values))
-        return float(np.mean((ours - theirs) ** 2))
+        return float(np.mean(data.log_ratios(table.mean(axis=0), small) ** 2))
 
     def after(self, used: int, most: int) -> Floats | None:
         """Return the next best point, if it is worth trying and the program surely runs there."""

@@ -59,8 +59,7 @@ class Ratios:
         return x / (self.size * self.unit)
 
     def misfit(self, mean: Floats) -> Floats:
-        ours, theirs = (np.arcsinh(x / self.small) for x in (mean, self.data.values))
-        return (theirs - ours) / self.unit
+        return self.data.log_ratios(mean, self.small) / self.unit
 
 
 @dataclasses.dataclass
