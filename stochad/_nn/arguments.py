@@ -8,19 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from stochad._core import dtype_of, operand
+from stochad._core import dtype_of
 from stochad._errors import InvalidTypeError, InvalidValueError, StochadError
-from stochad._ops.base import Array, Shape, cast, tangent_dtype
+from stochad._ops.base import Array, Shape, cast
 
 PerAxis = int | Sequence[int]
 Padding = int | str | Sequence[int | Sequence[int]]
 Pairs = tuple[tuple[int, int], ...]
-
-
-def floats(x: Array) -> Array:
-    """Return x as floats: its own, or float64."""
-    x = operand(x)
-    return cast(x, tangent_dtype(x))
 
 
 def widened(x: Array) -> Array:

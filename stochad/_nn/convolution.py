@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from stochad._core import Traced, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError
 from stochad._kernels import conv as kernels
-from stochad._nn.arguments import Call, Padding, PerAxis, floats, padded
-from stochad._ops.base import Array, Out, Shape, cast
+from stochad._nn.arguments import Call, Padding, PerAxis, padded
+from stochad._ops.base import Array, Out, Shape, cast, floats
 from stochad._ops.convolution import Geometry, convolve, input_gradient, kernel_gradient
 from stochad._ops.dispatch import deliver
 from stochad._ops.structural import getitem, scatter_add, with_shape
