@@ -3,7 +3,7 @@
 import numpy as np
 
 from stochad import nn
-from stochad._nn.arguments import floats
+from stochad._ops.base import floats
 from stochad._ops.pooling import add_windows
 from tests.ops.records_base import real
 from tests.ops.records_nn import layer
