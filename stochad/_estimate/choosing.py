@@ -127,7 +127,9 @@ class Chooser:
             has_pilot = self.options.method != "triple" or not self._pays(CALL_WORK)
             if not self.open or (has_pilot and not has_loops(self.problem.program)):
                 return None
-            if not self._pays(self._single_work):
+            # On triples, a lone draw takes the general path, and so costs what a batch's does.
+            on_triples = BATCH_WORK * (self.options.method == "triple")
+            if not self._pays(self._single_work + on_triples * self.compiler.example.draws):
                 return None
             if self.compiler.branches:
                 return self.compiled.best()
