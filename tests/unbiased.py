@@ -44,8 +44,8 @@ OPTIONS = {
     "score, alone": {"method": "score", "vectorize": False},
     "auto": {},
 }
-#: The cost in runs of a sample that runs alone on triples. Reverse mode has no compiled draws.
-SAMPLE_COSTS = {"forward": 1, "reverse": 5}
+#: The cost in runs of a sample that runs alone on triples.
+SAMPLE_COST = 5
 
 
 def assert_exact(program, p, truth, most=1000, **way):
@@ -118,7 +118,7 @@ def _sharp_estimate(program, options, target, most, seed):
             return estimate
         samples = math.ceil(samples * max(1.25 * (stderr / target) ** 2, 2))
         cheap = estimate.engine != "single" or estimate.method == "score"
-        cost = 1 / BATCH_GAIN if cheap else SAMPLE_COSTS[estimate.mode]
+        cost = 1 / BATCH_GAIN if cheap else SAMPLE_COST
         if samples * cost > most:
             raise exact.OutOfReach("too noisy")
 

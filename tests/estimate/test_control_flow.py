@@ -69,7 +69,7 @@ def test_text_and_sequences_made_from_a_draw(use, mode):
     assert e.derivative == pytest.approx(2)
 
 
-def test_scalar_draws_give_the_values_of_the_general_path():
+def test_scalar_draws_give_the_same_values_in_both_modes():
     def program(p, rng):
         total = rng.poisson(3 * p) + rng.binomial(20, p) + rng.normal()
         return total + 10 if rng.random() < p and rng.bernoulli(p) else total

@@ -52,6 +52,21 @@ def test_the_score_function_for_a_scalar_program_that_branches(options):
     assert e.stderr < 0.03 * e.derivative
 
 
+@pytest.mark.parametrize(
+    ("program", "samples", "method"),
+    [(branching_walk, 150, "score"), (branching_walk, 20, "triple"), (restocking, 150, "triple")],
+)
+def test_few_samples_get_a_pilot_only_where_triples_are_slow(program, samples, method):
+    e = sa.derivative_estimate(program, 0.6, samples=samples, rng=0, compile=False)
+    assert e.method == method
+
+
+def test_triples_that_would_be_slow_are_compiled():
+    e = sa.derivative_estimate(branching_walk, 0.6, samples=500, rng=0, method="triple")
+    assert e.engine == "compiled"
+    assert_unbiased(e, 4 * 60 * 59 * 0.2)
+
+
 def test_the_pick_is_not_much_noisier_than_either_method():
     errors = {
         method: sa.derivative_estimate(restocking, 4.0, samples=4000, rng=0, method=method).stderr

@@ -26,7 +26,7 @@ from stochad._types import Bools, Floats
 FEWEST = 200
 #: Fewer get one too, down to this many, if they run one at a time and their plain runs have this
 #: much work in all. Triples would take about a hundred times as much.
-FEWEST_SLOW, SLOW_WORK = 20, 2e6
+FEWEST_SLOW, SLOW_WORK = 20, 5e6
 #: The pilots' shares of those samples, and the limits on their sizes.
 ON_SCORES, ON_TRIPLES = (1 / 160, 100, 256), (1 / 160, 32, 256)
 #: Single samples on triples get no more than this share of the score function's work.
