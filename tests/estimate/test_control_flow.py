@@ -142,12 +142,12 @@ def test_the_scalar_path_has_the_score_of_the_general_one():
     assert_unbiased(forward, 48 * 0.4)
 
 
-def test_auto_takes_forward_mode_for_a_scalar_program_that_branches():
+def test_many_parameters_take_reverse_mode_in_a_scalar_program_that_branches():
     def program(p, rng):
         return sum(1 if rng.bernoulli(p[i]) else 0 for i in range(10))
 
     e = sa.derivative_estimate(program, np.full(10, 0.5), samples=50, rng=0)
-    assert e.mode == "forward"
+    assert e.mode == "reverse"
     assert_unbiased(e, np.ones(10))
 
 
