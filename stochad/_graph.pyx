@@ -182,6 +182,7 @@ cdef object record(
     cdef Variable source, result = make(trace, out, None)
     cdef Node node
     cdef bint own, read
+    cdef int fused_reads = 0  # a bit for each operand that the fused rules will read
     cdef bint floats = trace.counts or (<cnp.dtype>dtype_of(out)).kind == b"f"
     if trace.pausable and trace.paused():
         return trace.lift(out)
@@ -194,6 +195,8 @@ cdef object record(
                 if code >= 0 or op.depends(i):
                     needs |= source._node.needs
                     wanted.append(i)
+                    if 0 <= code < PART and array_slopes[code][i].operand != kernel.NO_OPERAND:
+                        fused_reads |= 1 << array_slopes[code][i].operand
     if not (needs or trace.everything):
         return result
     kept = op.kept(tuple(wanted), count) if code < 0 else None
@@ -201,7 +204,7 @@ cdef object record(
     for i in range(count):
         x = operands[i]
         own = isinstance(x, Variable) and (<Traced>x)._trace is trace
-        read = i in kept if code < 0 else fused_reads(code, i, wanted)
+        read = i in kept if code < 0 else fused_reads >> i & 1
         if read or needs & suspect or (trace.everything and parents[i] is None):
             saved[i] = snapshot(trace, values[i], not own or (<Variable>x).borrowed)
         else:
@@ -212,16 +215,6 @@ cdef object record(
     node.out = snapshot(trace, out, False) if read else outline(out)
     node.needs, node.code = needs, code
     return result
-
-
-cdef inline bint fused_reads(int code, Py_ssize_t i, list wanted) except -1:
-    """Whether the rules of an operation that a fused path recorded read operand i."""
-    cdef Py_ssize_t k
-    if code < PART:
-        for k in wanted:
-            if array_slopes[code][k].operand == i:
-                return True
-    return False
 
 
 cdef object snapshot(Recorder trace, x, bint shared):
