@@ -42,6 +42,13 @@ cdef long double nothing = 0
 cdef cnp.npy_intp no_strides[64]
 cdef cnp.ndarray latest = np.broadcast_to(0.0, ())  # an outline, which the next is often like
 
+# By code and operand, the slopes of what `array_shortcut` records. Its powers are squares.
+cdef kernel.Monomial array_slopes[<int>kernel.POWER + 1][2]
+for _operand in range(2):
+    for _code in (kernel.ADD, kernel.SUBTRACT, kernel.MULTIPLY):
+        array_slopes[_code][_operand] = kernel.monomial_slope(_code, _operand)
+    array_slopes[<int>kernel.POWER][_operand] = kernel.monomial_slope(kernel.SQUARE, _operand)
+
 
 def now():
     """Return a number above that of every node made so far."""
@@ -175,6 +182,7 @@ cdef object record(
     cdef Variable source, result = make(trace, out, None)
     cdef Node node
     cdef bint own, read
+    cdef int fused_reads = 0  # a bit for each operand that the fused rules will read
     cdef bint floats = trace.counts or (<cnp.dtype>dtype_of(out)).kind == b"f"
     if trace.pausable and trace.paused():
         return trace.lift(out)
@@ -187,6 +195,8 @@ cdef object record(
                 if code >= 0 or op.depends(i):
                     needs |= source._node.needs
                     wanted.append(i)
+                    if 0 <= code < PART and array_slopes[code][i].operand != kernel.NO_OPERAND:
+                        fused_reads |= 1 << array_slopes[code][i].operand
     if not (needs or trace.everything):
         return result
     kept = op.kept(tuple(wanted), count) if code < 0 else None
@@ -194,7 +204,7 @@ cdef object record(
     for i in range(count):
         x = operands[i]
         own = isinstance(x, Variable) and (<Traced>x)._trace is trace
-        read = i in kept if code < 0 else fused_reads(code, i, wanted)
+        read = i in kept if code < 0 else fused_reads >> i & 1
         if read or needs & suspect or (trace.everything and parents[i] is None):
             saved[i] = snapshot(trace, values[i], not own or (<Variable>x).borrowed)
         else:
@@ -205,11 +215,6 @@ cdef object record(
     node.out = snapshot(trace, out, False) if read else outline(out)
     node.needs, node.code = needs, code
     return result
-
-
-cdef inline bint fused_reads(int code, Py_ssize_t i, list wanted) except -1:
-    """Whether the rules of an operation that a fused path recorded read operand i."""
-    return code == kernel.POWER or (code == kernel.MULTIPLY and 1 - i in wanted)
 
 
 cdef object snapshot(Recorder trace, x, bint shared):
@@ -441,21 +446,18 @@ cdef object array_shortcut(Recorder trace, int code, x, y):
 
 cdef object fused_cotangent(Node node, Py_ssize_t i, g):
     """The rules for what the fused paths record. None asks for the general rule."""
-    if node.code == kernel.ADD or (node.code == kernel.SUBTRACT and not i):
-        return g
-    if node.code == kernel.SUBTRACT:
-        return product_of(g, -1.0, 1)
     if node.code == TOTAL:
         like = node.saved[0]
         product = cnp.PyArray_EMPTY(like.ndim, cnp.PyArray_DIMS(like), cnp.PyArray_TYPE(like), 0)
         product.fill(g)
         return product
-    if node.code == kernel.MULTIPLY:
-        return product_of(g, node.saved[1 - i], 1)
-    return product_of(g, node.saved[0], 2)
+    cdef kernel.Monomial slope = array_slopes[node.code][i]
+    if slope.operand != kernel.NO_OPERAND:
+        return product_of(g, node.saved[slope.operand], slope.factor)
+    return g if slope.factor == 1 else product_of(g, slope.factor, 1)
 
 
-cdef object product_of(g, slope, int factor):
+cdef object product_of(g, slope, double factor):
     product = kernel.plain_arithmetic(kernel.MULTIPLY, g, slope, factor)
     if product is not None:
         return product

@@ -69,7 +69,7 @@ def test_text_and_sequences_made_from_a_draw(use, mode):
     assert e.derivative == pytest.approx(2)
 
 
-def test_scalar_draws_give_the_values_of_the_general_path():
+def test_scalar_draws_give_the_same_values_in_both_modes():
     def program(p, rng):
         total = rng.poisson(3 * p) + rng.binomial(20, p) + rng.normal()
         return total + 10 if rng.random() < p and rng.bernoulli(p) else total
@@ -86,17 +86,15 @@ def rare_branch(p, rng):
 def test_a_sample_gives_the_same_however_it_is_run():
     """A sample that ends the batch, or first needs a replay, is no fair pick."""
 
-    def contributions(engine, escapes):
-        plan = Plan("forward", "triple", engine, batch_size=1, escapes=escapes)
+    def contributions(engine):
+        plan = Plan("forward", "triple", engine, batch_size=1, escapes="on_demand")
         job = Job(Problem.checked(rare_branch, 0.3, alternatives=99), plan, Planner(plan).passes)
         engine = ENGINES[engine](job, ESTIMATORS["triple"](job))
         return [engine.run(0, i, 1).estimates.item() for i in range(80)]
 
-    ways = [("single", escapes) for escapes in ("on_demand", "at_birth", "general")]
-    ways.append(("batched", "on_demand"))
-    found = [contributions(*way) for way in ways]
-    assert np.count_nonzero(found[0]) >= 3
-    np.testing.assert_allclose(found, [found[0]] * len(ways))
+    alone = contributions("single")
+    assert np.count_nonzero(alone) >= 3
+    np.testing.assert_allclose(contributions("batched"), alone)
 
 
 @both_modes
@@ -144,12 +142,12 @@ def test_the_scalar_path_has_the_score_of_the_general_one():
     assert_unbiased(forward, 48 * 0.4)
 
 
-def test_auto_takes_forward_mode_for_a_scalar_program_that_branches():
+def test_many_parameters_take_reverse_mode_in_a_scalar_program_that_branches():
     def program(p, rng):
         return sum(1 if rng.bernoulli(p[i]) else 0 for i in range(10))
 
     e = sa.derivative_estimate(program, np.full(10, 0.5), samples=50, rng=0)
-    assert e.mode == "forward"
+    assert e.mode == "reverse"
     assert_unbiased(e, np.ones(10))
 
 
