@@ -275,7 +275,7 @@ def primal(x):
 cpdef tuple shape_of(x):
     if isinstance(x, Traced):
         return () if (<Traced>x).is_number else x.shape
-    if type(x) is float or type(x) is int:
+    if type(x) is float or type(x) is int or type(x) is float64:
         return ()
     return x.shape if cnp.PyArray_CheckExact(x) else np.shape(x)
 

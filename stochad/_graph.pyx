@@ -446,10 +446,11 @@ cdef object array_shortcut(Recorder trace, int code, x, y):
 
 cdef object fused_cotangent(Node node, Py_ssize_t i, g):
     """The rules for what the fused paths record. None asks for the general rule."""
+    cdef cnp.ndarray like
     if node.code == TOTAL:
         like = node.saved[0]
-        product = cnp.PyArray_EMPTY(like.ndim, cnp.PyArray_DIMS(like), cnp.PyArray_TYPE(like), 0)
-        product.fill(g)
+        product = cnp.PyArray_EMPTY(like.ndim, like.shape, cnp.PyArray_TYPE(like), 0)
+        cnp.PyArray_FillWithScalar(product, g)
         return product
     cdef kernel.Monomial slope = array_slopes[node.code][i]
     if slope.operand != kernel.NO_OPERAND:
@@ -504,7 +505,7 @@ def pull_back(list roots, list seeds, rules, int needs, bint retain, Py_ssize_t 
     Nodes made before `since` count as leaves.
     """
     cdef list order = sort(roots, needs, since), wanted
-    cdef Py_ssize_t count = len(order), edges = 0, at, i, k, visit
+    cdef Py_ssize_t count = len(order), edges = 0, at, i, j, k, visit
     cdef Node node, parent
     for node in order:
         edges += node.arity()
@@ -568,7 +569,8 @@ def pull_back(list roots, list seeds, rules, int needs, bint retain, Py_ssize_t 
                     else:
                         name = f"{node.op.name} (backward)"
                         pulled = profiler(name, parts, node, g, wanted, rules)
-                    for i, part in zip(wanted, pulled):
+                    for j in range(len(wanted)):
+                        i, part = wanted[j], pulled[j]
                         other = held[targets[at + i]]
                         if part is not None:
                             part = part if other is None else rules.add(other, part)
@@ -590,10 +592,10 @@ cdef inline bint is_plain(g, held) noexcept:
 
 cdef int add_part(list held, Py_ssize_t k, char* owned, Node node, g) except -1:
     """Add the cotangent of a slice to that of the whole array, in place."""
-    like = node.saved[0]
+    cdef cnp.ndarray like = node.saved[0]
     if held[k] is None:
         kind = cnp.PyArray_TYPE(like) if cnp.PyArray_ISFLOAT(like) else cnp.NPY_DOUBLE
-        held[k] = cnp.PyArray_ZEROS(like.ndim, cnp.PyArray_DIMS(like), kind, 0)
+        held[k] = cnp.PyArray_ZEROS(like.ndim, like.shape, kind, 0)
     elif not owned[0]:
         held[k] = held[k].copy()
     owned[0] = True

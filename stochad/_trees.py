@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -39,9 +40,16 @@ def _register(kind: type) -> None:
     optree.register_pytree_node(kind, take_apart, rebuild, namespace=_NAMESPACE)  # type: ignore
 
 
+@functools.lru_cache(64)
+def _sequence(kind: type, length: int) -> Structure:
+    return optree.tree_structure(kind([0] * length), namespace=_NAMESPACE)
+
+
 def flatten(tree: Any, *, none_is_leaf: bool = False) -> tuple[list[Any], Structure]:
     if isinstance(tree, _LEAVES):
         return [tree], _LEAF
+    if type(tree) in (list, tuple) and not none_is_leaf and _PLAIN.issuperset(map(type, tree)):
+        return [*tree], _sequence(type(tree), len(tree))
     leaves, structure = optree.tree_flatten(tree, none_is_leaf=none_is_leaf, namespace=_NAMESPACE)
     if _PLAIN.issuperset(map(type, leaves)):
         return leaves, structure

@@ -102,6 +102,18 @@ def test_an_array_changed_after_use_does_not_change_the_gradient(size):
     assert_allclose([pull(1.0)[0], leaf.grad], 12)
 
 
+def test_a_reshaped_result_is_handed_over_only_if_nothing_else_holds_it():
+    x, seed = np.arange(6000.0), np.ones((60, 100))
+    value, pull_back = sa.vjp(lambda x: np.exp(x / 6000).reshape(60, 100), x)
+    value[:] = 0  # The rule for exp has kept what this was a view of.
+    assert_allclose(pull_back(seed)[0], np.exp(x / 6000) / 6000)
+    value, pull_back = sa.vjp(lambda x: x.reshape(60, 100), x)
+    assert not np.shares_memory(value, x) and not np.shares_memory(pull_back(seed)[0], seed)
+    (a, b), _ = sa.vjp(lambda x: ((y := x + 1).reshape(60, 100), y.reshape(100, 60)), x)
+    assert not np.shares_memory(a, b)
+    assert sa.vjp(lambda x: (x + 1).reshape(60, 100), x)[0].base is not None
+
+
 def test_results_share_no_memory():
     seed = np.ones(3)
     a, b = sa.vjp(np.add, np.zeros(3), np.zeros(3))[1](seed)

@@ -134,9 +134,7 @@ def estimate(
 
 def sampled(problem: Problem, options: Options, series: Series) -> tuple[Chunk, str]:
     """Return the total of an estimate's samples, and the name of their method."""
-    key, shared = seed_key(options.rng), options.executor
-    if not (shared is None or isinstance(shared, Shared)):
-        shared = Shared(shared, (problem.program, options.args))
+    key, shared = seed_key(options.rng), options.shared(problem.program)
     choice = Chooser(problem, key, options, series).choice()
     with progress_bar(options.progress, options.samples, "sample") as bar:
         total = Sampling(problem, key, options.samples, shared, options.tolerances, bar).of(choice)

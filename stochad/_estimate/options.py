@@ -117,6 +117,12 @@ class Options:
             return None
         return Tolerances(self.rtol or 0.0, self.atol or 0.0)
 
+    def shared(self, f: Program) -> Shared | None:
+        """Return the executor, with the program and its `args` sent to it."""
+        if self.executor is None or isinstance(self.executor, Shared):
+            return self.executor
+        return Shared(self.executor, (f, self.args))
+
     def problem(self, f: Program, p: object, weights: Floats | None = None) -> Problem:
         given = self.args, self.direction, self.alternatives, bool(self.control_variate), weights
         if not (problem := Problem.checked(f, p, *given)).size:

@@ -14,7 +14,6 @@ from stochad._estimate.choosing import Chooser
 from stochad._estimate.driver.chunks import Chunk
 from stochad._estimate.driver.pilot import Choice
 from stochad._estimate.driver.sampling import Sampling
-from stochad._estimate.driver.workers import Shared
 from stochad._estimate.estimators.difference import global_generators_kept
 from stochad._estimate.estimators.plain import Outputs
 from stochad._estimate.options import Options, Series
@@ -43,11 +42,8 @@ class Simulator:
     """Each of the two kinds of run is planned at the first point at which it is asked for."""
 
     def __init__(self, f: Program, options: Options, plain: Series, derivatives: Series) -> None:
-        if not (options.executor is None or isinstance(options.executor, Shared)):
-            # One `Shared` serves all the runs, so that the args travel once.
-            shared = Shared(options.executor, (f, options.args))
-            options = dataclasses.replace(options, executor=shared)
-        self.f, self.options = f, dataclasses.replace(options, progress=False)
+        self.f, self.shared = f, options.shared(f)  # It serves all runs, so the args travel once.
+        self.options = dataclasses.replace(options, executor=self.shared, progress=False)
         self.plain, self.derivatives = plain, derivatives
 
     def runs(
@@ -70,8 +66,7 @@ class Simulator:
         plan = dataclasses.replace(
             plan, kept=kept, piloting=not refereed, work=0, most_work=most_work
         )
-        shared = options.executor if isinstance(options.executor, Shared) else None
-        total = Sampling(problem, key, samples, shared, None, lambda done: None).take(plan, ())
+        total = Sampling(problem, key, samples, self.shared, None, lambda done: None).take(plan, ())
         if first:
             self.plain.choice = Choice(total.plan)
         assert isinstance(total.summary, Outputs)

@@ -5,7 +5,7 @@
 
 #include "simd.h"
 
-/* The direct kernels keep this many bytes of sums in registers: four AVX-512 vectors. */
+/* The direct kernels keep this many bytes of sums in registers: four cache lines. */
 #define CHUNK_BYTES 256
 
 enum { FORWARD, INPUT_GRADIENT, KERNEL_GRADIENT };
@@ -84,6 +84,26 @@ INLINE void phase_origin(const plan_t *p, const ptrdiff_t *corner, ptrdiff_t pha
         origin[axis] = corner[axis] * p->stride[axis] + phase % p->stride[axis] - p->before[axis];
         phase /= p->stride[axis];
     }
+}
+
+/* The part of a box that lies within a plane: its size, where it begins in its frame and in the
+   plane, and its steps in the plane. */
+typedef struct {
+    ptrdiff_t count[3], step[3], in_frame, in_plane;
+} overlap_t;
+
+/* The box has `count` elements along each axis, at plane[origin + index * step]. */
+INLINE overlap_t overlap(const plan_t *p, const ptrdiff_t *count, const ptrdiff_t *shape,
+                         const ptrdiff_t *origin, const ptrdiff_t *step) {
+    overlap_t box = {{0}, {step[0] * shape[1] * shape[2], step[1] * shape[2], step[2]}, 0, 0};
+    EACH(axis, 3) {
+        range_t range = inside(origin[axis], step[axis], count[axis], shape[axis]);
+        if (!range.count) return (overlap_t){{0}, {0}, 0, 0};
+        box.count[axis] = range.count;
+        box.in_frame = box.in_frame * p->frame[axis] + range.first;
+        box.in_plane = box.in_plane * shape[axis] + origin[axis] + range.first * step[axis];
+    }
+    return box;
 }
 
 /* The (image, tile) pairs that one partial sum owns. */

@@ -208,13 +208,13 @@ cdef class _Job:
         """Compute the output from the input `a`, or the input's gradient from the output's."""
         cdef plan_t* p = &self.plan
         p.accumulate = accumulate
-        # But for GEMM, the input gradient multiplies weights by zeros around the output's gradient.
-        if p.kind == INPUT_GRADIENT and not np.isfinite(w).all():
+        packing = self.plan_packed()
+        suits = packing is not None or self.plan_direct()
+        # Their input gradients multiply weights by the zeros around the output's gradient.
+        if not (suits and (p.kind == FORWARD or np.isfinite(w).all())):
             self.plan_gemm()
-        elif (packing := self.plan_packed()) is not None:
+        elif packing is not None:
             w = packing.packed(w, p.groups)
-        elif not self.plan_direct():
-            self.plan_gemm()
         by_blocks = p.route == BY_GEMM and p.kind == INPUT_GRADIENT
         tasks = p.batch * p.groups * (p.blocks if by_blocks else p.tiles)
         if p.kind == FORWARD:

@@ -144,9 +144,8 @@ static ptrdiff_t TYPED(gather_block)(const plan_t *p, const TYPED(box_t) *box, p
     ptrdiff_t size = backwards ? p->out_size : p->in_size;
     ptrdiff_t count = least(p->block_channels, sources - first);
     REAL *planes = (REAL *)(backwards ? p->y : p->x) + (stack * sources + first) * size;
-    EACH(c, count)
-        TYPED(move_box)(p, GATHER, box->frames + c * p->region, p->frame, planes + c * size,
-                        backwards ? p->out : p->in, box->origin, UNIT_STEP);
+    overlap_t part = overlap(p, p->frame, backwards ? p->out : p->in, box->origin, UNIT_STEP);
+    EACH(c, count) TYPED(move_box)(p, GATHER, box->frames + c * p->region, planes + c * size, part);
     TYPED(clear)(box->frames + count * p->region, (p->block_channels - count) * p->region);
     return count;
 }

@@ -19,9 +19,9 @@ SUM_BYTES, FRAME_BYTES = 64 << 10, 128 << 10
 #: A sum takes about this many terms from each block.
 BLOCK_TERMS = 256
 #: With more result channels, GEMM shares its copy of the input among enough of them.
-MOST_RESULTS = 256
-#: With fewer positions in all, packing the weights takes longer than it saves.
-FEWEST_POSITIONS = 256
+MOST_RESULTS = 192
+#: With fewer positions or products in all, packing the weights takes longer than it saves.
+FEWEST_POSITIONS, FEWEST_PRODUCTS = 512, 1 << 19
 CACHE_LINE = 64
 
 
@@ -120,8 +120,11 @@ def packing_for(
     """Return None where another route is sooner."""
     sources, results = (filters, channels) if backwards else (channels, filters)
     lanes, taps = vector_bytes // itemsize, math.prod(x.kernel for x in slides)
-    few = batch * math.prod(x.out for x in slides) < FEWEST_POSITIONS
-    if few or not lanes // 2 < results <= MOST_RESULTS or taps > 4 * BLOCK_TERMS:
+    positions = batch * math.prod(x.out for x in slides)
+    if positions < FEWEST_POSITIONS or positions * taps * channels * filters < FEWEST_PRODUCTS:
+        return None
+    overlaps = taps > math.prod(x.stride for x in slides)  # If not, GEMM copies nothing twice.
+    if not (overlaps and lanes // 2 < results <= MOST_RESULTS and taps <= 4 * BLOCK_TERMS):
         return None
     # Six rows of sums must fit in the registers, of which AVX-512 has twice as many.
     widths = [lanes * vectors for vectors in ((4, 2, 1) if vector_bytes == 64 else (2, 1))]
@@ -129,7 +132,7 @@ def packing_for(
     panels = _pieces(results, width)
     axes = _axes(slides, backwards, max(SUM_BYTES // (panels * width * itemsize), 96))
     frame, phases = math.prod(x.frame for x in axes), math.prod(x.spread for x in axes)
-    if frame > taps * math.prod(x.box for x in axes) or phases > 4 * taps:  # mostly gaps
+    if frame > taps * math.prod(x.box for x in axes):  # mostly gaps
         return None
     # With an odd number of cache lines, the channels fall into different sets of the cache.
     region = (_pieces(frame * itemsize, CACHE_LINE) | 1) * CACHE_LINE // itemsize

@@ -3,6 +3,16 @@
 #define CHUNK ((ptrdiff_t)(CHUNK_BYTES / sizeof(REAL)))
 #define LANES (CHUNK / 4)
 
+/* Arrays of numbers would pass through the stack, 16 bytes at a time. */
+#ifdef __GNUC__
+typedef REAL TYPED(vector_t) __attribute__((vector_size(32), aligned(4), may_alias));
+#else
+typedef REAL TYPED(vector_t);
+#endif
+#define VECTOR TYPED(vector_t)
+/* A line of LANES elements is so many vectors. */
+#define IN_LINE ((ptrdiff_t)(CHUNK_BYTES / 4 / sizeof(VECTOR)))
+
 /* ---- Moving rows ---- */
 
 /* Rows are often a vector or two long, so a call to memcpy or a scalar tail would cost more than
@@ -10,7 +20,8 @@
 INLINE void TYPED(copy_pieces)(REAL *ONLY to, const REAL *ONLY from, ptrdiff_t n, ptrdiff_t piece) {
     for (ptrdiff_t i = 0; i < n; i += piece) {
         ptrdiff_t at = least(i, n - piece);
-        memcpy(to + at, from + at, piece * sizeof(REAL));
+        if (piece != LANES) memcpy(to + at, from + at, piece * sizeof(REAL));
+        else EACH(k, IN_LINE) ((VECTOR *)(to + at))[k] = ((const VECTOR *)(from + at))[k];
     }
 }
 
@@ -173,34 +184,28 @@ static void TYPED(kernel_gradient_gemm)(const plan_t *p, ptrdiff_t task, REAL *s
 
 /* ---- Direct, for one channel per group ----
 
-   Frames of inputs and of outputs have the same pitches, so the loops run over one flat span. They
-   also compute the halo's columns, and run on to the end of a chunk; those results are dropped. */
+   Frames of inputs and of outputs have the same pitches, so a loop can run over one flat span. It
+   then also computes the halo's columns, and runs on to the end of a chunk; those are dropped. */
 
-/* Moves `count` elements along each axis between a frame and plane[origin + index * step]. Those
-   outside the plane are skipped. */
-static void TYPED(move_box)(const plan_t *p, int mode, REAL *frame, const ptrdiff_t *count,
-                            REAL *plane, const ptrdiff_t *shape, const ptrdiff_t *origin,
-                            const ptrdiff_t *step) {
-    range_t range[3];
-    ptrdiff_t in_frame = 0, in_plane = 0;
-    EACH(axis, 3) {
-        range[axis] = inside(origin[axis], step[axis], count[axis], shape[axis]);
-        if (!range[axis].count) return;
-        in_frame = in_frame * p->frame[axis] + range[axis].first;
-        in_plane = in_plane * shape[axis] + origin[axis] + range[axis].first * step[axis];
-    }
-    EACH(i, range[0].count)
-        TYPED(move_rows)(mode, frame + in_frame + i * p->frame[1] * p->frame[2], p->frame[2],
-                         plane + in_plane + i * step[0] * shape[1] * shape[2], step[1] * shape[2],
-                         step[2], range[1].count, range[2].count);
+/* Moves a box between a frame and a plane. */
+static void TYPED(move_box)(const plan_t *p, int mode, REAL *frame, REAL *plane, overlap_t box) {
+    EACH(i, box.count[0])
+        TYPED(move_rows)(mode, frame + box.in_frame + i * p->frame[1] * p->frame[2], p->frame[2],
+                         plane + box.in_plane + i * box.step[0], box.step[1], box.step[2],
+                         box.count[1], box.count[2]);
 }
 
 /* Gathers a box, with zeros everywhere else in the frame. */
-INLINE void TYPED(fill_frame)(const plan_t *p, REAL *frame, const ptrdiff_t *count, REAL *plane,
-                              const ptrdiff_t *shape, const ptrdiff_t *origin,
-                              const ptrdiff_t *step) {
-    TYPED(clear)(frame, p->region);
-    TYPED(move_box)(p, GATHER, frame, count, plane, shape, origin, step);
+static void TYPED(fill_frame)(const plan_t *p, REAL *frame, REAL *plane, overlap_t box) {
+    ptrdiff_t done = 0, pitch = p->frame[2];
+    EACH(i, box.count[0]) {
+        ptrdiff_t first = box.in_frame + i * p->frame[1] * pitch;
+        TYPED(clear)(frame + done, first - done);
+        TYPED(clear_gaps)(frame + first, pitch, box.count[1], box.count[2]);
+        done = first + (box.count[1] - 1) * pitch + box.count[2];
+    }
+    TYPED(clear)(frame + done, p->region - done);
+    TYPED(move_box)(p, GATHER, frame, plane, box);
 }
 
 static void TYPED(gather_phases)(const plan_t *p, REAL *frames, ptrdiff_t stack,
@@ -209,75 +214,93 @@ static void TYPED(gather_phases)(const plan_t *p, REAL *frames, ptrdiff_t stack,
     EACH(phase, p->phases) {
         if (p->phase_start[phase] == p->phase_start[phase + 1]) continue;
         phase_origin(p, corner, phase, origin);
-        TYPED(fill_frame)(p, frames + phase * p->region, p->frame,
-                          (REAL *)p->x + stack * p->in_size, p->in, origin, p->stride);
+        TYPED(fill_frame)(p, frames + phase * p->region, (REAL *)p->x + stack * p->in_size,
+                          overlap(p, p->frame, p->in, origin, p->stride));
     }
 }
 
-/* Four separate vectors of sums, which compilers keep in registers, hide the latency of adding. */
-#define FOUR_SUMS REAL sum0[LANES] = {0}, sum1[LANES] = {0}, sum2[LANES] = {0}, sum3[LANES] = {0}
-#if defined(__GNUC__) && !defined(__clang__)
-/* GCC would unroll these loops first, and then fail to vectorize what is left. */
-#define EACH_LANE _Pragma("GCC unroll 1") EACH(lane, LANES)
-/* Nor does it vectorize them once it has merged two passes of the loop around them. */
-#define NO_MERGING __asm__ volatile("")
-#else
-#define EACH_LANE EACH(lane, LANES)
-#define NO_MERGING
-#endif
+/* The sum over taps t of w[index[t]] * from[i + offset[t]], for each place i in a frame. The direct
+   kernels wait for memory as long as they compute, so meanwhile they ask for what is `to_read`. */
+typedef struct {
+    const REAL *from, *w, *to_read;
+    const ptrdiff_t *index, *offset;
+    ptrdiff_t taps;
+} TYPED(correlation_t);
 
-/* The direct kernels wait for memory as long as they compute. So while they compute, they ask for
-   the planes that are read or written next, a chunk at a time. */
-INLINE void TYPED(fetch_ahead)(const REAL *plane, ptrdiff_t i) {
-    if (plane) EACH(k, CHUNK_BYTES / 64) PREFETCH((const char *)(plane + i) + 64 * k);
+/* Takes four lines of it, which start at `first` and are `step` apart. */
+INLINE void TYPED(correlate_four)(const TYPED(correlation_t) *c, ptrdiff_t first, ptrdiff_t step,
+                                  REAL *ONLY to, ptrdiff_t to_step) {
+    VECTOR sums[4][IN_LINE];
+    EACH(i, 4) EACH(k, IN_LINE) sums[i][k] = (VECTOR){0};
+    EACH(t, c->taps) {
+        const REAL weight = c->w[c->index[t]], *at = c->from + first + c->offset[t];
+        EACH(i, 4) EACH(k, IN_LINE) sums[i][k] += weight * ((const VECTOR *)(at + i * step))[k];
+    }
+    EACH(i, 4) EACH(k, IN_LINE) ((VECTOR *)(to + i * to_step))[k] = sums[i][k];
 }
 
-INLINE const REAL *TYPED(upcoming)(const plan_t *p, const void *all, ptrdiff_t k, ptrdiff_t size) {
-    return p->tiles == 1 ? (const REAL *)all + k * size : NULL;
+INLINE void TYPED(fetch_chunk)(const REAL *at) {
+    EACH(k, CHUNK_BYTES / 64) PREFETCH((const char *)at + 64 * k);
 }
 
-/* to[i] = the sum over taps t of w[index[t]] * from[i + offset[t]]. */
-SIMD void TYPED(correlate)(REAL *ONLY to, const REAL *ONLY from, ptrdiff_t span, const REAL *ONLY w,
-                           const ptrdiff_t *index, const ptrdiff_t *offset, ptrdiff_t taps,
-                           const REAL *to_read, const REAL *to_write) {
-    for (ptrdiff_t i = 0; i < span; i += CHUNK) {
-        FOUR_SUMS;
-        TYPED(fetch_ahead)(to_read, i), TYPED(fetch_ahead)(to_write, i);
-        EACH(t, taps) {
-            const REAL weight = w[index[t]], *at = from + i + offset[t];
-            NO_MERGING;
-            EACH_LANE {
-                sum0[lane] += weight * at[lane];
-                sum1[lane] += weight * at[lane + LANES];
-                sum2[lane] += weight * at[lane + 2 * LANES];
-                sum3[lane] += weight * at[lane + 3 * LANES];
-            }
+/* Stores it in a box of a plane: four rows at a time, of which the last overlap the others; or if
+   the box doesn't allow that, by way of `scratch`. */
+SIMD void TYPED(correlate)(const plan_t *p, int mode, TYPED(correlation_t) c, REAL *scratch,
+                           REAL *plane, overlap_t box) {
+    ptrdiff_t rows = box.count[1], n = box.count[2], pitch = p->frame[2];
+    REAL *to = plane + box.in_plane;
+    if (mode == ADD || box.step[2] > 1 || rows < 4 || n < LANES) {
+        for (ptrdiff_t i = 0; i < p->span; i += CHUNK) {
+            TYPED(fetch_chunk)(c.to_read + i), TYPED(fetch_chunk)(to + i);
+            TYPED(correlate_four)(&c, i, LANES, scratch + i, LANES);
         }
-        EACH_LANE {
-            to[i + lane] = sum0[lane];
-            to[i + lane + LANES] = sum1[lane];
-            to[i + lane + 2 * LANES] = sum2[lane];
-            to[i + lane + 3 * LANES] = sum3[lane];
+        TYPED(move_box)(p, mode, scratch, plane, box);
+        return;
+    }
+    ptrdiff_t done = 0;
+    EACH(slice, box.count[0]) for (ptrdiff_t j = 0; j < rows; j += 4) {
+        for (ptrdiff_t k = 0; k < n; k += LANES, done += CHUNK) {
+            ptrdiff_t row = least(j, rows - 4), column = least(k, n - LANES);
+            TYPED(fetch_chunk)(c.to_read + done), TYPED(fetch_chunk)(to + done + 8 * box.step[1]);
+            TYPED(correlate_four)(&c, box.in_frame + (slice * p->frame[1] + row) * pitch + column,
+                                  pitch, to + slice * box.step[0] + row * box.step[1] + column,
+                                  box.step[1]);
         }
     }
 }
 
-SIMD REAL TYPED(dot)(const REAL *ONLY a, const REAL *ONLY b, ptrdiff_t span, const REAL *to_read) {
-    FOUR_SUMS;
-    for (ptrdiff_t i = 0; i < span; i += CHUNK) {
-        TYPED(fetch_ahead)(to_read, i);
-        NO_MERGING;
-        EACH_LANE {
-            sum0[lane] += a[i + lane] * b[i + lane];
-            sum1[lane] += a[i + lane + LANES] * b[i + lane + LANES];
-            sum2[lane] += a[i + lane + 2 * LANES] * b[i + lane + 2 * LANES];
-            sum3[lane] += a[i + lane + 3 * LANES] * b[i + lane + 3 * LANES];
-        }
+/* About where a box begins in the input's plane k, or in the output's. Past a plane's last box
+   comes the first of the plane that is `skip` further on. */
+INLINE const REAL *TYPED(upcoming)(const plan_t *p, int is_input, ptrdiff_t k, ptrdiff_t tile,
+                                   ptrdiff_t skip) {
+    ptrdiff_t corner[3], start = tile == p->tiles ? k + skip : k;
+    box_corner(p, tile, corner);
+    EACH(axis, 3)
+        start = is_input ? start * p->in[axis] + corner[axis] * p->stride[axis]
+                         : start * p->out[axis] + corner[axis];
+    return (const REAL *)(is_input ? p->x : p->y) + start;
+}
+
+/* Adds Σ a[i] * from[i + offset[t]] to w[index[t]], for up to three taps, which share their loads. */
+SIMD void TYPED(add_dots)(REAL *ONLY w, const REAL *ONLY a, const REAL *ONLY from, ptrdiff_t span,
+                          const ptrdiff_t *index, const ptrdiff_t *offset, ptrdiff_t taps,
+                          const REAL *to_read) {
+    const REAL *b[3] = {from + offset[0], from + offset[taps / 2], from + offset[taps - 1]};
+    VECTOR sums[3][IN_LINE];
+    EACH(t, 3) EACH(k, IN_LINE) sums[t][k] = (VECTOR){0};
+    for (ptrdiff_t i = 0; i < span; i += LANES) {
+        if (to_read) PREFETCH(to_read + i);
+        EACH(t, 3) EACH(k, IN_LINE)
+            sums[t][k] += ((const VECTOR *)(a + i))[k] * ((const VECTOR *)(b[t] + i))[k];
     }
-    REAL lanes[LANES], total = 0;
-    EACH_LANE lanes[lane] = (sum0[lane] + sum1[lane]) + (sum2[lane] + sum3[lane]);
-    EACH(lane, LANES) total += lanes[lane];
-    return total;
+    EACH(t, 3) if (t < taps) {
+        REAL total = 0;
+        EACH(k, IN_LINE) {
+            VECTOR sum = sums[t][k];
+            EACH(lane, LANES / IN_LINE) total += ((REAL *)&sum)[lane];
+        }
+        w[index[t]] += total;
+    }
 }
 
 /* A task is (image, group, box of outputs). */
@@ -289,11 +312,10 @@ static void TYPED(forward_direct)(const plan_t *p, ptrdiff_t task, REAL *scratch
     EACH(filter, p->filters) {
         REAL *w = (REAL *)p->w + (stack % p->groups * p->filters + filter) * p->taps;
         REAL *y = (REAL *)p->y + (stack * p->filters + filter) * p->out_size;
-        TYPED(correlate)(scratch, frames, p->span, w, p->tap_index, p->tap_offset, p->taps,
-                         TYPED(upcoming)(p, p->x, stack + 1, p->in_size),
-                         TYPED(upcoming)(p, y, 0, 0));
-        TYPED(move_box)(p, p->accumulate ? ADD : OVERWRITE, scratch, p->box, y, p->out, corner,
-                        UNIT_STEP);
+        const REAL *next = TYPED(upcoming)(p, 1, stack, task % p->tiles + 1, 1);
+        TYPED(correlation_t) c = {frames, w, next, p->tap_index, p->tap_offset, p->taps};
+        TYPED(correlate)(p, p->accumulate ? ADD : OVERWRITE, c, scratch, y,
+                         overlap(p, p->box, p->out, corner, UNIT_STEP));
     }
 }
 
@@ -310,15 +332,14 @@ static void TYPED(input_gradient_direct)(const plan_t *p, ptrdiff_t task, REAL *
     EACH(filter, p->filters) {
         REAL *w = (REAL *)p->w + (stack % p->groups * p->filters + filter) * p->taps;
         REAL *y = (REAL *)p->y + (stack * p->filters + filter) * p->out_size;
-        TYPED(fill_frame)(p, frame, p->frame, y, p->out, halo_corner, UNIT_STEP);
+        const REAL *next = TYPED(upcoming)(p, 0, stack * p->filters + filter, task % p->tiles + 1, 1);
+        TYPED(fill_frame)(p, frame, y, overlap(p, p->frame, p->out, halo_corner, UNIT_STEP));
         EACH(phase, p->phases) {
-            ptrdiff_t first = p->phase_start[phase];
-            TYPED(correlate)(scratch, frame, p->span, w, p->tap_index + first,
-                             p->tap_offset + first, p->phase_start[phase + 1] - first,
-                             TYPED(upcoming)(p, y, 1, p->out_size), TYPED(upcoming)(p, x, 0, 0));
+            ptrdiff_t first = p->phase_start[phase], taps = p->phase_start[phase + 1] - first;
+            TYPED(correlation_t) c = {frame, w, next, p->tap_index + first, p->tap_offset + first, taps};
             phase_origin(p, corner, phase, origin);
-            TYPED(move_box)(p, p->accumulate || filter ? ADD : OVERWRITE, scratch, p->box, x, p->in,
-                            origin, p->stride);
+            TYPED(correlate)(p, p->accumulate || filter ? ADD : OVERWRITE, c, scratch, x,
+                             overlap(p, p->box, p->in, origin, p->stride));
         }
     }
 }
@@ -335,12 +356,14 @@ static void TYPED(kernel_gradient_direct)(const plan_t *p, ptrdiff_t task, REAL 
         TYPED(gather_phases)(p, frames, stack, corner);
         EACH(filter, p->filters) {
             REAL *y = (REAL *)p->y + (stack * p->filters + filter) * p->out_size;
-            TYPED(fill_frame)(p, scratch, p->box, y, p->out, corner, UNIT_STEP);
-            const REAL *next[2] = {TYPED(upcoming)(p, p->x, stack + p->groups, p->in_size),
-                                   TYPED(upcoming)(p, y, p->groups * p->filters, p->out_size)};
-            EACH(t, p->taps)
-                w[filter * p->taps + p->tap_index[t]] +=
-                    TYPED(dot)(scratch, frames + p->tap_offset[t], p->span, t < 2 ? next[t] : NULL);
+            TYPED(fill_frame)(p, scratch, y, overlap(p, p->box, p->out, corner, UNIT_STEP));
+            ptrdiff_t tile = (share.first + i) % p->tiles + 1;
+            const REAL *next[2] = {
+                TYPED(upcoming)(p, 1, stack, tile, p->groups),
+                TYPED(upcoming)(p, 0, stack * p->filters + filter, tile, p->groups * p->filters)};
+            for (ptrdiff_t t = 0; t < p->taps; t += 3)
+                TYPED(add_dots)(w + filter * p->taps, scratch, frames, p->span, p->tap_index + t,
+                                p->tap_offset + t, least(p->taps - t, 3), t < 6 ? next[t / 3] : NULL);
         }
     }
 }
@@ -362,6 +385,5 @@ static void TYPED(run_task)(const plan_t *p, ptrdiff_t task, void *scratch) {
 
 #undef CHUNK
 #undef LANES
-#undef FOUR_SUMS
-#undef EACH_LANE
-#undef NO_MERGING
+#undef VECTOR
+#undef IN_LINE

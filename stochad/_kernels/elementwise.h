@@ -38,15 +38,23 @@ typedef struct { const void *data; double number; } input_t;
         }                                                                                      \
         break;
 
-#define PLAIN_CASE(CODE, SIGN)                                                                 \
+#define PLAIN_LOOP(T, FLAG, VALUE)                                                             \
+    EACH(i, n) {                                                                               \
+        T v = out[i] = (VALUE) * factor;                                                       \
+        union { T number; FLAG bits; } zero = {v - v};                                         \
+        bad |= zero.bits;                                                                      \
+    }
+
+#define PLAIN_CASE(T, FLAG, CODE, SIGN)                                                        \
     case CODE:                                                                                 \
-        if (x && y) EACH(i, n) out[i] = (x[i] SIGN y[i]) * factor;                             \
-        else if (x) EACH(i, n) out[i] = (x[i] SIGN b) * factor;                                \
-        else EACH(i, n) out[i] = (a SIGN y[i]) * factor;                                       \
+        if (x && y) PLAIN_LOOP(T, FLAG, x[i] SIGN y[i])                                        \
+        else if (x) PLAIN_LOOP(T, FLAG, x[i] SIGN b)                                           \
+        else PLAIN_LOOP(T, FLAG, a SIGN y[i])                                                  \
         break;
 
 /* dual_T returns whether any result is not finite, or is a product of two zeros that both move.
  * The caller then takes the general path, which has NumPy's warnings and tells such zeros apart.
+ * plain_T returns whether all its results are finite.
  * sums_T adds in the order of NumPy's pairwise sum, so that the two agree to the bit. It takes
  * two arrays, which hide the latency of each other's additions. */
 #define LOOPS(T, FLAG)                                                                         \
@@ -70,9 +78,15 @@ typedef struct { const void *data; double number; } input_t;
         }                                                                                      \
         return bad != 0;                                                                       \
     }                                                                                          \
-    SIMD void plain_##T(int code, ptrdiff_t n, const input_t *in, T factor, T *ONLY out) {     \
+    SIMD int plain_##T(int code, ptrdiff_t n, const input_t *in, T factor, T *ONLY out) {      \
         const T *x = in[0].data, *y = in[1].data, a = (T)in[0].number, b = (T)in[1].number;    \
-        switch (code) { PLAIN_CASE(ADD, +) PLAIN_CASE(SUBTRACT, -) PLAIN_CASE(MULTIPLY, *) }   \
+        FLAG bad = 0;                                                                          \
+        switch (code) {                                                                        \
+            PLAIN_CASE(T, FLAG, ADD, +)                                                        \
+            PLAIN_CASE(T, FLAG, SUBTRACT, -)                                                   \
+            PLAIN_CASE(T, FLAG, MULTIPLY, *)                                                   \
+        }                                                                                      \
+        return !bad;                                                                           \
     }                                                                                          \
     SIMD void sums_##T(const T *x, const T *y, ptrdiff_t n, T *totals) {                       \
         if (n > 128) {                                                                         \
@@ -105,6 +119,10 @@ typedef struct { const void *data; double number; } input_t;
 
 LOOPS(float, int32_t)
 LOOPS(double, int64_t)
+
+SIMD void add_doubles(double *sums, const double *terms, ptrdiff_t n) {
+    EACH(i, n) sums[i] += terms[i];
+}
 
 SIMD void extent_int64(const int64_t *x, ptrdiff_t n, int64_t *ends) {
     int64_t least = x[0], most = x[0];

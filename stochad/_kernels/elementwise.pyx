@@ -23,8 +23,9 @@ cdef extern from "elementwise.h" nogil:
     double arithmetic(int, double, double, double*, double*)
     int dual_float(int, Py_ssize_t, Py_ssize_t, const input_t*, float*, float*)
     int dual_double(int, Py_ssize_t, Py_ssize_t, const input_t*, double*, double*)
-    void plain_float(int, Py_ssize_t, const input_t*, float, float*)
-    void plain_double(int, Py_ssize_t, const input_t*, double, double*)
+    bint plain_float(int, Py_ssize_t, const input_t*, float, float*)
+    void add_doubles(double*, const double*, Py_ssize_t)
+    bint plain_double(int, Py_ssize_t, const input_t*, double, double*)
     void sums_float(const float*, const float*, Py_ssize_t, float*)
     void sums_double(const double*, const double*, Py_ssize_t, double*)
     bint within_float(const float*, Py_ssize_t, float, float)
@@ -196,10 +197,8 @@ cdef object plain_arithmetic(int code, x, y, double factor):
     out = cnp.PyArray_EMPTY(model.ndim, model.shape, cnp.PyArray_TYPE(model), 0)
     cdef void* data = cnp.PyArray_DATA(out)
     if cnp.PyArray_TYPE(model) == cnp.NPY_FLOAT:
-        plain_float(code, size, inputs, factor, <float*>data)
-        return out if within_float(<float*>data, size, -FLT_MAX, FLT_MAX) else None
-    plain_double(code, size, inputs, factor, <double*>data)
-    return out if within_double(<double*>data, size, -DBL_MAX, DBL_MAX) else None
+        return out if plain_float(code, size, inputs, factor, <float*>data) else None
+    return out if plain_double(code, size, inputs, factor, <double*>data) else None
 
 
 cdef bint add_into(total, x) noexcept:
@@ -209,10 +208,7 @@ cdef bint add_into(total, x) noexcept:
     if cnp.PyArray_TYPE(total) != cnp.NPY_DOUBLE or cnp.PyArray_TYPE(x) != cnp.NPY_DOUBLE:
         return False
     cdef double* sums = <double*>cnp.PyArray_DATA(total)
-    cdef const double* terms = <double*>cnp.PyArray_DATA(x)
-    cdef Py_ssize_t i
-    for i in range(cnp.PyArray_SIZE(x)):
-        sums[i] += terms[i]
+    add_doubles(sums, <double*>cnp.PyArray_DATA(x), cnp.PyArray_SIZE(x))
     return True
 
 

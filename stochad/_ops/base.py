@@ -176,6 +176,22 @@ class Mixing(Op):
         return self.jvp(args, residuals, out, **params)
 
 
+class Bilinear(Mixing):
+    """Is linear in each of its two operands."""
+
+    def jvp(
+        self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: object
+    ) -> Any:
+        (a, b), (da, db) = args, tangents
+        if da is None:
+            return self(a, db, **params)
+        first = self(da, b, **params)
+        return first if db is None else first + self(a, db, **params)
+
+    def reads(self, i: int, count: int) -> Sequence[int]:
+        return (1 - i,)
+
+
 class Position(Mixing):
     """An operation whose result is an index, and so has no derivative."""
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from stochad._core import shape_of
 from stochad._kernels import conv as kernels
-from stochad._ops.base import Array, Axes, Mixing, Shape
+from stochad._ops.base import Array, Axes, Bilinear, Shape
 from stochad._ops.structural import inverse, with_leading_axis
 from stochad._types import Reals
 
@@ -58,20 +58,8 @@ class Folding:
         return images.reshape(*lead, channels, *images.shape[2:]).transpose(inverse(self.order))
 
 
-class Bilinear(Mixing):
-    """Is linear in each of two stacks of floats of one dtype."""
-
-    def jvp(
-        self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: object
-    ) -> Any:
-        (a, b), (da, db) = args, tangents
-        if da is None:
-            return self(a, db, **params)
-        first = self(da, b, **params)
-        return first if db is None else first + self(a, db, **params)
-
-    def reads(self, i: int, count: int) -> Sequence[int]:
-        return (1 - i,)
+class Sliding(Bilinear):
+    """Takes two stacks of floats of one dtype."""
 
     def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: object) -> Array:
         return self(*with_leading_axis(args, mapped), **params)
@@ -88,7 +76,7 @@ class Bilinear(Mixing):
         return cores, cores[0]
 
 
-class Convolve(Bilinear):
+class Convolve(Sliding):
     """Slides the kernels w over the images x, without flipping them."""
 
     def impl(self, x: Any, w: Any, *, geometry: Geometry) -> Any:
@@ -103,7 +91,7 @@ class Convolve(Bilinear):
         return kernel_gradient(x, g, geometry=geometry, shape=shape_of(w))
 
 
-class InputGradient(Bilinear):
+class InputGradient(Sliding):
     """The adjoint of `Convolve` in images whose spatial axes have the lengths `space`."""
 
     def impl(self, g: Any, w: Any, *, geometry: Geometry, space: Shape) -> Any:
@@ -119,7 +107,7 @@ class InputGradient(Bilinear):
         return kernel_gradient(g, args[0], geometry=params["geometry"], shape=shape_of(args[1]))
 
 
-class KernelGradient(Bilinear):
+class KernelGradient(Sliding):
     """The adjoint of `Convolve` in kernels of the given `shape`.
 
     It sums over the leading axes where `shape` has 1, along which x and g are equally long.

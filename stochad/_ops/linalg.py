@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from stochad._core import dtype_of, operand, shape_of
 from stochad._errors import InvalidValueError
-from stochad._ops.base import Array, Axes, Mixing, Out, cast, match_ranks, reshape
+from stochad._ops.base import Array, Axes, Bilinear, Out, cast, match_ranks, reshape
 from stochad._ops.dispatch import deliver
 from stochad._ops.elementwise import multiply
 from stochad._ops.points import PRODUCT
@@ -37,7 +37,7 @@ def _all_rows(x: Array) -> Array:
     return with_shape(x, (math.prod(shape[:-1]), shape[-1]))
 
 
-class MatMul(Mixing):
+class MatMul(Bilinear):
     """Multiplies matrices, or stacks of them that broadcast."""
 
     curved, points = True, PRODUCT
@@ -59,14 +59,6 @@ class MatMul(Mixing):
             return out.reshape(*(ones if b.ndim < a.ndim else ()), *b.shape[:-2], n, m).mT
         return a @ b
 
-    def jvp(
-        self, args: Sequence[Array], tangents: Sequence[Any], out: Array, **params: object
-    ) -> Any:
-        (a, b), (da, db) = args, tangents
-        if da is None:
-            return self(a, db)
-        return self(da, b) if db is None else self(da, b) + self(a, db)
-
     def vjp(self, i: int, g: Array, args: Sequence[Array], out: Array, **params: object) -> Any:
         a, b = args
         if len(shape_of(args[i])) > 2 or len(shape_of(g)) == 2:
@@ -74,9 +66,6 @@ class MatMul(Mixing):
         # One matrix met a whole stack: let the product do the sum over the stack.
         left, right = (swap(g), swap(b)) if i == 0 else (a, g)
         return self(swap(_all_rows(left)), _all_rows(right))
-
-    def reads(self, i: int, count: int) -> Sequence[int]:
-        return (1 - i,)
 
     def batch(self, args: Sequence[Array], mapped: Sequence[bool], **params: object) -> Array:
         return self(*match_ranks(args, mapped))

@@ -91,8 +91,18 @@ cdef class Recording:
 
 
 cdef bint owns_data(x) noexcept:
-    cdef int flags = cnp.NPY_ARRAY_OWNDATA | cnp.NPY_ARRAY_WRITEABLE
-    return cnp.PyArray_CheckExact(x) and cnp.PyArray_NDIM(x) and cnp.PyArray_CHKFLAGS(x, flags)
+    """So does a view of the whole of an array that nothing else refers to, as after a reshape."""
+    if not (cnp.PyArray_CheckExact(x) and cnp.PyArray_NDIM(x) and cnp.PyArray_ISWRITEABLE(x)):
+        return False
+    cdef PyObject* base = cnp.PyArray_BASE(x)
+    if base == NULL:
+        return cnp.PyArray_CHKFLAGS(x, cnp.NPY_ARRAY_OWNDATA)
+    return (
+        references(base) == 1
+        and owns_data(<object>base)
+        and cnp.PyArray_IS_C_CONTIGUOUS(x)
+        and cnp.PyArray_NBYTES(x) == cnp.PyArray_NBYTES(<object>base)
+    )
 
 
 cdef object without_graph(trace, leaf):

@@ -42,6 +42,7 @@ LARGE = {
     "packed phases": case((1, 40, 61, 45), (36, 20, 3, 4), stride=2, padding=2, groups=2),
     "packed signal": case((3, 33, 1500), (64, 33, 5), stride=3, padding=7, dilation=2),
     "packed volume": case((1, 18, 9, 30, 41), (17, 18, 2, 3, 1), stride=2, padding=1),
+    "depthwise rows": case((2, 2, 5, 23, 19), (4, 1, 2, 3, 2), padding=2, groups=2),
     "long kernel": case((1, 1, 7100), (1, 1, 7000)),
 }
 COUNTS = st.sampled_from([1, 2, 1, 3, 1, 5, 2, 1, 3, 2, 0])
@@ -133,8 +134,9 @@ def test_packed_weights_match_the_reference(vector_bytes, shapes, dtype):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(conv, "vector_bytes", vector_bytes)
         patch.setattr(conv, "packing_for", conv_packing.packing_for.__wrapped__)
-        for name, small in {"FEWEST_POSITIONS": 0, "SUM_BYTES": 0, "BLOCK_TERMS": 30}.items():
-            patch.setattr(conv_packing, name, small)
+        patch.setattr(conv_packing, "BLOCK_TERMS", 30)
+        for name in ("FEWEST_POSITIONS", "FEWEST_PRODUCTS", "SUM_BYTES"):
+            patch.setattr(conv_packing, name, 0)
         check(*arrays(shapes, dtype), shapes[2])
 
 
@@ -167,7 +169,7 @@ def test_threads_do_not_change_a_bit(shapes, dtype):
 @pytest.mark.parametrize(("channels", "groups"), [(2, 1), (2, 2), (37, 1)])
 @pytest.mark.parametrize("operand", range(3))
 def test_an_infinity_reaches_only_what_depends_on_it(operand, channels, groups):
-    shapes = case((4, channels, 9, 9), (channels, channels // groups, 3, 3), 1, 1, 1, groups)
+    shapes = case((8, channels, 9, 9), (channels, channels // groups, 3, 3), 1, 1, 1, groups)
     operands = [np.abs(a) + 1 for a in arrays(shapes)]
     operands[operand][0, 0, 2, 0] = np.inf
     check(*operands, shapes[2])

@@ -16,8 +16,8 @@ from stochad._compile.capture.scalars import cast
 from stochad._compile.capture.values import Maybe
 from stochad._compile.ir import Atom, Var, apply, dtype_of, refuse
 
-#: The values of `Var.box`, for what may be a box.
-NEW, HELD, SHARED = 1, 2, 3
+#: `Var.box` of what may be a box: NEW, and one more for each holder, up to SHARED.
+NEW, SHARED = 1, 3
 
 
 def is_box(x: Value) -> bool:
