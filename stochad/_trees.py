@@ -41,15 +41,15 @@ def _register(kind: type) -> None:
 
 
 @functools.lru_cache(64)
-def _sequence(kind: type, length: int) -> Structure:
-    return optree.tree_structure(kind([0] * length), namespace=_NAMESPACE)
+def _sequence(is_list: bool, length: int) -> Structure:
+    return optree.tree_structure([0] * length if is_list else (0,) * length, namespace=_NAMESPACE)
 
 
 def flatten(tree: Any, *, none_is_leaf: bool = False) -> tuple[list[Any], Structure]:
     if isinstance(tree, _LEAVES):
         return [tree], _LEAF
     if type(tree) in (list, tuple) and not none_is_leaf and _PLAIN.issuperset(map(type, tree)):
-        return [*tree], _sequence(type(tree), len(tree))
+        return [*tree], _sequence(type(tree) is list, len(tree))
     leaves, structure = optree.tree_flatten(tree, none_is_leaf=none_is_leaf, namespace=_NAMESPACE)
     if _PLAIN.issuperset(map(type, leaves)):
         return leaves, structure

@@ -206,6 +206,25 @@ class ScoreSummary:
             return tangents.a + factor * (mean - tangents.a), factor * error
 
 
+@dataclasses.dataclass
+class Outputs:
+    """The moments of some samples' outputs, and the rows of those that the plan keeps."""
+
+    values: Moments
+    tables: list[Floats]
+
+    @np.errstate(all="ignore")
+    def __add__(self, other: Outputs) -> Outputs:
+        return Outputs(self.values + other.values, self.tables + other.tables)
+
+    def derivative(self) -> tuple[Floats, Floats]:
+        nothing = np.zeros((len(self.values.a), 0))
+        return nothing, nothing
+
+    def doubts(self, caution: float = 1) -> Doubts:
+        return Doubts(*[self.derivative()[0] > 0] * 2)
+
+
 def _coefficient(samples: Moments, pooled: bool) -> Floats:
     """Fit β. It is clipped, or a residual that is mere rounding error would be blown up.
 

@@ -15,7 +15,7 @@ from stochad._estimate.driver.chunks import Chunk
 from stochad._estimate.driver.pilot import Choice
 from stochad._estimate.driver.sampling import Sampling
 from stochad._estimate.estimators.difference import global_generators_kept
-from stochad._estimate.estimators.plain import Outputs
+from stochad._estimate.moments import Outputs
 from stochad._estimate.options import Options, Series
 from stochad._estimate.problem import Program
 from stochad._estimate.result import Estimate

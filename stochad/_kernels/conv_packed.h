@@ -199,7 +199,8 @@ static void TYPED(kernel_gradient_packed)(const plan_t *p, ptrdiff_t task, REAL 
                 a_rows[n] = a_rows[n - 1], c_rows[n] = c_rows[n - 1];
             EACH(k, p->panels) {
                 m.b = box.panels + k * p->positions * p->width;
-                m.c = (REAL *)p->w + ((task * p->panels + k) * depth + block * block_rows) * p->width;
+                ptrdiff_t row = (task * p->panels + k) * depth + block * block_rows;
+                m.c = (REAL *)p->w + row * p->width;
                 TYPED(multiply)(p, m);
             }
         }

@@ -281,7 +281,7 @@ INLINE const REAL *TYPED(upcoming)(const plan_t *p, int is_input, ptrdiff_t k, p
     return (const REAL *)(is_input ? p->x : p->y) + start;
 }
 
-/* Adds Σ a[i] * from[i + offset[t]] to w[index[t]], for up to three taps, which share their loads. */
+/* Adds Σ a[i] * from[i + offset[t]] to w[index[t]], for up to three taps, which share loads. */
 SIMD void TYPED(add_dots)(REAL *ONLY w, const REAL *ONLY a, const REAL *ONLY from, ptrdiff_t span,
                           const ptrdiff_t *index, const ptrdiff_t *offset, ptrdiff_t taps,
                           const REAL *to_read) {
@@ -332,11 +332,13 @@ static void TYPED(input_gradient_direct)(const plan_t *p, ptrdiff_t task, REAL *
     EACH(filter, p->filters) {
         REAL *w = (REAL *)p->w + (stack % p->groups * p->filters + filter) * p->taps;
         REAL *y = (REAL *)p->y + (stack * p->filters + filter) * p->out_size;
-        const REAL *next = TYPED(upcoming)(p, 0, stack * p->filters + filter, task % p->tiles + 1, 1);
+        const REAL *next =
+            TYPED(upcoming)(p, 0, stack * p->filters + filter, task % p->tiles + 1, 1);
         TYPED(fill_frame)(p, frame, y, overlap(p, p->frame, p->out, halo_corner, UNIT_STEP));
         EACH(phase, p->phases) {
             ptrdiff_t first = p->phase_start[phase], taps = p->phase_start[phase + 1] - first;
-            TYPED(correlation_t) c = {frame, w, next, p->tap_index + first, p->tap_offset + first, taps};
+            TYPED(correlation_t) c = {
+                frame, w, next, p->tap_index + first, p->tap_offset + first, taps};
             phase_origin(p, corner, phase, origin);
             TYPED(correlate)(p, p->accumulate || filter ? ADD : OVERWRITE, c, scratch, x,
                              overlap(p, p->box, p->in, origin, p->stride));
@@ -363,7 +365,8 @@ static void TYPED(kernel_gradient_direct)(const plan_t *p, ptrdiff_t task, REAL 
                 TYPED(upcoming)(p, 0, stack * p->filters + filter, tile, p->groups * p->filters)};
             for (ptrdiff_t t = 0; t < p->taps; t += 3)
                 TYPED(add_dots)(w + filter * p->taps, scratch, frames, p->span, p->tap_index + t,
-                                p->tap_offset + t, least(p->taps - t, 3), t < 6 ? next[t / 3] : NULL);
+                                p->tap_offset + t, least(p->taps - t, 3),
+                                t < 6 ? next[t / 3] : NULL);
         }
     }
 }

@@ -182,7 +182,8 @@ extern "C" __global__ void combine(const combination_t *c) {
             double slope = result_of(c, t->tangents + row * t->outputs * t->width + k, t->width, r);
             double sum = slope + (values[r] - own[0]) * scores[k];
             EACH(j, n) {
-                sum -= own[(1 + j) * c->results] * (scores[k] * totals[j] - drifts[j * t->width + k]);
+                double product = scores[k] * totals[j] - drifts[j * t->width + k];
+                sum -= own[(1 + j) * c->results] * product;
                 sum -= own[(1 + n + j) * c->results] * totals[j];
             }
             tangents[r * t->directions + k] = slope, estimates[r * t->directions + k] = sum;

@@ -9,9 +9,8 @@ import numpy as np
 
 from stochad._estimate.controls.summaries import Controlled
 from stochad._estimate.engines.compiled import NOT_FINITE, CompiledEngine
-from stochad._estimate.estimators.plain import Outputs
 from stochad._estimate.interfaces import Reduced, Summary
-from stochad._estimate.moments import Moments, ResidualSummary, ScoreSummary
+from stochad._estimate.moments import Moments, Outputs, ResidualSummary, ScoreSummary
 from stochad._estimate.plan import Plan
 from stochad._estimate.problem import Problem
 from stochad._estimate.referee import STRIDES

@@ -11,35 +11,14 @@ from stochad._errors import line_of
 from stochad._estimate.estimators.difference import PlainRuns, global_generators_kept
 from stochad._estimate.estimators.replay import Forced
 from stochad._estimate.interfaces import Job, Runner
-from stochad._estimate.moments import Moments
+from stochad._estimate.moments import Moments, Outputs
 from stochad._estimate.rows import Layout, Rows, stacked, value_table
 from stochad._estimate.run import DRAW_WORK, PYTHON_ERRORS
 from stochad._estimate.stencil import Stencil
-from stochad._estimate.tails import Doubts
 from stochad._obstacles import NeedsPlainValue, QuickRunFails
-from stochad._types import Floats
 
 #: No run with fewer draws than this is taken to be endless.
 FEWEST_ENDLESS = 300_000
-
-
-@dataclasses.dataclass
-class Outputs:
-    """The moments of some samples' outputs, and the rows of those that the plan keeps."""
-
-    values: Moments
-    tables: list[Floats]
-
-    @np.errstate(all="ignore")
-    def __add__(self, other: Outputs) -> Outputs:
-        return Outputs(self.values + other.values, self.tables + other.tables)
-
-    def derivative(self) -> tuple[Floats, Floats]:
-        nothing = np.zeros((len(self.values.a), 0))
-        return nothing, nothing
-
-    def doubts(self, caution: float = 1) -> Doubts:
-        return Doubts(*[self.derivative()[0] > 0] * 2)
 
 
 @dataclasses.dataclass
