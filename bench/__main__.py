@@ -11,6 +11,8 @@ NAMES = [
     "gpu",
     "adapted",
     "calibration",
+    "layers",
+    "spread",
     "scaling",
     "threads",
     "primitives",
