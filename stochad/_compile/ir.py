@@ -48,32 +48,32 @@ class Var:
     __index__ = __bool__
 
     def __add__(self, other: Atom) -> Var:
-        return self if _is(other, 0) else _arithmetic("add", self, other)
+        return self if same(other, 0) else _arithmetic("add", self, other)
 
     __radd__ = __add__
 
     def __sub__(self, other: Atom) -> Var:
-        return self if _is(other, 0) else _arithmetic("subtract", self, other)
+        return self if same(other, 0) else _arithmetic("subtract", self, other)
 
     def __rsub__(self, other: Atom) -> Var:
         return _arithmetic("subtract", other, self)
 
     def __mul__(self, other: Atom) -> Atom:
-        if _is(other, 0):
+        if same(other, 0):
             return other
-        return self if _is(other, 1) else _arithmetic("multiply", self, other)
+        return self if same(other, 1) else _arithmetic("multiply", self, other)
 
     __rmul__ = __mul__
 
     def __truediv__(self, other: Atom) -> Var:
-        whole = _is(other, 1) and self.dtype == FLOAT
+        whole = same(other, 1) and self.dtype == FLOAT
         return self if whole else apply("divide", FLOAT, self, other)
 
     def __rtruediv__(self, other: Atom) -> Var:
         return apply("divide", FLOAT, other, self)
 
     def __floordiv__(self, other: Atom) -> Var:
-        return self if _is(other, 1) else apply("floor_divide", INT, self, other)
+        return self if same(other, 1) else apply("floor_divide", INT, self, other)
 
     def __rfloordiv__(self, other: Atom) -> Var:
         return apply("floor_divide", INT, other, self)
@@ -253,10 +253,6 @@ def same(x: Atom, y: Atom) -> bool:
     return x is y or (not isinstance(x, Var) and not isinstance(y, Var) and bool(x == y))
 
 
-def _is(x: Atom, value: int) -> bool:
-    return not isinstance(x, Var) and x == value
-
-
 def _common(*args: Atom) -> np.dtype:
     kinds = [dtype_of(x).kind for x in args]
     return TANGENT if "V" in kinds else FLOAT if "f" in kinds else INT
@@ -297,12 +293,9 @@ def with_bodies(node: Any, new: list[Code]) -> Any:
 class Site:
     """A place at which draws are entered for the controls."""
 
-    line: str
-    law: str
     features: int
     parts: int
     moves: bool
-    pooled: bool  # whether a loop's draws are entered as one
 
 
 @dataclasses.dataclass

@@ -13,7 +13,7 @@ from stochad._modes.crossings import crossing, examine_draw, examine_noisy, with
 from stochad._modes.doubts import examine
 from stochad._modes.jump_rules import AlternativeFails, rule_of
 from stochad._modes.neighbours import Side
-from stochad._modes.tangents import push_tangent
+from stochad._modes.tangents import any_nonzero, push_tangent
 from stochad._ops.base import Elementwise
 from stochad._ops.derivative import Draw, Edit, Noise
 
@@ -84,7 +84,7 @@ cdef class Stepper(Trace):
             x._doubts = doubts[0] if doubts is not None and x.has_tangent else None
             return x
         if (noisy or self.noise_escaped) and op.discontinuous:
-            steps = any([t is not None and np.any(t) for t in tangents])
+            steps = any_nonzero(tangents)
             noisy = noisy and isinstance(op, Elementwise) and any(op.slopes)
         elif moving and self.watches_steps and op.discontinuous:
             self.stepped(values, tangents)
@@ -97,7 +97,7 @@ cdef class Stepper(Trace):
                 except AlternativeFails:
                     self.let_escape(values, jumps)
                     result = rule(self, op, values, jumps, asarray(out), params)
-            if result is not None and not result.layers and result.running is None:
+            if not result.layers and result.running is None:
                 result = None
         x = triple(self, out, tangent, result, noisy and dtype_of(out).kind == "f")
         x._uniform = tag

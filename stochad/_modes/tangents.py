@@ -19,6 +19,10 @@ def has_any(tangents: Sequence[object]) -> bool:
     return False
 
 
+def any_nonzero(tangents: Sequence[Any]) -> bool:
+    return any(t is not None and np.any(t) for t in tangents)
+
+
 def push_tangent(
     op: Op, values: Sequence[Array], tangents: Sequence[Any], out: Array, params: Params
 ) -> Any:

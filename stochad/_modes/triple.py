@@ -27,6 +27,7 @@ from stochad._modes.jumps import Jumps, merge
 from stochad._modes.rare import RareDraws
 from stochad._modes.seeds import SeedSigns
 from stochad._modes.step import Stepper, nested_error
+from stochad._modes.tangents import any_nonzero
 from stochad._modes.uniforms import COIN, USED, Uniforms, consume
 from stochad._obstacles import (
     DerivativeEdited,
@@ -200,7 +201,7 @@ class TripleTrace(Stepper):
 
     def stepped(self, values: Operands, tangents: Sequence[Plain | None]) -> None:
         """Learn of a step function that has no noise of this run's among its operands."""
-        if self.seeds is None or not any(t is not None and np.any(t) for t in tangents):
+        if self.seeds is None or not any_nonzero(tangents):
             return
         if shown := self.seeds.shown_by_step(values, tangents):
             self.foreign_draw()
@@ -257,7 +258,7 @@ class TripleTrace(Stepper):
         if isinstance(error, TracingError):
             return
         self.let_escape(values, jumps)
-        if any(t is not None and np.any(t) for t in noisy):
+        if any_nonzero(noisy):
             step = ThresholdOnNoise(user_line(), operation=op.name)
             self.defer(lambda: self.meet(step) if caught_by_user(error) else None)
 

@@ -82,7 +82,7 @@ def narrow(form: Form, cuts: Array, nearby: bool) -> None:
         cuts = np.reshape(stretched(cuts, (*shape, width)), (-1, width))
         cuts = np.reshape(take(cuts, rows, 0), (len(places), -1))
     lo, hi = _interval(form.root, places)
-    ends = [np.expand_dims(x, -1) if shape_of(x) else x for x in (lo, hi)]
+    ends = _column(lo), _column(hi)
     edges = np.pad(sort(_share(cuts, *ends)), [(0, 0), (1, 1)], constant_values=[(0, 0), (0, 1)])
     gap = draw(
         _position(take(flat(stretched(u, (*shape,))), first), lo, hi),
@@ -94,11 +94,12 @@ def narrow(form: Form, cuts: Array, nearby: bool) -> None:
 
 
 def cuts_of(form: Form, thresholds: Array) -> Array:
-    def column(x: Array) -> Array:
-        return np.expand_dims(x, -1) if shape_of(x) else x
-
-    beside = Form(form.root, form.places, form.law, None, column(form.loc), column(form.scale), 0)
+    beside = Form(form.root, form.places, form.law, None, _column(form.loc), _column(form.scale), 0)
     return form.uniform_at(beside.standardized(cast(thresholds, np.float64)))
+
+
+def _column(x: Array) -> Array:
+    return np.expand_dims(x, -1) if shape_of(x) else x
 
 
 def _beside(below: Array, chance: Array) -> tuple[Array, Array]:

@@ -19,6 +19,7 @@ from stochad._compile.ir import (
     dtype_of,
     negated,
     refuse,
+    same,
     where,
 )
 from stochad._compile.operations import COMPARISONS, ELEMENTWISE
@@ -122,10 +123,10 @@ def _exactly(name: str, args: tuple[Atom, ...], dtype: np.dtype) -> Atom:
 
 
 def _power(x: Atom, y: Atom, dtype: np.dtype, wraps: bool) -> Atom:
-    if not isinstance(y, Var) and y == 2:
+    if same(y, 2):
         whole = dtype.kind != "f" and not wraps
         return _exactly("square", (x,), dtype) if whole else apply("square", dtype, x)
-    if not isinstance(y, Var) and y == 0.5:
+    if same(y, 0.5):
         return apply("sqrt", dtype, x)
     if dtype.kind != "f":
         check(y >= 0, "takes an integer to a negative power")

@@ -61,7 +61,7 @@ class Estimators:
                 if entry.rarity is not None:
                     ir.step("accumulate", rare.setdefault(step.line, Var(FLOAT)), entry.rarity)
             if entry.parts and not (event.law.endswith("integers") and step.out in records.indices):
-                ir.step("entry", None, info=(event.law, entry))
+                ir.step("entry", None, info=entry)
             if step.out is not None:
                 ir.step("copy", step.out, x)
 

@@ -198,7 +198,7 @@ class Events:
         members = [x.out for x in (*noise.images, noise.root.step)]
         first = any(step.args[0] is x for x in members)
         (loc, scale, place), threshold = self.forms[step.args[not first]], step.args[first]
-        if not isinstance(scale, Var) and scale == 0:
+        if ir.same(scale, 0):
             raise ir.Uncompilable("compares noise whose scale is zero", step.line)
         result, cut = _renamed(step), laws.cdf(noise.root.law, (threshold - loc) / scale)
         flips = first != step.op.startswith("less")

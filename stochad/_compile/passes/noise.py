@@ -10,7 +10,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable, Sequence
 
-from stochad._compile.ir import FLOAT, Atom, Buffer, Each, Loop, Step, Uncompilable, Var
+from stochad._compile.ir import FLOAT, Atom, Buffer, Each, Loop, Step, Uncompilable, Var, same
 from stochad._compile.operations import COMPARISONS
 from stochad._compile.passes.graph import CHECKS, Graph, Node
 from stochad._compile.passes.tangents import hands_on, is_step, moving
@@ -49,21 +49,17 @@ def affine(step: Step, x: Var, loc: Atom, scale: Atom) -> tuple[Atom, Atom]:
         case "multiply":
             return loc * other, scale * other
         case "divide":
-            return 0 if not isinstance(loc, Var) and loc == 0 else loc / other, scale / other
+            return 0 if same(loc, 0) else loc / other, scale / other
     return loc, scale
 
 
 def _is_affine(step: Step, x: Var) -> bool:
     if not isinstance(step.out, Var) or step.out.dtype != FLOAT:
         return False
-    if sum(y is x for y in step.args) > 1 or any(_is_zero(y) for y in step.args[1:]):
+    if sum(y is x for y in step.args) > 1 or any(same(y, 0) for y in step.args[1:]):
         return step.op in ("add", "subtract") and step.args[0] is not step.args[1]
     linear = ("add", "subtract", "negative", "multiply", "copy", "positive")
     return step.op in linear or (step.op == "divide" and step.args[0] is x)
-
-
-def _is_zero(x: Atom) -> bool:
-    return not isinstance(x, Var) and x == 0
 
 
 @dataclasses.dataclass(eq=False)

@@ -51,7 +51,7 @@ class Records:
     def __init__(self, graph: Graph, usable: set[Node]) -> None:
         self.graph, self.sites, self.prologue = graph, list[Site](), list[Any]()
         self.joined = {x.name for x, makers in graph.makers.items() if len(makers) > 1}
-        changing = [x for x, makers in graph.makers.items() if _changes(x, makers)]
+        changing = [x for x, makers in graph.makers.items() if _changes(makers)]
         uniforms = [step.out for step in graph.steps if step.op == "uniform"]
         undrawn = graph.forward(uniforms, lambda step, x: step.op != "draw")
         self.usable = (usable - undrawn) & graph.forward(changing, lambda step, x: True)
@@ -151,7 +151,7 @@ class Records:
         return [ir.apply("load", x.dtype, x, i) for i in range(min(sizes))]
 
     def _enter(self, step: Step, scope: Scope, pool: Pool | None) -> None:
-        (law, entry), number = step.info, len(self.sites)
+        entry, number = step.info, len(self.sites)
         assert isinstance(entry, Entry)
         innovations, drifts = zip(*entry.parts, strict=True)
         if number == MOST_SITES or not any(isinstance(x, Var) for x in innovations):
@@ -177,11 +177,10 @@ class Records:
             with ir.into(pool.closing):
                 ir.step("record", None, *features, *totals, info=number)
             self.totals.append(tally)
-        site = Site(step.line, law, len(features), len(innovations), moves, pool is not None)
-        self.sites.append(site)
+        self.sites.append(Site(len(features), len(innovations), moves))
 
 
-def _changes(x: Node, makers: list[Step]) -> bool:
+def _changes(makers: list[Step]) -> bool:
     return makers[0].op == "draw" or len(makers) > 1
 
 

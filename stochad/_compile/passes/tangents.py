@@ -43,7 +43,7 @@ def moving(graph: Graph, stops: Container[Step] = (), through: Container[Step] =
 
 
 class Tangents:
-    """Calling it gives a value's tangent, or 0. It writes a "tangent" step as a copy of that."""
+    """Calling it gives a value's tangent, or 0."""
 
     def __init__(self, code: Code) -> None:
         self.graph = Graph(code)
