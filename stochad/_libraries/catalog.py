@@ -17,14 +17,7 @@ import numpy as np
 from stochad._libraries import arrays, generators, linalg, numbers, special
 from stochad._libraries.classes import ClassStandIn
 from stochad._libraries.jitted import Jitted, is_jitted
-from stochad._libraries.stand_ins import (
-    Drawing,
-    OnLists,
-    OnNumber,
-    OnTraced,
-    StandIn,
-    Switch,
-)
+from stochad._libraries.stand_ins import OnNumber, StandIn, Switch
 from stochad._libraries.stats import families
 
 PUBLIC = ("numpy", "scipy")
@@ -74,7 +67,7 @@ def _reduced(x: StandIn) -> tuple[Any, tuple[Any, ...]]:
     return stand_in, (x.__wrapped__,)
 
 
-for _kind in (StandIn, OnTraced, OnLists, OnNumber, Drawing, *StandIn.__subclasses__()):
+for _kind in (StandIn, OnNumber, *StandIn.__subclasses__()):
     copyreg.pickle(_kind, _reduced)
 
 

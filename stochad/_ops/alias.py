@@ -20,7 +20,7 @@ import numpy as np
 from stochad._core import Trace, Traced, concrete, current, dtype_of, operand, primal, shape_of
 from stochad._errors import DerivativeLostError, InvalidTypeError, InvalidValueError
 from stochad._ops.base import Array, Axes, Op, cast, reshape
-from stochad._ops.structural import concatenate, gather, getitem, transpose
+from stochad._ops.structural import concatenate, gather, getitem, inverse, transpose, with_shape
 from stochad._ops.ties import Alias
 from stochad._types import Ints, Reals
 
@@ -41,7 +41,7 @@ def layout(x: Array) -> Axes | None:
 
 
 def _undo(x: Array, order: Axes) -> Array:
-    return transpose(x, axes=tuple(map(order.index, range(len(order)))))
+    return transpose(x, axes=inverse(order))
 
 
 def laid_out(x: Array, order: Axes | None) -> Array:
@@ -209,7 +209,7 @@ def _select(x: Array, offsets: Ints, shape: tuple[int, ...]) -> Array:
     elif count < size:
         start = int(offsets[0])
         x = getitem(reshape(x, shape=(size,)), key=(slice(start, start + count),))
-    return x if shape_of(x) == shape else reshape(x, shape=shape)
+    return with_shape(x, shape)
 
 
 def held_by(trace: Trace, x: Array) -> Traced:

@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 
 from stochad._core import concrete, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
+from stochad._ops.alias import view
 from stochad._ops.base import Array, Out, cast, reshape
-from stochad._ops.dispatch import deliver, fresh, view
+from stochad._ops.dispatch import deliver, fresh
 from stochad._ops.elementwise import clip, remainder, truth, where
 from stochad._ops.indexing import take, take_along_axis
 from stochad._ops.registry import Registry

@@ -15,8 +15,9 @@ from numpy.typing import ArrayLike, DTypeLike
 from stochad._core import concrete, dtype_of, operand, shape_of
 from stochad._errors import InvalidIndexError, InvalidTypeError, InvalidValueError
 from stochad._ops import elementwise as each
+from stochad._ops.alias import view
 from stochad._ops.base import Array, Elementwise, Op, Out, cast, checking, tangent_dtype
-from stochad._ops.dispatch import deliver, view
+from stochad._ops.dispatch import deliver
 from stochad._ops.indexing import take
 from stochad._ops.ordering import search, searchsorted, vector
 from stochad._ops.registry import Registry, unsupported_option

@@ -12,12 +12,7 @@ import numpy as np
 
 from stochad._core import Traced, operand
 from stochad._ops import alias
-from stochad._ops.base import Array, Op
-
-
-def view(op: Op, x: Array, **params: object) -> Array:
-    """Apply a structural operation whose result shares its elements with x."""
-    return alias.view(op, x, **params) if isinstance(x, Traced) else op(x, **params)
+from stochad._ops.base import Array
 
 
 def fresh(x: Array) -> Array:

@@ -14,8 +14,9 @@ from numpy.typing import ArrayLike
 
 from stochad._core import Traced, concrete, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
+from stochad._ops.alias import view
 from stochad._ops.base import Array, Op, cast, reshape
-from stochad._ops.dispatch import fresh, view
+from stochad._ops.dispatch import fresh
 from stochad._ops.elementwise import not_equal, subtract, where
 from stochad._ops.indexing import take
 from stochad._ops.registry import Registry, unsupported_option

@@ -316,13 +316,13 @@ def _register(wrapper: Callable[..., Array], ufunc: Any, *functions: Any) -> Cal
 
 
 _sum = _register(accumulating(summation, each.add, 0), np.add, np.sum)
-_prod = _register(accumulating(product, each.multiply, 1), np.multiply, np.prod)
+_register(accumulating(product, each.multiply, 1), np.multiply, np.prod)
 _max = _register(_extreme(largest, each.maximum), np.maximum, np.max, np.amax)
 _min = _register(_extreme(smallest, each.minimum), np.minimum, np.min, np.amin)
-_any = _register(_quantifier(any_true, False), np.logical_or, np.any)
-_all = _register(_quantifier(all_true, True), np.logical_and, np.all)
-_argmax = _register(_position(argmax), None, np.argmax)
-_argmin = _register(_position(argmin), None, np.argmin)
+_register(_quantifier(any_true, False), np.logical_or, np.any)
+_register(_quantifier(all_true, True), np.logical_and, np.all)
+_register(_position(argmax), None, np.argmax)
+_register(_position(argmin), None, np.argmin)
 
 
 # Running totals

@@ -101,7 +101,7 @@ class Registry:
         return op
 
     def ufunc_method(self, ufunc: np.ufunc, name: str) -> Callable[[Wrapper], Wrapper]:
-        """Register a wrapper as a ufunc's `reduce` or `accumulate`."""
+        """Register a wrapper as a ufunc's `reduce`, `accumulate` or `reduceat`."""
 
         def register(wrapper: Wrapper) -> Wrapper:
             title = f"numpy.{ufunc.__name__}.{name}"

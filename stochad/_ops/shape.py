@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from stochad._core import Traced, dtype_of, operand, shape_of
 from stochad._errors import InvalidTypeError, InvalidValueError
+from stochad._ops.alias import view
 from stochad._ops.base import Array, Shape, cast, reshape
-from stochad._ops.dispatch import deliver, fresh, view
+from stochad._ops.dispatch import deliver, fresh
 from stochad._ops.registry import Registry, unsupported_option
 from stochad._ops.structural import broadcast, concatenate, flat, outline, transpose
 from stochad._types import AxisLike, Casting, ShapeLike
@@ -83,7 +84,7 @@ def _expand_dims(a: ArrayLike, axis: AxisLike) -> Array:
 
 def _at_least(function: Any) -> Any:
     def widen(x: Array) -> Array:
-        x = x if isinstance(x, Traced) else operand(x)
+        x = _packed(x)
         shape = function(outline(x)).shape
         return x if shape == shape_of(x) else view(reshape, x, shape=shape)
 

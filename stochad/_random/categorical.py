@@ -23,8 +23,8 @@ from stochad._random.discrete import (
     filled,
     given,
 )
-from stochad._random.domain import NON_NEGATIVE, POSITIVE, floats, interior
-from stochad._types import Bools, Floats, Plain, Reals, Tangents
+from stochad._random.domain import NON_NEGATIVE, POSITIVE, interior
+from stochad._types import Floats, Plain, Reals, Tangents
 
 
 class Categorical(Discrete):
@@ -33,10 +33,6 @@ class Categorical(Discrete):
     name = "categorical"
     domains: ClassVar = {"p": NON_NEGATIVE}
     core_ndim = 1
-
-    def valid(self, *params: Plain) -> Bools:
-        p = floats(params[0])
-        return NON_NEGATIVE.holds(p).all(axis=-1) & POSITIVE.holds(_total(p))
 
     def check(self, *params: Plain) -> None:
         p = compact(params[0])

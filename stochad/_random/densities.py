@@ -12,6 +12,7 @@ from scipy import special
 
 from stochad._kernels.laws import Law
 from stochad._ops.base import Array, Elementwise, cast
+from stochad._ops.elementwise import ROOT_TAU
 from stochad._ops.incomplete import log_student_density
 from stochad._random.continuous import (
     GAMMA,
@@ -24,8 +25,6 @@ from stochad._random.continuous import (
 )
 from stochad._random.domain import FINITE, NON_NEGATIVE, POSITIVE, floats, require
 from stochad._types import Plain, Reals
-
-ROOT_TAU = float(np.sqrt(2 * np.pi))
 
 
 class Logistic(LocationScale):

@@ -31,7 +31,7 @@ from stochad._random.domain import (
     interior,
     require,
 )
-from stochad._types import Bools, Floats, Plain, Reals, Tangents
+from stochad._types import Floats, Plain, Reals, Tangents
 
 
 class Discrete(DiscreteFamily):
@@ -43,13 +43,6 @@ class Discrete(DiscreteFamily):
 
     def __repr__(self) -> str:
         return f"<distribution {self.name}>"
-
-    def valid(self, *params: Plain) -> Bools:
-        """Return where the parameters define a distribution."""
-        valid = np.ones((), bool)
-        for domain, param in zip(self.domains.values(), params, strict=True):
-            valid = valid & domain.holds(param)
-        return valid
 
     def check(self, *params: Plain) -> None:
         for i, (name, domain) in enumerate(self.domains.items()):
@@ -293,18 +286,11 @@ class NegativeBinomial(Panjer):
     domains: ClassVar = {"n": POSITIVE, "p": Domain(SMALLEST, 1, "in (0, 1]")}
     counts = (False, False)
 
-    def valid(self, *params: Plain) -> Bools:
-        return super().valid(*params) & self._countable(*params)
-
     def check(self, *params: Plain) -> None:
         super().check(*params)
         rule = f"{self.name}: n and p must keep (n + 40)(1 - p)/p, the draws' reach, within 1e15"
-        require(self._countable(*params), rule, *params)
-
-    @staticmethod
-    def _countable(n: Plain, p: Plain) -> Bools:
-        p = np.clip(floats(p), 0, 1)
-        return (np.clip(floats(n), 0, 1e300) + 40) * (1 - p) <= LARGEST_COUNT * p
+        n, p = map(floats, params)
+        require((n + 40) * (1 - p) <= LARGEST_COUNT * p, rule, *params)
 
     def mean(self, *params: Plain) -> Reals:
         n, p = map(floats, params)
@@ -383,17 +369,12 @@ class Integers(Discrete):
         """`least` and `most` are what the type that the draws are meant for can hold."""
         self.least, self.most = least, most
 
-    def valid(self, *params: Plain) -> Bools:
-        return super().valid(*params) & np.less(params[0], params[1]) & self._fits(*params)
-
     def check(self, *params: Plain) -> None:
         super().check(*params)
         require(np.less(params[0], params[1]), f"{self.name}: low must be below high", *params)
         rule = f"{self.name}: low and high must suit the dtype's range, {self.least} to {self.most}"
-        require(self._fits(*params), rule, *params)
-
-    def _fits(self, low: Plain, high: Plain) -> Bools:
-        return (floats(low) >= self.least) & (floats(high) - 1 <= self.most)
+        low, high = map(floats, params)
+        require((low >= self.least) & (high - 1 <= self.most), rule, *params)
 
     def sample(self, u: Floats, *params: Plain) -> tuple[Reals, object]:
         low, high = map(floats, params)

@@ -10,7 +10,7 @@ from stochad._families import Parameters, Slopes, Spare
 from stochad._kernels.sampling import search_rows
 from stochad._random.discrete import Discrete, divide, filled
 from stochad._random.domain import Domain, floats, require
-from stochad._types import Bools, Floats, Plain, Reals
+from stochad._types import Floats, Plain, Reals
 
 #: How many entries of CDF tables are held at once.
 BLOCK = 2**18
@@ -29,10 +29,6 @@ class Hypergeometric(Discrete):
         "nsample": Domain(0, 2e9, "a whole number in [0, 2e9]", True),
     }
     counts = (True, True, True)
-
-    def valid(self, *params: Plain) -> Bools:
-        good, bad, n = map(floats, params)
-        return super().valid(*params) & (n <= good + bad)
 
     def check(self, *params: Plain) -> None:
         super().check(*params)

@@ -395,7 +395,6 @@ def test_every_result_has_the_shape_of_the_draw(family, params, tangents, shape)
     ],
 )
 def test_bad_parameters_are_named(family, params, message):
-    assert not np.all(family.valid(*params))
     with pytest.raises(InvalidValueError, match=message):
         family.check(*params)
 

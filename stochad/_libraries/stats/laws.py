@@ -102,6 +102,12 @@ class Univariate(Law):
     def _logsf(self, z: Array, *shapes: Array) -> Array:
         return special.log_expit(-self._odds(z, *shapes))
 
+    def _mean(self, *shapes: Array) -> Array:
+        raise NotImplementedError
+
+    def _var(self, *shapes: Array) -> Array:
+        raise NotImplementedError
+
     def _tail(
         self,
         formula: Callable[..., Array],
@@ -172,12 +178,6 @@ class Continuous(Univariate):
     def _ppf(self, q: Array, *shapes: Array) -> Array:
         raise NotImplementedError
 
-    def _mean(self, *shapes: Array) -> Array:
-        raise NotImplementedError
-
-    def _var(self, *shapes: Array) -> Array:
-        raise NotImplementedError
-
     def _inside(self, offset: Array) -> Array:
         return offset
 
@@ -225,12 +225,6 @@ class Discrete(Univariate):
         return z < self.least, at_most(self._greatest(*shapes), z)
 
     def _logpmf(self, k: Array, *shapes: Array) -> Array:
-        raise NotImplementedError
-
-    def _mean(self, *shapes: Array) -> Array:
-        raise NotImplementedError
-
-    def _var(self, *shapes: Array) -> Array:
         raise NotImplementedError
 
     def logpmf(self, x: Array, *params: Array) -> Array:
