@@ -42,7 +42,8 @@ def _register(kind: type) -> None:
 
 @functools.lru_cache(64)
 def _sequence(is_list: bool, length: int) -> Structure:
-    return optree.tree_structure([0] * length if is_list else (0,) * length, namespace=_NAMESPACE)
+    zeros: Any = [0] * length if is_list else (0,) * length
+    return optree.tree_structure(zeros, namespace=_NAMESPACE)
 
 
 def flatten(tree: Any, *, none_is_leaf: bool = False) -> tuple[list[Any], Structure]:

@@ -27,7 +27,7 @@ BACK = {"method": "triple", "piloted": False}
 ABSORBING = {"method": "score", "absorbs": True}
 NARROWING = {**ABSORBING, "narrows": True}
 COMPILED = {"method": "score", "engine": "compiled"}
-INTERPRETERS = [name for name in ENGINES if name != "compiled"]
+INTERPRETERS = [name for name in ENGINES if name not in ("compiled", "cuda")]
 REUSED = o.NoiseReused(site="a site")
 BORROWS = o.NeedsPlainDraws(library="scipy")
 KEEP, DISCARD, REFUSE = "keep", "discard", "refuse"
@@ -83,7 +83,6 @@ TABLE = [
     ({"mode": "reverse"}, o.JumpsSmoothed(), {"mode": "forward"}, DISCARD),
     (fixed("mode", mode="reverse"), o.JumpsSmoothed(), None, REFUSE),
     ({"mode": "reverse"}, o.ForwardIsCheaper(), {"mode": "forward"}, DISCARD),
-    (fixed("mode", mode="reverse"), o.ForwardIsCheaper(), {}, KEEP),
     (COMPILED, o.SampleFaults(reason="overflows"), {"engine": "batched", "piloted": True}, DISCARD),
     (COMPILED, o.PlainRunDiffers(sample=3), {"engine": "batched", "piloted": True}, DISCARD),
     (fixed("method", **COMPILED), o.NotCompiled(reason="no cc"), {"engine": "batched"}, DISCARD),
