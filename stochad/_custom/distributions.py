@@ -13,7 +13,7 @@ from stochad._families import BOTH_SIDES, Birth, Parameters, Sides, Slopes, Spar
 from stochad._ops.base import Array
 from stochad._random.arguments import Size, boxed, draw_shape
 from stochad._random.continuous import Continuous
-from stochad._random.discrete import Discrete, filled
+from stochad._random.discrete import Discrete, filled, unit_tangents
 from stochad._random.generator import Generator
 from stochad._types import Floats, Plain, Reals, Tangents
 
@@ -97,10 +97,9 @@ class FromCDF(Discrete):
         return step, weight, step * weight
 
     def proposal(self, x: Reals, params: Parameters, spare: Spare | None) -> tuple[Reals, Slopes]:
-        units = np.eye(len(params)).tolist()
         coefficients = [
-            None if whole else filled(x, self._up(x, params, [k or None for k in unit]))
-            for unit, whole in zip(units, self.counts, strict=True)
+            None if whole else filled(x, self._up(x, params, unit))
+            for unit, whole in zip(unit_tangents(len(params)), self.counts, strict=True)
         ]
         return self.next_outcome(x, params), tuple(coefficients)
 

@@ -90,7 +90,9 @@ class UserRules:
             return method(call, values, given, bare)
         self.require_positional(call, wanted)
         args, kwargs = call.arguments(call.protected(values))
-        tangents = [_own(given[i]) if i in given else _zeros(x) for i, x in enumerate(values)]
+        tangents = [
+            trees.result(given[i]) if i in given else _zeros(x) for i, x in enumerate(values)
+        ]
         found = self.jvp(
             args, call.arguments(tangents, list(map(_zeros, call.leaves)))[0], **kwargs
         )
@@ -103,7 +105,10 @@ class UserRules:
         self.require_positional(call, wanted)
         args, kwargs = call.arguments(call.protected(values))
         found = self.vjp(
-            args, call.unpack(_own(out)), call.unpack(_own(g), cotangent=True), **kwargs
+            args,
+            call.unpack(trees.result(out)),
+            call.unpack(trees.result(g), cotangent=True),
+            **kwargs,
         )
         if not isinstance(found, (tuple, list)) or len(found) != len(args):
             raise InvalidValueError(
@@ -135,7 +140,7 @@ class UserRules:
                     raise InvalidValueError(
                         f"{what} has shape {shape_of(x)} where {shape_of(like)} is needed"
                     )
-                parts.append(cast(_own(x), tangent_dtype(like)))
+                parts.append(cast(trees.result(x), tangent_dtype(like)))
             else:
                 parts.append(_zeros(like))
         return parts
@@ -149,7 +154,7 @@ class UserRules:
 
     def by_linearity(self, call: Call, values: Any, given: dict[int, Any], bare: bool) -> Array:
         def at(i: int, x: Array) -> Array:
-            args, kwargs = call.arguments([*values[:i], _own(x), *values[i + 1 :]])
+            args, kwargs = call.arguments([*values[:i], trees.result(x), *values[i + 1 :]])
             out = (self.owner.function if bare else self.owner)(*args, **kwargs)
             return call.pack([x for x in trees.flatten(out)[0] if is_real(x)])
 
@@ -201,11 +206,6 @@ class UserRules:
                 entries.append(sum(np.sum(a * b) for a, b in zip(image, seeds, strict=True)))
             results.append(np.reshape(np.stack(entries), shape_of(zero)) if entries else zero)
         return results
-
-
-def _own(x: Array) -> Array:
-    """Return a copy, so that neither the user's code nor ours writes to the other's array."""
-    return x._clone() if isinstance(x, Traced) else np.array(x)[()]
 
 
 def _sketch(x: object) -> str:

@@ -165,7 +165,7 @@ def next_plan(plan: Plan, obstacle: obstacles.Obstacle) -> Transition | None:
             return go_on if plan.mode == "forward" else forward
         case obstacles.JumpsSmoothed() if plan.mode == "forward":
             return go_on
-        case obstacles.ReplaysDiverge() | obstacles.ForwardIsCheaper():
+        case obstacles.ReplaysDiverge():
             return go_on
         case obstacles.DoubtfulSlope() | obstacles.ForeignNoise() | obstacles.RareOutcomes():
             return go_on

@@ -12,7 +12,7 @@ from stochad._estimate.controls.basis import Log, Sightings
 from stochad._estimate.problem import PAD, Output, Problem
 from stochad._ops.base import Shape
 from stochad._trees import Structure, split
-from stochad._types import Floats, Plain
+from stochad._types import Floats, Plain, Reals
 
 #: The most per-sample derivatives that are held at once.
 MOST_HELD = 1 << 21
@@ -30,6 +30,10 @@ class Layout:
     def of(output: Output, batched: bool) -> Layout:
         shapes = tuple([x.shape[batched:] for x in output.leaves])
         return Layout(output.structure, shapes, tuple([x.dtype for x in output.leaves]))
+
+    @staticmethod
+    def of_plain(leaves: Sequence[Reals], structure: Structure) -> Layout:
+        return Layout(structure, tuple([x.shape for x in leaves]), tuple([x.dtype for x in leaves]))
 
     def tree(self, flat: Floats) -> object:
         """Return one sample's outputs, which stand side by side, in their structure."""

@@ -1,1 +1,1 @@
-"""Fitting: optimizers, checkpoints, `minimize`, and training in rounds."""
+"""Fitting: optimizers, checkpoints, `minimize`, `calibrate`, and training in rounds."""

@@ -29,7 +29,7 @@ FEW = 16
 class Space:
     """Maps a tree of parameters to one float64 vector and back, and holds its bounds."""
 
-    def __init__(self, p0: object, bounds: Any = None) -> None:
+    def __init__(self, p0: object, bounds: Any) -> None:
         leaves, self.structure = trees.flatten(p0)
         self.leaves = [trees.parameter(leaf) for leaf in leaves]
         if not sum(map(np.size, self.leaves)) or any(isinstance(x, Traced) for x in self.leaves):

@@ -106,10 +106,10 @@ INLINE int32_t places_above(int32_t *ONLY count, ptrdiff_t n, int32_t limit, int
 }
 
 /* Chooses at most `limit` jumps for each row, and returns the most that any row kept.
- * Every layer is one contiguous slot. `out` is width x rows. Equal ids merge; within one operand
+ * Every layer is one contiguous slot. `out` is limit x rows. Equal ids merge; within one operand
  * their changes add and may cancel, unless `absolute` says they belong to different elements. */
 SIMD ptrdiff_t align_narrow(const layer_t *layers, int all, ptrdiff_t rows, double *w, ptrdiff_t limit,
-                            int absolute, chance_t chance, int32_t *out, ptrdiff_t width) {
+                            int absolute, chance_t chance, int32_t *out) {
     int32_t id[NARROW][BLOCK], count[BLOCK], crowded[BLOCK], most = 0;
     double sum[NARROW][BLOCK];
     for (ptrdiff_t start = 0; start < rows; start += BLOCK) {
@@ -155,7 +155,7 @@ SIMD ptrdiff_t align_narrow(const layer_t *layers, int all, ptrdiff_t rows, doub
         fullest = fullest > limit ? (int32_t)limit : fullest;
         most = fullest > most ? fullest : most;
 
-        EACH(k, width) {
+        EACH(k, limit) {
             int32_t *ONLY plane = out + k * rows + start;
             EACH(e, n) plane[e] = 0;
             if (k < fullest) EACH(j, m) EACH(e, n) {

@@ -35,11 +35,11 @@ cdef extern from "jumps.h" nogil:
         const double* given
     uint64_t hash_at(uint64_t, uint64_t)
     Py_ssize_t align_narrow(
-        const layer_t*, int, Py_ssize_t, double*, Py_ssize_t, int, chance_t, int32_t*, Py_ssize_t
+        const layer_t*, int, Py_ssize_t, double*, Py_ssize_t, int, chance_t, int32_t*
     )
     Py_ssize_t align_wide(
         const layer_t*, int, Py_ssize_t, double*, Py_ssize_t, int, chance_t, scratch_t, int32_t*,
-        double*, Py_ssize_t
+        double*
     )
     void extract_narrow(const layer_t*, int, Py_ssize_t, const int32_t*, Py_ssize_t, int, double*)
     void extract_wide(
@@ -344,12 +344,12 @@ cdef class Table:
         with nogil:
             if slots.narrow:
                 most = align_narrow(
-                    slots.layers, slots.count, slots.rows, w, width, absolute, chance, out, width
+                    slots.layers, slots.count, slots.rows, w, width, absolute, chance, out
                 )
             else:
                 most = align_wide(
                     slots.layers, slots.count, slots.rows, w, width, absolute, chance, scratch,
-                    out, totals, width,
+                    out, totals,
                 )
         self.busy = False
         self.prunings += width < slots.total

@@ -251,11 +251,10 @@ INLINE int fill_tile(const layer_t *layers, int m, ptrdiff_t first, ptrdiff_t n,
     return count;
 }
 
-/* As align_narrow, for any number of slots with any strides. `out` and `sums` are rows x width;
+/* As align_narrow, for any number of slots with any strides. `out` and `sums` are rows x limit;
  * `sums` gets the merged changes, which have a meaning when there is one operand. */
 SIMD ptrdiff_t align_wide(const layer_t *layers, int m, ptrdiff_t rows, double *w, ptrdiff_t limit,
-                          int absolute, chance_t chance, scratch_t s, int32_t *out, double *sums,
-                          ptrdiff_t width) {
+                          int absolute, chance_t chance, scratch_t s, int32_t *out, double *sums) {
     ptrdiff_t most = 0, slots = 0;
     EACH(j, m) slots += layers[j].slots;
     int tiled = slots <= MOST_TILED && m > 8, count = m;
@@ -276,8 +275,8 @@ SIMD ptrdiff_t align_wide(const layer_t *layers, int m, ptrdiff_t rows, double *
             n = limit == 1 ? pick_one(w, s, n, bulks, bulky, u) : thin(w, s.id, s.sum, n, limit, u);
         }
         most = n > most ? n : most;
-        EACH(k, n) out[row * width + k] = s.id[k], sums[row * width + k] = s.sum[k];
-        for (ptrdiff_t k = n; k < width; k++) out[row * width + k] = 0, sums[row * width + k] = 0;
+        EACH(k, n) out[row * limit + k] = s.id[k], sums[row * limit + k] = s.sum[k];
+        for (ptrdiff_t k = n; k < limit; k++) out[row * limit + k] = 0, sums[row * limit + k] = 0;
     }
     return most;
 }

@@ -5,7 +5,7 @@ The draws of a site go to one *channel*, or to one for each of their few parts. 
 column, with the total Σ φ·innovation and the drift Σ φ·(tangent of the draw's mean).
 
 The state holds the draw's own mean and spread, and then for each channel its count of draws, the
-sum of their steps, and their last value. More numbers, such as a loop's variables, may follow.
+sum of their steps, and their last value.
 """
 
 cimport cython

@@ -37,7 +37,7 @@ class Controls:
     thins: bool = False
 
     @staticmethod
-    def frozen(basis: Basis, coefficients: Floats, most: int = MOST_TABULATED) -> Controls:
+    def frozen(basis: Basis, coefficients: Floats, most: int) -> Controls:
         """Return those of forward mode, once they are fitted. Up to `most` get a table."""
         directions, _, outputs = coefficients.shape
         if directions * outputs > most:

@@ -60,16 +60,17 @@ class CompiledPilot:
             scores = self._scores()
         survey = scores.survey
         own = Choice(survey.plan(scores.basis, self.compiler.key, self.samples), survey.notes)
-        candidates = [own, *self._with_triples(scores), *[rival] * bool(rival and rival.plan.work)]
+        candidates = [own, *self._with_triples(scores)]
+        if rival and rival.plan.work:
+            candidates.append(rival)
 
-        def cost(choice: Choice | None) -> tuple[bool, float]:
+        def cost(choice: Choice) -> tuple[bool, float]:
             """Whether the variance is in doubt; and variance times work, over the score's."""
-            assert choice is not None
             if choice.triples is None:
                 return scores.doubtful, choice.plan.work
             return False, choice.plan.work / pilot.lead_of(choice.triples, scores)
 
-        return min(candidates, key=cost) or own
+        return min(candidates, key=cost)
 
     def on_plain_values(self, native: Native, method: Method, stencil: Stencil | None) -> Choice:
         plan = replace(self._plan(native), method=method, stencil=stencil)

@@ -57,8 +57,7 @@ class Compiler:
         except Exception as error:
             reason = f"raises {type(error).__name__} in a plain run"
             raise PlainRunFails(reason, line_of(error)) from error
-        shapes, dtypes = tuple(x.shape for x in leaves), tuple(x.dtype for x in leaves)
-        return Example(Layout(structure, shapes, dtypes), source.draws)
+        return Example(Layout.of_plain(leaves, structure), source.draws)
 
     @functools.cached_property
     def program(self) -> Program:

@@ -46,9 +46,7 @@ class PlainRuns:
         rng = np.random.default_rng(seed) if self.stencil.native else QuickGenerator(source)
         found, structure = output_leaves(problem.call(point, rng))
         leaves = [np.asarray(x) for x in found]
-        layout = Layout(
-            structure, tuple([x.shape for x in leaves]), tuple([x.dtype for x in leaves])
-        )
+        layout = Layout.of_plain(leaves, structure)
         self.layout = self.layout or layout
         self.layout.require(layout)
         self.work += RUN_WORK + DRAW_WORK * source.draws

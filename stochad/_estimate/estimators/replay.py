@@ -101,9 +101,7 @@ class _Replays:
         """Replay one jump for each sample, or none where the id is 0."""
         run = self.runner.new_run()
         try:
-            return self._effects(
-                run, self._force(run, ids[ids != 0]), self.output, self.escapes.edited
-            )
+            return self._effects(run, ids[ids != 0], self.output, self.escapes.edited)
         except Abandoned as abandoned:
             if not isinstance(abandoned.obstacle, NeedsPlainValue):
                 raise
@@ -115,21 +113,16 @@ class _Replays:
             if self.escapes.edited:
                 replay(unforced, Forced())
             own = Output([triple(self.trace, x._value[i]) for x in leaves], structure)
-            found = self._effects(run, self._force(run, ids[i : i + 1]), own, _edited(unforced))
+            found = self._effects(run, ids[i : i + 1], own, _edited(unforced))
             for effect, change in zip(effects, found, strict=True):
                 effect[i] = change
         return effects
 
-    def _force(self, run: Run, ids: Ids) -> Forced:
+    def _effects(self, run: Run, ids: Ids, first: Output, edited: Sequence[Reals]) -> list[Floats]:
         rule = Forced()
         for number, shape, places, steps in self.escapes.locate(ids):
             shape = shape[self.runner.batched and run.samples is None :]
             rule.steps[number] = places % math.prod(shape), steps
-        return rule
-
-    def _effects(
-        self, run: Run, rule: Forced, first: Output, edited: Sequence[Reals]
-    ) -> list[Floats]:
         second = replay(run, rule)
         pairs = list(zip(first.leaves, second.leaves, strict=False))
         if second.structure != first.structure or any(a.shape != b.shape for a, b in pairs):
