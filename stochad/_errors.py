@@ -65,6 +65,14 @@ class UnsupportedOperationError(TracingError, TypeError):
     """A function, or one of its options, has no rule for traced arrays."""
 
 
+class DeviceError(UnsupportedOperationError):
+    """A GPU is missing, or has failed. That says nothing of the program, or of its parameters."""
+
+
+class GpuSampleError(UnsupportedOperationError, ValueError):
+    """A GPU can't finish one of the samples at these parameters."""
+
+
 class DerivativeLostError(TracingError, TypeError):
     """Going on would silently drop part of a derivative."""
 

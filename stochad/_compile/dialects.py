@@ -21,6 +21,8 @@ class Dialect(NamedTuple):
     #: memory, and whether there are jumps.
     opening: Callable[[int, int, bool], list[str]]
     expressions: Mapping[str, Expression]
+    #: The work of operations whose time grows with their arguments, where that must be limited.
+    work: Mapping[str, str]
     #: Gives the lines that enter a record: of a site's number, the site, its features (None for
     #: a constant), its innovations and its drifts.
     record: Callable[[int, Site, Sequence[str | None], Sequence[str], Sequence[str]], Iterator[str]]
@@ -113,8 +115,7 @@ def _wrapping(op: str, text: str) -> Expression:
     return EXPRESSIONS[op]._replace(whole=f"(int64_t)({text})")
 
 
-C = Dialect(_c_opening, EXPRESSIONS, _c_record, 1 << 16, True)
-#: The driver sets a stack aside for every thread that could run at once, which may be 300,000.
+C = Dialect(_c_opening, EXPRESSIONS, {}, _c_record, 1 << 16, True)
 CUDA = Dialect(
     _cuda_opening,
     EXPRESSIONS
@@ -127,6 +128,11 @@ CUDA = Dialect(
         "absolute": _wrapping("absolute", "{0} < 0 ? 0 - (uint64_t){0} : (uint64_t){0}"),
         "ahead": Expression("tabled({0}, uniform_at(key, {1}))"),
         "guessed": Expression("{0} != 0"),
+    },
+    {
+        "hypergeometric": "20 * sqrt(clamp({3}, 0, smaller({1}, {2})))",
+        "gamma": "10 * sqrt(clamp({1}, 0, HUGE_SHAPE))",
+        "beta": "10 * sqrt(clamp(smaller({1}, {2}), 0, HUGE_SHAPE))",
     },
     _cuda_record,
     1 << 11,

@@ -284,6 +284,8 @@ class _Text:
         elif op in _STATEMENTS:
             yield _STATEMENTS[op].format(*args, out=out)
         else:
+            if op in self.dialect.work:
+                yield f"SPEND(whole_part({self.dialect.work[op].format(*args)}));"
             own, kind = self.dialect.expressions[op], step.out.dtype.kind
             text = (kind == "b" and own.truth) or (kind in "biu" and own.whole)
             yield f"{out} = {(text or (lanes and own.lanes) or own.text).format(*args)};"

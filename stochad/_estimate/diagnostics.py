@@ -12,6 +12,8 @@ from stochad._errors import (
     BLACK_BOX,
     BiasWarning,
     DerivativeLostError,
+    DeviceError,
+    GpuSampleError,
     InvalidValueError,
     PrecisionWarning,
     StochadError,
@@ -123,15 +125,17 @@ def refusal(obstacle: obstacles.Obstacle, for_gpu: bool = False) -> StochadError
     """Return the error for an obstacle that no plan gets past."""
     match obstacle:
         case obstacles.NotCompiled() if for_gpu:
-            return _not_on_gpu(f"the program can't be compiled: {not_compiled(obstacle)}")
+            cause = f"the program can't be compiled: {not_compiled(obstacle)}"
+            return UnsupportedOperationError(_not_on_gpu(cause))
         case obstacles.SampleFaults():
-            return _not_on_gpu(
+            cause = (
                 f"in one sample {obstacle.line} {obstacle.reason}. A thread of the GPU can't "
                 f"leave a sample to Python, and has at most {MOST_ROOM >> 20} MiB and the work "
                 f"of about {SAMPLE_WORK / 1e9:g} s of a processor's."
             )
+            return GpuSampleError(_not_on_gpu(cause))
         case obstacles.PlainRunDiffers(repeatable=True) if for_gpu:
-            return _not_on_gpu(f"compiled, {_differs(obstacle)}")
+            return DeviceError(_not_on_gpu(f"compiled, {_differs(obstacle)}"))
         case obstacles.NeedsPlainValue():
             return UnsupportedOperationError(f"vectorize=True, but {_ends_batch(obstacle)}")
         case obstacles.NeedsPlainDraws():
@@ -172,8 +176,8 @@ def refusal(obstacle: obstacles.Obstacle, for_gpu: bool = False) -> StochadError
     return UnsupportedOperationError(f"no way of running this program gets past {obstacle}")
 
 
-def _not_on_gpu(cause: str) -> UnsupportedOperationError:
-    return UnsupportedOperationError(
+def _not_on_gpu(cause: str) -> str:
+    return (
         f"device='cuda', but {cause} With device='cpu', the interpreter runs what compiled code "
         "can't."
     )

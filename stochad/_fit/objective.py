@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stochad import _trees as trees
-from stochad._errors import InvalidValueError
+from stochad._errors import DeviceError, InvalidValueError
 from stochad._estimate.options import Options, Series
 from stochad._estimate.simulator import Simulator
 from stochad._fit.optimizers import Space
@@ -104,6 +104,8 @@ class Objective:
             for repeat in range(repeats):
                 try:
                     there = self.at(x + move, [*seed, 2 + turn, 1 + repeat])
+                except DeviceError:
+                    raise
                 except Exception:  # It falls up to the edge of the program's domain.
                     return True
                 if not _is_downhill(there.gradient, there.stderr, move):

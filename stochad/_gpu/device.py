@@ -12,10 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stochad._compile.dialects import CUDA_OPTIONS
-from stochad._errors import UnsupportedOperationError
+from stochad._errors import DeviceError
 
 #: The threads in a block. With so few, each may have the most registers that a thread can.
 BLOCK = 128
+#: The driver sets a stack aside for every thread that could run at once, which may be 300,000.
+MOST_STACK = 1 << 14
+NO_GPU = (
+    "Check the driver with `nvidia-smi`. An executor's workers must be spawned, not forked: give a "
+    "ProcessPoolExecutor `mp_context=multiprocessing.get_context('spawn')`."
+)
 ON_THE_CPU = "With device='cpu' the program runs on the processor."
 
 
@@ -34,7 +40,7 @@ def _attempt(failure: str, remedy: str) -> Iterator[None]:
         yield
     except Exception as error:
         said = f"{type(error).__name__}: {str(error).strip()[-600:]}"
-        raise UnsupportedOperationError(
+        raise DeviceError(
             f"device='cuda', but {failure} ({said}). {remedy} {ON_THE_CPU}"
         ) from error
 
@@ -53,11 +59,18 @@ class Device:
 
     def __init__(self, source: str) -> None:
         self.cupy = import_cupy()
-        with _attempt("no GPU can be used", "Check the driver with `nvidia-smi`."):
-            self.bytes: int = self.cupy.cuda.runtime.memGetInfo()[1]
+        with _attempt("no GPU can be used", NO_GPU):
+            self.free, self.total = self.cupy.cuda.runtime.memGetInfo()
         with _attempt("CuPy can't build the program", "It needs NVRTC, as in the extra `cuda`."):
             module = self.cupy.RawModule(code=source, options=CUDA_OPTIONS)
             self.kernels = {x: module.get_function(x) for x in ("take", "combine", "reduce")}
+            stack = self.kernels["take"].local_size_bytes
+        if stack > MOST_STACK:
+            raise DeviceError(
+                f"device='cuda', but a sample's variables and their derivatives take {stack >> 10} "
+                f"KiB, and a thread may have {MOST_STACK >> 10}. Take fewer parameters at a time, "
+                f"or a `direction`. {ON_THE_CPU}"
+            )
 
     def empty(self, words: int) -> Memory:
         with _using():

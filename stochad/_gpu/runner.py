@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -17,13 +18,15 @@ from stochad._types import Floats
 SAMPLE_WORK, LAUNCH_WORK = 200_000_000, 50_000_000_000
 #: The bytes that a thread has at first for its arrays and jumps, and the most that it gets.
 FIRST_ROOM, MOST_ROOM = 1 << 12, 1 << 24
-#: The share of the GPU's memory that all the threads may have for that.
-ROOM_SHARE = 1 / 8
+#: The shares of the GPU's memory, and of what is free, that all the threads may have for that.
+OF_TOTAL, OF_FREE = 1 / 8, 1 / 2
 #: A thread of the reduction takes this many samples, or tables of their moments.
 FAN = 64
 #: As in tails.h and native.h.
 ROWS, STOPPED = 5, -1
 _NO_FAULT = 2**64 - 1
+#: The room that a kernel's samples have needed, from which its next chunk starts.
+_rooms = weakref.WeakKeyDictionary[Kernel, int]()
 
 
 class Tables(NamedTuple):
@@ -73,7 +76,7 @@ class GpuRunner:
         self.data = [device.upload(x) for x in kernel.data]
         self.constants, self.addresses = device.upload(kernel.constants), device.fields(self.data)
         self.packed = device.upload(terms.packed), device.upload(terms.starts)
-        self.room = FIRST_ROOM if kernel.blocks or kernel.jumps else 0
+        self.room = _rooms.get(kernel, FIRST_ROOM if kernel.blocks or kernel.jumps else 0)
         self.work, self.count = 0.0, 0
         self.tables: Tables | None = None
 
@@ -104,15 +107,16 @@ class GpuRunner:
             self.terms.tabulated, alternatives, key, start, stride,
         ]  # fmt: skip
         spare = 8 * outputs * (1 + kernel.width) * kernel.jumps
-        first, most = 0, count
+        first, most, budget = 0, count, int(min(OF_TOTAL * device.total, OF_FREE * device.free))
         while first < count:
-            fit = int(ROOM_SHARE * device.bytes) // max(spare + self.room, 1)
+            fit = budget // max(spare + self.room, 1)
             end = min(first + max(min(most, fit), 1), count)
             work, fault, too_busy, too_small = self._launch(common, first, end, spare)
             if too_busy and end - first > 1:
                 most = (end - first) // 4
             elif too_small and self.room < MOST_ROOM:
                 self.room = min(max(4 * self.room, 2 ** (too_small.bit_length() + 1)), MOST_ROOM)
+                _rooms[kernel] = self.room
             elif fault != _NO_FAULT:
                 row, number = divmod(fault, 1 << 32)
                 return number - 1, start + row * stride

@@ -29,6 +29,34 @@ typedef unsigned long long uint64_t;
 #define UNROLLED _Pragma("unroll")
 #define LANEWISE UNROLLED
 #define FUSED fma
+#define ALIGNED(address) __builtin_assume_aligned(address, 8)
+
+/* CUDA's powers and logarithms may miss a result that is exact: its log2(8) is 2.9999999999999996.
+   A program that truncates or compares one would then be another program. So a whole power is taken
+   in twice the precision, and a logarithm is whole if that gives its argument back. */
+STATIC __noinline__ double exact_pow(double x, double y) {
+    double rough = y == 0.5 && x > 0 ? sqrt(x) : pow(x, y), size = fabs(rough);
+    if (!(y == rint(y) && fabs(y) <= 1024 && size > 1e-290 && size < 1e290)) return rough;
+    double high = 1, low = 0;
+    for (int bit = 10; bit >= 0; bit--) {
+        double square = high * high;
+        low = fma(high, high, -square) + 2 * high * low, high = square;
+        if (!((int)fabs(y) >> bit & 1)) continue;
+        double product = high * x;
+        low = fma(high, x, -product) + low * x, high = product;
+    }
+    return y >= 0 ? high + low : 1 / high + (fma(-high, 1 / high, 1.0) - low / high) / high;
+}
+
+INLINE double exact_log(double base, double x, double rough) {
+    double whole = rint(rough);
+    return fabs(rough - whole) < 1e-12 && exact_pow(base, whole) == x ? whole : rough;
+}
+
+#define pow exact_pow
+#define exp2(x) exact_pow(2, x)
+#define log2(x) exact_log(2, x, log2((double)(x)))
+#define log10(x) exact_log(10, x, log10((double)(x)))
 
 /* C's functions take doubles. Those of C++ would round a float's result, or refuse an integer. */
 #define fabs(x) fabs((double)(x))
@@ -39,11 +67,8 @@ typedef unsigned long long uint64_t;
 #define trunc(x) trunc((double)(x))
 #define rint(x) rint((double)(x))
 #define exp(x) exp((double)(x))
-#define exp2(x) exp2((double)(x))
 #define expm1(x) expm1((double)(x))
 #define log(x) log((double)(x))
-#define log2(x) log2((double)(x))
-#define log10(x) log10((double)(x))
 #define log1p(x) log1p((double)(x))
 #define sin(x) sin((double)(x))
 #define cos(x) cos((double)(x))
@@ -59,7 +84,6 @@ typedef unsigned long long uint64_t;
 #define atanh(x) atanh((double)(x))
 #define erf(x) erf((double)(x))
 #define erfc(x) erfc((double)(x))
-#define pow(x, y) pow((double)(x), (double)(y))
 #define fmod(x, y) fmod((double)(x), (double)(y))
 #define hypot(x, y) hypot((double)(x), (double)(y))
 #define atan2(x, y) atan2((double)(x), (double)(y))

@@ -56,19 +56,22 @@ __device__ int run_t::poll(run_t *run) {
     return 1;
 }
 
-/* A block that grows moves on in the thread's memory, and leaves its old place unused. */
+/* The thread's last block grows in place. Any other moves on, and leaves its old place unused. */
 __device__ int run_t::enlarge(run_t *run, block_t *block, double size) {
     thread_t *own = (thread_t *)run->owner;
-    size = larger(size, 2.0 * block->size);
-    if (!(size + 8 <= own->end - own->unused)) {
+    int is_last = block->size && (char *)block->data + block->size == own->unused;
+    char *start = is_last ? (char *)block->data : own->unused;
+    if (!(size <= own->end - start)) {
         atomicMax(&own->launch->report->too_small, (unsigned long long)smaller(size, 0x1p62));
         return 0;
     }
-    int64_t words = ((int64_t)size + 7) / 8;
-    int64_t *words_at = (int64_t *)own->unused;
-    const int64_t zero = 0, *old = (int64_t *)block->data;
-    EACH(i, words) memcpy(words_at + i, 8 * i < block->size ? old + i : &zero, 8);
-    block->data = own->unused, block->size = 8 * words, own->unused += 8 * words;
+    int64_t words = ((int64_t)smaller(larger(size, 2.0 * block->size), own->end - start) + 7) / 8;
+    for (int64_t i = is_last ? block->size / 8 : 0; i < words; i++) {
+        int64_t word = 0;
+        if (8 * i < block->size) memcpy(&word, ALIGNED((char *)block->data + 8 * i), 8);
+        memcpy(ALIGNED(start + 8 * i), &word, 8);
+    }
+    block->data = start, block->size = 8 * words, own->unused = start + 8 * words;
     return 1;
 }
 

@@ -11,6 +11,12 @@ static thread_local struct {
     unsigned x;
 } blockIdx, blockDim, threadIdx;
 
+/* CUDA promises these only to an ulp or two, even where the result is exact. */
+static double short_of(double x) { return x - x == 0 ? nextafter(x, 0) : x; }
+static double rough_pow(double x, double y) { return short_of(pow(x, y)); }
+static double rough_log2(double x) { return short_of(log2(x)); }
+static double rough_log10(double x) { return short_of(log10(x)); }
+
 typedef unsigned long long word;
 #define ATOMIC(name, result)                          \
     static word name(word *address, word x) {         \

@@ -20,6 +20,9 @@ FLAGS = ("-x", "c++", "-O1", "-w", "-shared", "-fPIC", "-ffp-contract=off")
 
 @functools.cache
 def built(source):
+    for call in ("pow(x, y)", "log2((double)", "log10((double)"):
+        assert call in source
+        source = source.replace(call, f"rough_{call}")
     with tempfile.TemporaryDirectory() as folder:
         library, shim = Path(folder, "host.so"), Path(__file__).with_name("host.h")
         command = [*shlex.split(os.environ.get("CXX", "c++")), *FLAGS, "-include", shim]
@@ -48,7 +51,7 @@ class Host:
 
     def __init__(self, memory=1 << 33):
         self.memory, self.backwards = memory, False
-        self.held = self.peak = self.fetched = 0
+        self.held = self.peak = self.fetched = self.stack = 0
         self.launches = []
         runtime = types.SimpleNamespace(memGetInfo=lambda: (self.memory - self.held, self.memory))
         self.cuda = types.SimpleNamespace(runtime=runtime)
@@ -73,8 +76,13 @@ class Host:
 
     def RawModule(self, *, code, options):
         assert options == CUDA_OPTIONS
-        launch = functools.partial(self.launch, built(code))
-        return types.SimpleNamespace(get_function=lambda name: functools.partial(launch, name))
+
+        def get_function(name):
+            kernel = functools.partial(self.launch, built(code), name)
+            kernel.local_size_bytes = self.stack
+            return kernel
+
+        return types.SimpleNamespace(get_function=get_function)
 
     def launch(self, library, name, grid, block, arguments):
         (blocks,), (threads,), (argument,) = grid, block, arguments

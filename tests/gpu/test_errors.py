@@ -60,6 +60,12 @@ def test_a_full_gpu(host):
         estimate(heads)
 
 
+def test_too_many_variables_for_a_thread(host):
+    host.stack = 24_000
+    with refused("take 23 KiB.*fewer parameters"):
+        estimate(heads)
+
+
 def test_a_program_that_cant_be_compiled(gpu):
     with refused("test_errors.py:.*gcd"):
         estimate(lambda p, rng: np.gcd(rng.poisson(p), 6))
@@ -105,7 +111,12 @@ def one_long_array(p, rng):
     return np.sum(rng.normal(p, size=2_000_000_000 if rng.random() == LATE else 2))
 
 
-@pytest.mark.parametrize("program", [endless, one_long_array])
+def slow_draws(p, rng):
+    n = 400_000_000 if rng.random() == LATE else 4
+    return rng.poisson(p) + np.sum(rng.hypergeometric(n, n, n, size=2000))
+
+
+@pytest.mark.parametrize("program", [endless, one_long_array, slow_draws])
 def test_a_sample_too_long_for_a_thread(program, gpu):
     with refused("takes too long"):
         estimate(program, method="score")

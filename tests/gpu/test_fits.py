@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import stochad as sa
+from stochad._fit.objective import Objective
 from tests.gpu.programs import heads
 
 
@@ -64,3 +65,22 @@ def test_a_layer(library, host):
     cpu, gpu = on_both(fit, host)
     assert gpu == pytest.approx(cpu, rel=1e-5)
     assert gpu[1] == pytest.approx(-200 * (2 * 0.7 + 10 * 0.7**4), rel=0.05)
+
+
+def test_calibrate_backs_away_from_a_point_that_the_gpu_cant_finish(gpu):
+    def roots(p, rng):
+        return [100 * p**0.5 + rng.normal(), 50 * p**0.5 + rng.normal()]
+
+    fit = sa.calibrate(roots, 1.0, [3.0, 1.0], rng=0, device="cuda")
+    assert fit.x == pytest.approx(0.028**2, rel=0.05)
+
+
+def test_minimize_does_not_hide_a_failure_in_its_last_check(host, monkeypatch):
+    def failing(self, *arguments):
+        host.memory = 0
+        return still_falls(self, *arguments)
+
+    still_falls = Objective.still_falls
+    monkeypatch.setattr(Objective, "still_falls", failing)
+    with pytest.raises(sa.UnsupportedOperationError, match="Out of memory"):
+        sa.minimize(heads, 0.8, bounds=(0.1, 0.9), steps=2, rng=0, device="cuda")

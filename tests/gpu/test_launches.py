@@ -48,6 +48,18 @@ def test_memory_is_bounded_and_rows_stay_on_the_gpu(method, host, monkeypatch):
     assert host.fetched - fetched < 8 * 400_000 / 2  # Not one number for every other sample
 
 
+def test_a_long_list_fits_on_a_gpu_that_is_nearly_full(host):
+    def long_list(p, rng):
+        values = [0.0]
+        for _ in range(1_200_000 + rng.poisson(p)):
+            values.append(1.0)
+        return len(values) + values[rng.integers(9)]
+
+    host.held = host.memory - (1 << 26)
+    assert bits(long_list, 2.0, samples=8, method="triple")[0] == 1
+    assert host.peak <= host.memory
+
+
 def test_a_launch_with_too_much_work_is_cut_short_and_split(host, monkeypatch):
     def long(p, rng):
         return sum(rng.normal(p) for _ in range(200_000))

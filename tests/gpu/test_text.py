@@ -57,7 +57,9 @@ def test_nvrtc_has_every_function_for_every_type():
 
 
 def test_cupy_takes_the_call_that_the_host_stands_in_for():
-    module = pytest.importorskip("cupy").RawModule(code="", options=CUDA_OPTIONS)
+    cupy = pytest.importorskip("cupy")
+    assert hasattr(cupy.RawKernel, "local_size_bytes")
+    module = cupy.RawModule(code="", options=CUDA_OPTIONS)
     assert module.options == CUDA_OPTIONS and callable(module.get_function)
 
 
