@@ -159,7 +159,7 @@ def test_a_tolerance_is_compiled_for_if_it_takes_many_samples():
 
 
 def test_a_flaw_in_the_compiler_stops_no_estimate(monkeypatch):
-    monkeypatch.setattr(Compiler, "_kernel", lambda *_: 1 / 0)
+    monkeypatch.setattr(Compiler, "_estimating", lambda *_: 1 / 0)
     assert "ZeroDivisionError" in estimate(heads).notes[0]
 
 

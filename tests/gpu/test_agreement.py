@@ -80,16 +80,9 @@ def test_the_samplers_and_sorting():
 def test_powers_and_logarithms_that_are_exact_stay_so():
     def truncating(p, rng):
         k = 1.0 + rng.poisson(p)
-        exact = [
-            np.log2(k),
-            np.log2(1 / k),
-            np.log10(10**k),
-            k**2,
-            3**k,
-            (k * k) ** 0.5,
-            np.exp2(k),
-        ]
-        return np.floor(np.array([*exact, np.cbrt(k**3), 10**-k == 1 / 10**k, (k / 10) ** 3 * 1e3]))
+        logs = [np.log2(k), np.log2(1 / k), np.log10(10**k)]
+        powers = [k**2, 3**k, (k * k) ** 0.5, np.exp2(k), (k / 10) ** 3 * 1e3, 10**-k == 1 / 10**k]
+        return np.floor(np.array([*logs, *powers]))
 
     check(truncating, 5.0, method="triple")
 

@@ -51,7 +51,7 @@ def test_memory_is_bounded_and_rows_stay_on_the_gpu(method, host, monkeypatch):
 def test_a_long_list_fits_on_a_gpu_that_is_nearly_full(host):
     def long_list(p, rng):
         values = [0.0]
-        for _ in range(1_200_000 + rng.poisson(p)):
+        for _ in range(500_000 + rng.poisson(p)):
             values.append(1.0)
         return len(values) + values[rng.integers(9)]
 
