@@ -11,6 +11,7 @@ from bench import rewritten
 from bench.branching import SIMULATORS, Simulator
 from bench.differences import best_variance
 from bench.timing import best_times, table
+from stochad._compile import build
 
 #: An estimate has as many samples as Numba runs in so many seconds.
 SECONDS = 1.5
@@ -26,6 +27,7 @@ def row(s: Simulator) -> list[Any]:
         estimate(1000, compile=True)
         return time.perf_counter() - start
 
+    build._loaded.clear()  # An earlier benchmark may have built the same program.
     building = timed() - timed()
     peer = getattr(rewritten, s.program.__name__)
     (trial,) = best_times(lambda: rewritten.sample(peer, s.p, 100), seconds=0.1)
