@@ -4,19 +4,14 @@ import numpy as np
 import pytest
 
 import stochad as sa
-from bench.branching import SIMULATORS
-from bench.programs import WORKLOADS
 from stochad._estimate.problem import Problem
 from tests.compile.agreement import check_values, compiled_run, plain_values
 from tests.compile.constructs import CONSTRUCTS
+from tests.reference import REFERENCE
 from tests.styles import STYLES
 
 POINT = 0.6137
-PROGRAMS = {
-    **STYLES,
-    **{f"workload {name}": (w.program, w.p) for name, w in WORKLOADS.items()},
-    **{s.program.__name__: (s.program, s.p) for s in SIMULATORS},
-}
+PROGRAMS = STYLES | REFERENCE
 #: Their outputs are smooth in the parameter, given the counts that were drawn.
 SMOOTH = [
     *("math_functions", "agents_that_know_each_other", "states_made_afresh", "reductions"),

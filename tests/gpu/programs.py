@@ -1,13 +1,5 @@
 import numpy as np
 
-from bench.branching import SIMULATORS
-from bench.programs import WORKLOADS
-
-REFERENCE = {
-    **{s.program.__name__: (s.program, s.p) for s in SIMULATORS},
-    **{f"workload {name}": (w.program, w.p) for name, w in WORKLOADS.items()},
-}
-
 
 def heads(p, rng):
     count = 0

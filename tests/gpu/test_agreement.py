@@ -10,7 +10,8 @@ import stochad as sa
 from stochad._estimate.engines import cuda
 from stochad._trees import joined
 from tests.exact import assert_unbiased
-from tests.gpu.programs import REFERENCE, every_kind, heads, many_outputs
+from tests.gpu.programs import every_kind, heads, many_outputs
+from tests.reference import REFERENCE
 
 pytestmark = pytest.mark.usefixtures("gpu")
 POINT = np.array([0.3, 0.5, 2.0])

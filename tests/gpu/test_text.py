@@ -10,7 +10,8 @@ import pytest
 import stochad as sa
 from stochad._compile.dialects import CUDA_OPTIONS
 from stochad._compile.operations import ELEMENTWISE
-from tests.gpu.programs import REFERENCE, every_kind, many_outputs
+from tests.gpu.programs import every_kind, many_outputs
+from tests.reference import REFERENCE
 
 KERNELS = (b"take", b"combine", b"reduce")
 

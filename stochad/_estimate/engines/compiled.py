@@ -95,7 +95,7 @@ class CompiledEngine:
         if fault is None:
             return
         number, sample = fault
-        if not (moved or (self.job.plan.piloting and self.native.gpu is None)):
+        if not (moved or (self.job.plan.piloting and not self.job.plan.for_gpu)):
             # The interpreter may get past these, with NumPy's scalars.
             with contextlib.suppress(*PYTHON_ERRORS):
                 Referee(self.job.problem, key).run(QuickGenerator(PlainSource(key, sample)))
